@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.25)
+project(adverb VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "An asynchronous C++20 coroutine runtime for RDMA")
+
+option(ADVERB_BUILD_SAMPLES "Build the sample programs" ${PROJECT_IS_TOP_LEVEL})
+option(ADVERB_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(runtime)

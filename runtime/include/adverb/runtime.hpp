@@ -1,0 +1,25 @@
+#pragma once
+
+// Tasks, cancellation, timers, sockets and the reactor. Nothing here knows RDMA.
+
+#include <adverb/runtime/blocking.hpp>
+#include <adverb/runtime/bounded_queue.hpp>
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/error.hpp>
+#include <adverb/runtime/event.hpp>
+#include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/mailbox.hpp>
+#include <adverb/runtime/mutex.hpp>
+#include <adverb/runtime/poller.hpp>
+#include <adverb/runtime/reactor.hpp>
+#include <adverb/runtime/readiness.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/scope.hpp>
+#include <adverb/runtime/semaphore.hpp>
+#include <adverb/runtime/signal_set.hpp>
+#include <adverb/runtime/sleep.hpp>
+#include <adverb/runtime/socket.hpp>
+#include <adverb/runtime/socket_address.hpp>
+#include <adverb/runtime/stop.hpp>
+#include <adverb/runtime/task.hpp>
+#include <adverb/runtime/when.hpp>

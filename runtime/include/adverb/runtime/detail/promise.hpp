@@ -1,0 +1,106 @@
+#pragma once
+
+#include <adverb/runtime/detail/frame_pool.hpp>
+#include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/runtime/detail/stop_state.hpp>
+
+#include <concepts>
+#include <coroutine>
+#include <exception>
+#include <optional>
+#include <utility>
+
+namespace adverb {
+template <class T>
+class task;
+}
+
+namespace adverb::detail {
+
+/// What the promises of all tasks share: whom to resume, the stop state and an exception.
+class promise_base : public pooled_frame {
+ public:
+  struct resume_caller : std::suspend_always {
+    template <class Promise>
+    std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> self) const noexcept {
+      const std::coroutine_handle<> caller = self.promise().caller_.coroutine;
+      return caller ? caller : std::noop_coroutine();
+    }
+  };
+
+  std::suspend_always initial_suspend() const noexcept { return {}; }
+  resume_caller final_suspend() const noexcept { return {}; }
+  void unhandled_exception() noexcept { exception_ = std::current_exception(); }
+
+  [[nodiscard]] stop_state& adverb_stop_state() const noexcept { return *stop_; }
+  void use_stop_state(stop_state& stop) noexcept { stop_ = &stop; }
+  [[nodiscard]] bool started() const noexcept { return stop_ != nullptr; }
+
+  /// Runs the task up to its first suspension, and says whether the caller must suspend too.
+  ///
+  /// A task that finishes at once returns here instead of transferring to its caller: g++ makes
+  /// that transfer a tail call only when it optimizes, so a loop would overflow the stack.
+  bool start(std::coroutine_handle<> self, std::coroutine_handle<> caller, stop_state& stop) {
+    stop_ = &stop;
+    self.resume();
+    if (self.done()) return yield_if_due(caller_, caller);
+    caller_.coroutine = caller;
+    return true;
+  }
+
+ protected:
+  void rethrow_if_failed() const {
+    if (exception_) std::rethrow_exception(exception_);
+  }
+
+ private:
+  runnable caller_;
+  stop_state* stop_ = nullptr;
+  std::exception_ptr exception_;
+};
+
+template <class T>
+class promise : public promise_base {
+ public:
+  task<T> get_return_object() noexcept;
+
+  template <std::convertible_to<T> Value = T>
+  void return_value(Value&& value) {
+    value_.emplace(std::forward<Value>(value));
+  }
+
+  T take() {
+    rethrow_if_failed();
+    return std::move(*value_);
+  }
+
+ private:
+  std::optional<T> value_;
+};
+
+template <>
+class promise<void> : public promise_base {
+ public:
+  task<void> get_return_object() noexcept;
+  void return_void() const noexcept {}
+  void take() const { rethrow_if_failed(); }
+};
+
+/// `co_await this_promise{}` gives a task its own promise, without suspending.
+class this_promise {
+ public:
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+
+  template <std::derived_from<promise_base> Promise>
+  bool await_suspend(std::coroutine_handle<Promise> self) noexcept {
+    promise_ = &self.promise();
+    return false;
+  }
+
+  [[nodiscard]] promise_base* await_resume() const noexcept { return promise_; }
+
+ private:
+  promise_base* promise_ = nullptr;
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/promise.hpp>
+#include <adverb/runtime/detail/stop_state.hpp>
+#include <adverb/runtime/detail/timer.hpp>
+
+namespace adverb::detail {
+
+/// Gives a task a stop state of its own for as long as this object lives. The inherited stop
+/// request crosses the boundary after a delay, and a timer can make a request of its own.
+class stop_boundary final : stop_listener, pinned {
+ public:
+  stop_boundary(promise_base& owner, duration delay)
+      : owner_(owner), outer_(owner.adverb_stop_state()), delay_(delay) {
+    owner_.use_stop_state(inner_);
+    if (outer_.requested()) {
+      on_stop();
+    } else {
+      outer_.listen(*this);
+    }
+  }
+
+  ~stop_boundary() {
+    outer_.forget_listener();
+    owner_.use_stop_state(outer_);
+  }
+
+  void stop_after(duration delay) {
+    if (!inner_.requested()) timer_.start(deadline_after(delay));
+  }
+
+  /// Whether the timer made the stop request.
+  [[nodiscard]] bool expired() const noexcept { return expired_; }
+
+ private:
+  void on_stop() noexcept override {
+    if (delay_ > duration::zero()) return stop_after(delay_);
+    timer_.cancel();
+    inner_.request();
+  }
+
+  void expire() noexcept {
+    expired_ = true;
+    inner_.request();
+  }
+
+  promise_base& owner_;
+  stop_state& outer_;
+  stop_state inner_;
+  duration delay_;
+  timer timer_{callback<>::to<&stop_boundary::expire>(this)};
+  bool expired_ = false;
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <coroutine>
+#include <utility>
+
+namespace adverb::detail {
+
+/// Whatever a chain of coroutines is suspended on.
+class stop_listener {
+ public:
+  /// Must not resume a coroutine: it may only schedule one.
+  virtual void on_stop() noexcept = 0;
+
+ protected:
+  ~stop_listener() = default;
+};
+
+/// The stop request of one chain of coroutines that await each other.
+///
+/// A chain waits for one thing at a time, so one pointer serves where a general stop token needs a
+/// list. What runs several chains, such as a scope, listens to its parent's state and passes the
+/// request on to a state per child.
+class stop_state {
+ public:
+  [[nodiscard]] bool requested() const noexcept { return requested_; }
+
+  void request() noexcept {
+    requested_ = true;
+    if (auto* listener = std::exchange(listener_, nullptr)) listener->on_stop();
+  }
+
+  void listen(stop_listener& listener) noexcept { listener_ = &listener; }
+  void forget_listener() noexcept { listener_ = nullptr; }
+
+ private:
+  stop_listener* listener_ = nullptr;
+  bool requested_ = false;
+};
+
+/// Stands in for the stop state of other libraries' coroutines, which adverb cannot stop.
+inline constinit thread_local stop_state never_stopped;
+
+template <class Promise>
+stop_state& stop_state_of(std::coroutine_handle<Promise> coroutine) noexcept {
+  if constexpr (requires { coroutine.promise().adverb_stop_state(); }) {
+    return coroutine.promise().adverb_stop_state();
+  } else {
+    return never_stopped;
+  }
+}
+
+}  // namespace adverb::detail

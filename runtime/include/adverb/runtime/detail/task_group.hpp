@@ -1,0 +1,82 @@
+#pragma once
+
+#include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/waiter.hpp>
+#include <adverb/runtime/task.hpp>
+
+#include <coroutine>
+#include <exception>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace adverb::detail {
+
+/// Concurrent tasks with a stop state each: the engine of scopes, `when_all` and `when_any`.
+class task_group : pinned {
+ public:
+  /// Waits until the group is empty, passing a stop request on, and rethrows the first exception.
+  class [[nodiscard]] join_operation final : public waiter {
+   public:
+    explicit join_operation(task_group& group) noexcept : group_(group) {}
+
+    [[nodiscard]] bool await_ready() const noexcept { return group_.empty(); }
+
+    template <class Promise>
+    bool await_suspend(std::coroutine_handle<Promise> coroutine) noexcept {
+      stop_state& stop = stop_state_of(coroutine);
+      if (stop.requested()) on_stop();
+      group_.joiner_ = this;
+      return suspend(coroutine, stop);
+    }
+
+    void await_resume() const { group_.rethrow_if_failed(); }
+
+   private:
+    void on_stop() noexcept override { group_.request_stop(); }
+
+    task_group& group_;
+  };
+
+  task_group() = default;
+  ~task_group();
+
+  void spawn(task<void> work);
+  void request_stop() noexcept;
+  /// Tasks that are spawned from now on start without a stop request.
+  void withdraw_stop() noexcept { stopping_ = false; }
+  join_operation join() noexcept { return join_operation{*this}; }
+  [[nodiscard]] bool empty() const noexcept { return members_.empty(); }
+  void rethrow_if_failed();
+
+ private:
+  class member;
+  struct detached;
+
+  static detached run(task_group& group, task<void> work);
+
+  intrusive_list<list_node> members_;
+  join_operation* joiner_ = nullptr;
+  std::exception_ptr exception_;
+  bool stopping_ = false;
+};
+
+template <class T>
+using storable_t = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
+
+/// Awaits `work`, puts what it gives in `outcome`, and calls `then`.
+template <awaitable Work, class Then>
+task<void> store(Work work, std::optional<storable_t<await_result_t<Work>>>& outcome, Then then) {
+  if constexpr (std::is_void_v<await_result_t<Work>>) {
+    co_await work;
+    outcome.emplace();
+  } else {
+    auto value = co_await work;
+    outcome.emplace(std::move(value));
+  }
+  then();
+}
+
+}  // namespace adverb::detail

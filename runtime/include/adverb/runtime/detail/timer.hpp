@@ -1,0 +1,35 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/detail/callback.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+
+#include <cstddef>
+
+namespace adverb::detail {
+
+class timer_queue;
+
+/// Calls back from the reactor once, at a deadline, unless it is cancelled or destroyed first.
+class timer : pinned {
+ public:
+  explicit timer(callback<> on_expiry) noexcept : on_expiry_(on_expiry) {}
+  ~timer() { cancel(); }
+
+  /// Replaces any earlier deadline.
+  void start(time_point deadline);
+  void cancel() noexcept;
+  [[nodiscard]] bool running() const noexcept { return queue_ != nullptr; }
+
+ private:
+  friend class timer_queue;
+
+  callback<> on_expiry_;
+  timer_queue* queue_ = nullptr;
+  std::size_t position_ = 0;
+};
+
+/// `now() + delay`, without overflow.
+[[nodiscard]] time_point deadline_after(duration delay) noexcept;
+
+}  // namespace adverb::detail

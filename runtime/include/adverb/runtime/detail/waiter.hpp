@@ -1,0 +1,115 @@
+#pragma once
+
+#include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/runtime/detail/stop_state.hpp>
+#include <adverb/runtime/result.hpp>
+
+#include <coroutine>
+#include <optional>
+
+namespace adverb::detail {
+
+/// One suspended coroutine, and the means to resume it exactly once.
+class waiter : public stop_listener {
+ public:
+  waiter& operator=(waiter&&) = delete;
+
+  /// Schedules the coroutine. From here on a stop request comes too late.
+  void wake() noexcept {
+    stop_->forget_listener();
+    scheduler::current().schedule(place_);
+  }
+
+ protected:
+  waiter() = default;
+  waiter(waiter&& other) noexcept { other.expect_idle(); }
+  ~waiter() { expect_idle(); }
+
+  /// The two answers of `await_suspend`: wait for `wake()`, or have the result already.
+  bool suspend(std::coroutine_handle<> coroutine, stop_state& stop) noexcept {
+    place_.coroutine = coroutine;
+    stop_ = &stop;
+    stop.listen(*this);
+    return true;
+  }
+  bool proceed(std::coroutine_handle<> coroutine) noexcept {
+    return yield_if_due(place_, coroutine);
+  }
+
+ private:
+  void expect_idle() const noexcept {
+    expects(!place_.coroutine, "an operation must stay where it is while a coroutine awaits it");
+  }
+
+  runnable place_;
+  stop_state* stop_ = nullptr;
+};
+
+/// An await that a stop request ends at once, having had no effect.
+///
+/// `Derived::start()` returns true if it has the outcome already. Otherwise it arranges for
+/// `succeed()` or `fail()`, usually by joining a list.
+template <class Derived>
+class simple_wait : public waiter, public list_node {
+ public:
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+
+  template <class Promise>
+  bool await_suspend(std::coroutine_handle<Promise> coroutine) {
+    stop_state& stop = stop_state_of(coroutine);
+    failure_.reset();
+    if (stop.requested()) return refuse(errc::cancelled) && proceed(coroutine);
+    return static_cast<Derived&>(*this).start() ? proceed(coroutine) : suspend(coroutine, stop);
+  }
+
+  result<void> await_resume() const noexcept {
+    if (failure_) return error{*failure_, Derived::name};
+    return {};
+  }
+
+  void succeed() noexcept {
+    unlink();
+    wake();
+  }
+
+  void fail(errc reason) noexcept {
+    failure_ = reason;
+    succeed();
+  }
+
+  void on_stop() noexcept override { fail(errc::cancelled); }
+
+ protected:
+  /// For `start()` to return when the outcome is a failure.
+  bool refuse(errc reason) noexcept {
+    failure_ = reason;
+    return true;
+  }
+
+ private:
+  friend Derived;
+  simple_wait() = default;
+  simple_wait(simple_wait&&) noexcept = default;
+  ~simple_wait() = default;
+
+  std::optional<errc> failure_;
+};
+
+/// The coroutines that wait for one thing, oldest first. They fail as `closed` if it is destroyed.
+template <class Wait>
+class wait_list : public intrusive_list<Wait> {
+ public:
+  ~wait_list() { fail_all(errc::closed); }
+
+  void succeed_all() noexcept {
+    while (!this->empty()) this->pop_front().succeed();
+  }
+
+  void fail_all(errc reason) noexcept {
+    while (!this->empty()) this->pop_front().fail(reason);
+  }
+};
+
+}  // namespace adverb::detail

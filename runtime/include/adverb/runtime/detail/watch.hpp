@@ -1,0 +1,37 @@
+#pragma once
+
+#include <adverb/runtime/detail/callback.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/resident.hpp>
+
+#include <cstdint>
+
+namespace adverb::detail {
+
+class backend;
+
+/// A set of `poll(2)` bits.
+using poll_events = std::uint32_t;
+
+/// Calls back from the reactor when a descriptor is ready.
+///
+/// The first report covers what was ready before; later ones come only on a change, so take all
+/// that is there each time. Stop the watch before closing the descriptor.
+class watch : pinned {
+ public:
+  explicit watch(callback<poll_events> on_ready) noexcept : on_ready_(on_ready) {}
+  ~watch() { stop(); }
+
+  void start(int fd, poll_events wanted);
+  /// No call follows, and the kernel has let go of the descriptor.
+  void stop() noexcept;
+  [[nodiscard]] bool active() const noexcept { return backend_ != nullptr; }
+
+ private:
+  callback<poll_events> on_ready_;
+  resident residence_{callback<>::to<&watch::stop>(this)};
+  backend* backend_ = nullptr;
+  std::uint32_t ticket_ = 0;
+};
+
+}  // namespace adverb::detail

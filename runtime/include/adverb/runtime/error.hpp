@@ -1,0 +1,134 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <any>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+namespace adverb {
+
+/// What went wrong, for a program to act on. The numbers are fixed.
+enum class errc : std::uint8_t {
+  cancelled = 1,       ///< A stop request ended the operation.
+  timed_out,           ///< A deadline passed.
+  closed,              ///< The local object was closed or destroyed.
+  invalid_argument,    ///< The call can never work with these arguments.
+  invalid_state,       ///< The call can't work now, as on a request that is in flight.
+  out_of_range,        ///< A remote slice was cut outside its bounds.
+  too_large,           ///< A size or a count is past a stated limit.
+  length_mismatch,     ///< Two lengths that must agree don't, or a message outgrew its receive.
+  unsupported,         ///< The device lacks the operation.
+  out_of_resources,    ///< Memory, lockable memory, descriptors or device objects ran out.
+  permission_denied,   ///< The system forbids it.
+  invalid_address,     ///< The address is malformed, or is not one of this host's.
+  name_not_found,      ///< The host name has no address.
+  address_in_use,      ///< Something else listens there.
+  no_device,           ///< No RDMA device serves the address.
+  no_route,            ///< No route leads to the address.
+  unreachable,         ///< A route exists, but the host does not answer.
+  refused,             ///< Nothing listens there.
+  rejected,            ///< The listener turned the connection down.
+  disconnected,        ///< The connection has ended.
+  protocol_violation,  ///< The peer sent something that it must not.
+  local_access,        ///< Local memory is not registered for this use.
+  remote_access,       ///< The peer's key does not allow this access.
+  remote_failure,      ///< The peer could not carry the request out.
+  receiver_not_ready,  ///< A message found no receive posted.
+  effect_unknown,      ///< A stopped operation had to be cut off; the peer may have seen it.
+  device_failure,      ///< The device reported a fault of its own.
+  system,              ///< Any other failure of a system call; see `error::system_code()`.
+};
+
+/// Text that is known to last as long as the program, so that keeping it costs nothing.
+class literal {
+ public:
+  consteval literal(const char* text) noexcept : text_(text) {}
+  [[nodiscard]] std::string_view view() const noexcept { return text_; }
+
+ private:
+  const char* text_;
+};
+
+/// A failure: an `errc`, and a message that names the operation, the peer, the cause and a remedy.
+///
+/// One without peer, cause, remedy or attachment allocates nothing. Copies may go to any thread.
+class [[nodiscard]] error {
+ public:
+  error(errc code, literal operation = "") noexcept : code_(code), operation_(operation) {}
+
+  /// The error for an `errno` value, under the nearest `errc`.
+  static error from_errno(int number, literal operation) noexcept;
+
+  [[nodiscard]] errc code() const noexcept { return code_; }
+  /// The `errno` value behind it, or 0.
+  [[nodiscard]] int system_code() const noexcept { return system_code_; }
+  /// One line, such as "read from 10.0.0.1:7471: remote access error: CAUSE; REMEDY".
+  [[nodiscard]] std::string message() const;
+
+  /// The value of type `T` that came with the error, such as a `work_completion`, or null.
+  template <class T>
+  [[nodiscard]] const T* attachment() const noexcept {
+    return std::any_cast<T>(any_attachment());
+  }
+
+  /// Copies that differ in one part.
+  error with_code(errc code) const noexcept;
+  error with_operation(literal operation) const noexcept;
+  error with_peer(std::string peer) const;
+  error with_cause(std::string cause) const;
+  error with_remedy(std::string remedy) const;
+  error with_attachment(std::any value) const;
+
+  operator std::error_code() const noexcept;
+  friend bool operator==(const error& left, errc right) noexcept { return left.code_ == right; }
+
+ private:
+  struct context;
+
+  template <class Part>
+  error with(Part context::* part, Part value) const;
+  [[nodiscard]] const std::any* any_attachment() const noexcept;
+
+  errc code_;
+  int system_code_ = 0;
+  literal operation_;
+  std::shared_ptr<const context> context_;
+};
+
+/// What `result::value()` and constructors throw.
+class exception : public std::runtime_error {
+ public:
+  explicit exception(const adverb::error& failure)
+      : std::runtime_error(failure.message()), error_(failure) {}
+
+  [[nodiscard]] const adverb::error& error() const noexcept { return error_; }
+
+ private:
+  adverb::error error_;
+};
+
+[[nodiscard]] std::string_view to_string(errc code) noexcept;
+[[nodiscard]] std::error_code make_error_code(errc code) noexcept;
+
+}  // namespace adverb
+
+template <>
+struct std::is_error_code_enum<adverb::errc> : std::true_type {};
+
+template <>
+struct fmt::formatter<adverb::errc> : fmt::formatter<std::string_view> {
+  auto format(adverb::errc code, fmt::format_context& context) const {
+    return formatter<std::string_view>::format(adverb::to_string(code), context);
+  }
+};
+
+template <>
+struct fmt::formatter<adverb::error> : fmt::formatter<std::string_view> {
+  auto format(const adverb::error& failure, fmt::format_context& context) const {
+    return formatter<std::string_view>::format(failure.message(), context);
+  }
+};

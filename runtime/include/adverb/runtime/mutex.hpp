@@ -1,0 +1,53 @@
+#pragma once
+
+#include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/semaphore.hpp>
+#include <adverb/runtime/task.hpp>
+
+#include <memory>
+#include <optional>
+
+namespace adverb {
+
+/// Keeps the other coroutines of one reactor out across suspensions, first come, first served.
+/// It does not guard against other threads.
+class mutex {
+ public:
+  /// Holds the mutex until it is destroyed or unlocked.
+  class [[nodiscard]] guard {
+   public:
+    void unlock() noexcept { held_.reset(); }
+
+   private:
+    friend mutex;
+    struct release {
+      void operator()(semaphore* permit) const noexcept { permit->release(); }
+    };
+
+    explicit guard(semaphore& permit) noexcept : held_(&permit) {}
+
+    std::unique_ptr<semaphore, release> held_;
+  };
+
+  mutex() = default;
+  mutex(mutex&&) = delete;
+  ~mutex() { detail::expects(permit_.available() == 1, "a locked mutex must not be destroyed"); }
+
+  /// Errors: cancelled.
+  task<result<guard>> lock() {
+    const result<void> acquired = co_await permit_.acquire();
+    if (!acquired) co_return acquired.error().with_operation("lock");
+    co_return guard{permit_};
+  }
+
+  [[nodiscard]] std::optional<guard> try_lock() noexcept {
+    if (!permit_.try_acquire()) return std::nullopt;
+    return guard{permit_};
+  }
+
+ private:
+  semaphore permit_{1};
+};
+
+}  // namespace adverb

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/task_group.hpp>
+#include <adverb/runtime/mailbox.hpp>
+#include <adverb/runtime/poller.hpp>
+#include <adverb/runtime/scope.hpp>
+#include <adverb/runtime/task.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+namespace adverb {
+
+/// What a reactor does when it has nothing to do.
+enum class wait_policy : std::uint8_t {
+  adaptive,  ///< Spins for a while, for as long as spinning pays, and then sleeps.
+  busy,      ///< Never sleeps, and makes no system call until there is work.
+  sleep,     ///< Sleeps at once.
+};
+
+struct reactor_options {
+  wait_policy wait = wait_policy::adaptive;
+  /// The longest that the adaptive policy spins before it sleeps.
+  duration spin_limit = std::chrono::microseconds{50};
+};
+
+/// Runs coroutines on the thread that made it. A thread has at most one.
+///
+/// Tasks, connections and pools belong to the reactor that made them. Other threads reach it only
+/// through its mailbox.
+class reactor : detail::pinned {
+ public:
+  /// Throws `adverb::exception` if the kernel refuses io_uring.
+  explicit reactor(reactor_options options = {});
+
+  /// Stops and joins the spawned tasks, then ends every connection that is still open. Handles may
+  /// outlive the reactor. A task that throws now terminates the program, as nobody can catch it.
+  ~reactor();
+
+  /// This thread's reactor, which must exist.
+  [[nodiscard]] static reactor& current() noexcept;
+
+  /// Runs until `work` ends, and returns or throws what it does. Spawned tasks run meanwhile, and
+  /// go on at the next call. If one throws, all are asked to stop, and `run` rethrows.
+  template <class T>
+  T run(task<T> work) {
+    std::optional<detail::storable_t<T>> outcome;
+    run_main(detail::store(std::move(work), outcome, []() noexcept {}));
+    if constexpr (!std::is_void_v<T>) return std::move(*outcome);
+  }
+
+  /// Starts a task in the reactor's own scope, for work that outlives its caller. It takes the
+  /// arguments of `scope::spawn`.
+  template <class... Work>
+  void spawn(Work&&... work) {
+    scope{tasks_}.spawn(std::forward<Work>(work)...);
+  }
+
+  /// Asks the tasks that exist now to stop, the one given to `run` included.
+  void request_stop() noexcept;
+
+  [[nodiscard]] adverb::mailbox mailbox() const noexcept;
+  void add_poller(poller& source);
+
+  /// For a host's event loop, in place of `run`: a descriptor that is readable whenever the
+  /// reactor has work. Watch it, level- or edge-triggered, but do not read or close it.
+  [[nodiscard]] int fd();
+
+  /// Does a bounded amount of work without blocking. Call it whenever `fd()` is readable.
+  /// Rethrows what a spawned task threw.
+  void run_ready();
+
+ private:
+  void run_main(task<void> work);
+
+  std::unique_ptr<detail::event_loop> loop_;
+  detail::task_group tasks_;
+};
+
+}  // namespace adverb

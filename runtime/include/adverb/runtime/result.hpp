@@ -1,0 +1,103 @@
+#pragma once
+
+#include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/error.hpp>
+
+#include <concepts>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace adverb {
+
+/// A `T` or an `error`, shaped like `std::expected`.
+///
+/// `value()` throws `adverb::exception` on an error. `*`, `->` and `error()` assert when the other
+/// alternative is held.
+template <class T>
+class [[nodiscard]] result {
+ public:
+  using value_type = T;
+
+  template <class Value = T>
+    requires(!std::same_as<std::remove_cvref_t<Value>, result> &&
+             !std::same_as<std::remove_cvref_t<Value>, adverb::error> &&
+             std::convertible_to<Value, T>)
+  result(Value&& value) : state_(std::in_place_index<0>, std::forward<Value>(value)) {}
+  result(adverb::error failure) noexcept : state_(std::in_place_index<1>, std::move(failure)) {}
+
+  [[nodiscard]] bool has_value() const noexcept { return state_.index() == 0; }
+  explicit operator bool() const noexcept { return has_value(); }
+
+  T& value() & { return throw_if_failed(), **this; }
+  const T& value() const& { return throw_if_failed(), **this; }
+  T value() && { return std::move(value()); }
+
+  [[nodiscard]] T value_or(T fallback) const& { return has_value() ? **this : std::move(fallback); }
+  [[nodiscard]] T value_or(T fallback) && { return std::move(has_value() ? **this : fallback); }
+
+  T* operator->() noexcept { return expect_value(), std::get_if<0>(&state_); }
+  const T* operator->() const noexcept { return expect_value(), std::get_if<0>(&state_); }
+  T& operator*() & noexcept { return *operator->(); }
+  const T& operator*() const& noexcept { return *operator->(); }
+  T&& operator*() && noexcept { return std::move(*operator->()); }
+
+  [[nodiscard]] const adverb::error& error() const noexcept {
+    detail::expects(!has_value(), "error() needs a result that holds an error");
+    return *std::get_if<1>(&state_);
+  }
+
+  /// Whether this is a failure with that code.
+  friend bool operator==(const result& left, errc right) noexcept {
+    return !left && left.error() == right;
+  }
+
+ private:
+  void expect_value() const noexcept {
+    detail::expects(has_value(), "* and -> need a result that holds a value");
+  }
+
+  void throw_if_failed() const {
+    if (!has_value()) throw exception{error()};
+  }
+
+  std::variant<T, adverb::error> state_;
+};
+
+template <>
+class [[nodiscard]] result<void> {
+ public:
+  using value_type = void;
+
+  result() noexcept = default;
+  result(adverb::error failure) noexcept : failure_(std::move(failure)) {}
+
+  [[nodiscard]] bool has_value() const noexcept { return !failure_.has_value(); }
+  explicit operator bool() const noexcept { return has_value(); }
+
+  void value() const {
+    if (failure_) throw exception{*failure_};
+  }
+
+  [[nodiscard]] const adverb::error& error() const noexcept {
+    detail::expects(failure_.has_value(), "error() needs a result that holds an error");
+    return *failure_;
+  }
+
+  friend bool operator==(const result& left, errc right) noexcept {
+    return !left && left.error() == right;
+  }
+
+ private:
+  std::optional<adverb::error> failure_;
+};
+
+namespace detail {
+template <class T>
+inline constexpr bool is_result = false;
+template <class T>
+inline constexpr bool is_result<result<T>> = true;
+}  // namespace detail
+
+}  // namespace adverb

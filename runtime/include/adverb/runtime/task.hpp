@@ -1,0 +1,78 @@
+#pragma once
+
+#include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/detail/promise.hpp>
+
+#include <concepts>
+#include <coroutine>
+#include <utility>
+
+namespace adverb {
+
+/// A coroutine that gives a `T`, or throws.
+///
+/// It starts when it is awaited, once, and inherits the stop request of whoever awaits it. A task
+/// that has started must finish before it is destroyed.
+template <class T = void>
+class [[nodiscard]] task {
+ public:
+  using promise_type = detail::promise<T>;
+  using value_type = T;
+
+  task(task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, {})) {}
+
+  task& operator=(task&& other) noexcept {
+    task taken{std::move(other)};
+    std::swap(coroutine_, taken.coroutine_);
+    return *this;
+  }
+
+  ~task() {
+    if (!coroutine_) return;
+    detail::expects(!coroutine_.promise().started() || coroutine_.done(),
+                    "a running task must not be destroyed: stop it and wait for it");
+    coroutine_.destroy();
+  }
+
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+
+  template <class Promise>
+  bool await_suspend(std::coroutine_handle<Promise> caller) {
+    detail::expects(coroutine_ && !coroutine_.promise().started(), "a task is awaited once");
+    return coroutine_.promise().start(coroutine_, caller, detail::stop_state_of(caller));
+  }
+
+  T await_resume() { return coroutine_.promise().take(); }
+
+ private:
+  friend promise_type;
+
+  explicit task(promise_type& promise) noexcept
+      : coroutine_(std::coroutine_handle<promise_type>::from_promise(promise)) {
+#if __GNUC__ == 12 && !defined(__clang__)
+    promise_type::check_layout(coroutine_.address());
+#endif
+  }
+
+  std::coroutine_handle<promise_type> coroutine_;
+};
+
+/// A task or one of adverb's operations: what `when_all`, `with_timeout` and their kin accept.
+template <class Work>
+concept awaitable = std::move_constructible<Work> && requires(Work work) {
+  { work.await_ready() } -> std::convertible_to<bool>;
+  work.await_resume();
+};
+
+/// What `co_await` gives for `Work`.
+template <awaitable Work>
+using await_result_t = decltype(std::declval<Work&>().await_resume());
+
+template <class T>
+task<T> detail::promise<T>::get_return_object() noexcept {
+  return task<T>{*this};
+}
+
+inline task<void> detail::promise<void>::get_return_object() noexcept { return task<void>{*this}; }
+
+}  // namespace adverb

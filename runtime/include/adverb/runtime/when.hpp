@@ -1,0 +1,83 @@
+#pragma once
+
+#include <adverb/runtime/detail/task_group.hpp>
+#include <adverb/runtime/task.hpp>
+
+#include <cstddef>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace adverb {
+
+/// What a branch of `when_all` or `when_any` gives: `std::monostate` in place of `void`.
+template <awaitable Work>
+using branch_result_t = detail::storable_t<await_result_t<Work>>;
+
+/// The outcome of `when_any`.
+template <class... Results>
+struct race_result {
+  std::size_t winner;              ///< The position of the branch that ended first.
+  std::tuple<Results...> results;  ///< Every branch's result: a loser may have succeeded too.
+};
+
+namespace detail {
+
+enum class stop_when : bool { never, one_ends };
+
+template <std::size_t... Index, awaitable... Work>
+task<race_result<branch_result_t<Work>...>> run_branches(stop_when rule,
+                                                         std::index_sequence<Index...> /*places*/,
+                                                         Work... work) {
+  std::tuple<std::optional<branch_result_t<Work>>...> outcomes;
+  std::optional<std::size_t> winner;
+  task_group group;
+  const auto on_end_of = [&](std::size_t index) {
+    return [&, index]() noexcept {
+      if (!winner) winner = index;
+      if (rule == stop_when::one_ends) group.request_stop();
+    };
+  };
+  (group.spawn(store(std::move(work), std::get<Index>(outcomes), on_end_of(Index))), ...);
+  co_await group.join();
+  co_return race_result<branch_result_t<Work>...>{winner.value_or(0),
+                                                  {std::move(*std::get<Index>(outcomes))...}};
+}
+
+}  // namespace detail
+
+/// Starts every branch, in order, and gives all their results as a tuple.
+/// A branch that throws stops the others, and is rethrown once they have ended.
+template <awaitable... Work>
+task<std::tuple<branch_result_t<Work>...>> when_all(Work... work) {
+  auto branches = detail::run_branches(detail::stop_when::never, std::index_sequence_for<Work...>{},
+                                       std::move(work)...);
+  auto outcome = co_await branches;
+  co_return std::move(outcome.results);
+}
+
+/// The same for any number of branches of one type.
+template <awaitable Work>
+task<std::vector<branch_result_t<Work>>> when_all(std::vector<Work> work) {
+  std::vector<std::optional<branch_result_t<Work>>> outcomes(work.size());
+  detail::task_group group;
+  for (std::size_t i = 0; i < work.size(); ++i) {
+    group.spawn(detail::store(std::move(work[i]), outcomes[i], []() noexcept {}));
+  }
+  co_await group.join();
+  std::vector<branch_result_t<Work>> results;
+  results.reserve(outcomes.size());
+  for (auto& outcome : outcomes) results.push_back(std::move(*outcome));
+  co_return results;
+}
+
+/// Starts every branch, in order. When one ends, asks the others to stop and waits for them.
+template <awaitable... Work>
+  requires(sizeof...(Work) > 0)
+task<race_result<branch_result_t<Work>...>> when_any(Work... work) {
+  return detail::run_branches(detail::stop_when::one_ends, std::index_sequence_for<Work...>{},
+                              std::move(work)...);
+}
+
+}  // namespace adverb

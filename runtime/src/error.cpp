@@ -1,0 +1,172 @@
+#include <adverb/runtime/error.hpp>
+
+#include <cerrno>
+#include <utility>
+
+namespace adverb {
+namespace {
+
+errc nearest_code(int number) noexcept {
+  switch (number) {
+    case ECANCELED: return errc::cancelled;
+    case ETIMEDOUT: return errc::timed_out;
+    case EBADF:
+    case EINVAL: return errc::invalid_argument;
+    case EMSGSIZE: return errc::too_large;
+    case ENOSYS:
+    case EAFNOSUPPORT:
+    case EOPNOTSUPP: return errc::unsupported;
+    case EMFILE:
+    case ENFILE:
+    case ENOBUFS:
+    case ENOMEM: return errc::out_of_resources;
+    case EACCES:
+    case EPERM: return errc::permission_denied;
+    case EADDRNOTAVAIL: return errc::invalid_address;
+    case EADDRINUSE: return errc::address_in_use;
+    case ENODEV: return errc::no_device;
+    case ENETDOWN:
+    case ENETUNREACH: return errc::no_route;
+    case EHOSTDOWN:
+    case EHOSTUNREACH: return errc::unreachable;
+    case ECONNREFUSED: return errc::refused;
+    case ECONNABORTED:
+    case ECONNRESET:
+    case ENOTCONN:
+    case EPIPE: return errc::disconnected;
+    default: return errc::system;
+  }
+}
+
+class adverb_category final : public std::error_category {
+ public:
+  [[nodiscard]] const char* name() const noexcept override { return "adverb"; }
+
+  [[nodiscard]] std::string message(int value) const override {
+    return std::string{to_string(static_cast<errc>(value))};
+  }
+
+  /// Lets a code equal each `std::errc` that maps to it.
+  [[nodiscard]] bool equivalent(int value,
+                                const std::error_condition& condition) const noexcept override {
+    if (condition.category() != std::generic_category()) {
+      return error_category::equivalent(value, condition);
+    }
+    const errc code = nearest_code(condition.value());
+    return code != errc::system && code == static_cast<errc>(value);
+  }
+};
+
+}  // namespace
+
+struct error::context {
+  std::string peer;
+  std::string cause;
+  std::string remedy;
+  std::any attachment;
+};
+
+error error::from_errno(int number, literal operation) noexcept {
+  error failure{nearest_code(number), operation};
+  failure.system_code_ = number;
+  return failure;
+}
+
+std::string error::message() const {
+  std::string text{operation_.view()};
+  const auto append = [&text](std::string_view separator, std::string_view part) {
+    if (part.empty()) return;
+    if (!text.empty()) text += separator;
+    text += part;
+  };
+  const context none;
+  const context& parts = context_ ? *context_ : none;
+  append(" ", parts.peer);
+  append(": ", to_string(code_));
+  append(": ", parts.cause);
+  if (system_code_ != 0) text += " (" + std::generic_category().message(system_code_) + ")";
+  append("; ", parts.remedy);
+  return text;
+}
+
+error error::with_code(errc code) const noexcept {
+  error changed = *this;
+  changed.code_ = code;
+  return changed;
+}
+
+error error::with_operation(literal operation) const noexcept {
+  error changed = *this;
+  changed.operation_ = operation;
+  return changed;
+}
+
+template <class Part>
+error error::with(Part context::* part, Part value) const {
+  auto parts = context_ ? std::make_shared<context>(*context_) : std::make_shared<context>();
+  (*parts).*part = std::move(value);
+  error changed = *this;
+  changed.context_ = std::move(parts);
+  return changed;
+}
+
+error error::with_peer(std::string peer) const { return with(&context::peer, std::move(peer)); }
+error error::with_cause(std::string cause) const { return with(&context::cause, std::move(cause)); }
+
+error error::with_remedy(std::string remedy) const {
+  return with(&context::remedy, std::move(remedy));
+}
+
+error error::with_attachment(std::any value) const {
+  return with(&context::attachment, std::move(value));
+}
+
+const std::any* error::any_attachment() const noexcept {
+  return context_ ? &context_->attachment : nullptr;
+}
+
+error::operator std::error_code() const noexcept {
+  if (code_ == errc::system && system_code_ != 0) return {system_code_, std::generic_category()};
+  return make_error_code(code_);
+}
+
+std::error_code make_error_code(errc code) noexcept {
+  static const adverb_category category;
+  return {static_cast<int>(code), category};
+}
+
+std::string_view to_string(errc code) noexcept {
+  switch (code) {
+    case errc::cancelled: return "cancelled";
+    case errc::timed_out: return "timed out";
+    case errc::closed: return "closed";
+    case errc::invalid_argument: return "invalid argument";
+    case errc::invalid_state: return "invalid state";
+    case errc::out_of_range: return "out of range";
+    case errc::too_large: return "too large";
+    case errc::length_mismatch: return "length mismatch";
+    case errc::unsupported: return "unsupported";
+    case errc::out_of_resources: return "out of resources";
+    case errc::permission_denied: return "permission denied";
+    case errc::invalid_address: return "invalid address";
+    case errc::name_not_found: return "name not found";
+    case errc::address_in_use: return "address in use";
+    case errc::no_device: return "no RDMA device";
+    case errc::no_route: return "no route";
+    case errc::unreachable: return "unreachable";
+    case errc::refused: return "refused";
+    case errc::rejected: return "rejected";
+    case errc::disconnected: return "disconnected";
+    case errc::protocol_violation: return "protocol violation";
+    case errc::local_access: return "local access error";
+    case errc::remote_access: return "remote access error";
+    case errc::remote_failure: return "remote failure";
+    case errc::receiver_not_ready: return "receiver not ready";
+    case errc::effect_unknown: return "remote effect unknown";
+    case errc::device_failure: return "device failure";
+    case errc::system: return "system error";
+  }
+  return "unknown error";
+}
+
+}  // namespace adverb

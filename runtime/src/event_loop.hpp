@@ -1,0 +1,78 @@
+#pragma once
+
+#include <adverb/runtime/detail/frame_pool.hpp>
+#include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/resident.hpp>
+#include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/runtime/poller.hpp>
+#include <adverb/runtime/reactor.hpp>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backend.hpp"
+#include "host_link.hpp"
+#include "spin_policy.hpp"
+#include "timer_queue.hpp"
+
+namespace adverb::detail {
+
+/// Takes turns among a reactor's sources of work, and waits when none has any.
+class event_loop : pinned {
+ public:
+  event_loop(reactor& owner, reactor_options options, std::unique_ptr<backend> kernel);
+  ~event_loop();
+
+  [[nodiscard]] static event_loop& current() noexcept;
+
+  /// Takes turns, waiting between them as the policy says, until `done()`.
+  template <class Done>
+  void run_until(Done done) {
+    enter();
+    while (!done()) {
+      if (!turn()) wait();
+    }
+    leave();
+  }
+
+  /// Takes a few turns, and leaves it to the host to wait on `host_fd()`.
+  void run_for_host();
+  [[nodiscard]] int host_fd();
+
+  void add_poller(poller& source);
+  void remove_poller(poller& source) noexcept;
+  void add_resident(resident& newcomer) noexcept { residents_.push_back(newcomer); }
+
+  [[nodiscard]] reactor& owner() const noexcept { return owner_; }
+  [[nodiscard]] backend& kernel() const noexcept { return *kernel_; }
+  [[nodiscard]] timer_queue& timers() noexcept { return timers_; }
+  [[nodiscard]] const std::shared_ptr<inbox>& mail() const noexcept { return inbox_; }
+
+ private:
+  void enter() noexcept;
+  void leave() noexcept;
+  /// Says whether there was work.
+  bool turn();
+  void wait();
+  bool spin_for(duration limit);
+  bool prepare_to_sleep();
+  void disarm_pollers() noexcept;
+
+  reactor& owner_;
+  scheduler scheduler_;
+  frame_recycling frames_;
+  std::unique_ptr<backend> kernel_;
+  timer_queue timers_;
+  spin_policy policy_;
+  std::vector<poller*> pollers_;
+  intrusive_list<resident> residents_;
+  std::shared_ptr<inbox> inbox_;
+  std::optional<host_link> host_;
+  bool running_ = false;
+  bool armed_ = false;
+  bool pollers_changed_ = false;
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/wakeup.hpp>
+#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/file_descriptor.hpp>
+
+#include <optional>
+
+#include "backend.hpp"
+
+namespace adverb::detail {
+
+/// The one descriptor on which a host's event loop sleeps in the reactor's stead.
+class host_link : pinned {
+ public:
+  explicit host_link(backend& kernel);
+
+  [[nodiscard]] int fd() const noexcept { return wakeup_.fd(); }
+  void signal() const noexcept { wakeup_.signal(); }
+  void clear() const noexcept { wakeup_.clear(); }
+
+  /// Makes the descriptor readable at `deadline` or earlier.
+  void signal_by(time_point deadline) noexcept;
+
+ private:
+  void on_alarm(poll_events events) noexcept;
+
+  wakeup wakeup_;
+  file_descriptor alarm_;
+  std::optional<time_point> alarm_time_;
+  watch alarm_watch_{callback<poll_events>::to<&host_link::on_alarm>(this)};
+};
+
+}  // namespace adverb::detail

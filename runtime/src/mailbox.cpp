@@ -1,0 +1,64 @@
+#include <adverb/runtime/mailbox.hpp>
+
+#include <poll.h>
+
+#include <algorithm>
+
+#include "inbox.hpp"
+
+namespace adverb {
+
+bool mailbox::send(std::unique_ptr<detail::letter> letter) const {
+  detail::expects(inbox_ != nullptr, "a mailbox that was moved from must not be used");
+  return inbox_->accept(letter);
+}
+
+namespace detail {
+
+void inbox::open() { watch_.start(wakeup_->fd(), POLLIN); }
+
+bool inbox::close_if_empty() noexcept {
+  const std::scoped_lock lock{mutex_};
+  if (!arrived_.empty() || !taken_.empty()) return false;
+  watch_.stop();
+  wakeup_.reset();
+  return true;
+}
+
+bool inbox::accept(std::unique_ptr<letter>& sent) {
+  const std::scoped_lock lock{mutex_};
+  if (!wakeup_) return false;
+  arrived_.push_back(std::move(sent));
+  any_arrived_.store(true, std::memory_order_relaxed);
+  if (std::exchange(sleeping_, false)) wakeup_->signal();
+  return true;
+}
+
+bool inbox::poll() noexcept {
+  if (taken_.empty()) {
+    if (!any_arrived_.load(std::memory_order_relaxed)) return false;
+    const std::scoped_lock lock{mutex_};
+    taken_.swap(arrived_);
+    any_arrived_.store(false, std::memory_order_relaxed);
+  }
+  const std::size_t end = std::min(taken_.size(), delivered_ + letters_per_poll);
+  while (delivered_ < end) std::exchange(taken_[delivered_++], nullptr)->deliver();
+  if (delivered_ == taken_.size()) {
+    taken_.clear();
+    delivered_ = 0;
+  }
+  return true;
+}
+
+void inbox::arm() noexcept {
+  const std::scoped_lock lock{mutex_};
+  sleeping_ = true;
+}
+
+void inbox::disarm() noexcept {
+  const std::scoped_lock lock{mutex_};
+  sleeping_ = false;
+}
+
+}  // namespace detail
+}  // namespace adverb

@@ -1,0 +1,59 @@
+#include <adverb/runtime/reactor.hpp>
+
+#include "event_loop.hpp"
+#include "inbox.hpp"
+
+namespace adverb {
+namespace {
+
+task<void> flag_end_of(task<void> work, bool& ended) {
+  try {
+    co_await work;
+  } catch (...) {
+    ended = true;
+    throw;
+  }
+  ended = true;
+}
+
+}  // namespace
+
+reactor::reactor(reactor_options options)
+    : loop_(std::make_unique<detail::event_loop>(*this, options, detail::make_io_uring_backend())) {
+}
+
+reactor::~reactor() {
+  // Letters may spawn tasks, and tasks may wait for letters, so the two must run out together.
+  loop_->run_until([this] {
+    tasks_.request_stop();
+    return tasks_.empty() && loop_->mail()->close_if_empty();
+  });
+  tasks_.rethrow_if_failed();
+}
+
+reactor& reactor::current() noexcept { return detail::event_loop::current().owner(); }
+
+void reactor::run_main(task<void> work) {
+  bool ended = false;
+  tasks_.spawn(flag_end_of(std::move(work), ended));
+  loop_->run_until([&ended] { return ended; });
+  tasks_.withdraw_stop();
+  tasks_.rethrow_if_failed();
+}
+
+void reactor::request_stop() noexcept {
+  tasks_.request_stop();
+  tasks_.withdraw_stop();
+}
+
+mailbox reactor::mailbox() const noexcept { return adverb::mailbox{loop_->mail()}; }
+void reactor::add_poller(poller& source) { loop_->add_poller(source); }
+int reactor::fd() { return loop_->host_fd(); }
+
+void reactor::run_ready() {
+  loop_->run_for_host();
+  tasks_.withdraw_stop();
+  tasks_.rethrow_if_failed();
+}
+
+}  // namespace adverb

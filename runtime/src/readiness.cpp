@@ -1,0 +1,37 @@
+#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/event.hpp>
+#include <adverb/runtime/readiness.hpp>
+
+#include <poll.h>
+
+#include <cerrno>
+
+namespace adverb {
+namespace {
+
+struct first_report {
+  void record(detail::poll_events reported) noexcept {
+    events = reported;
+    arrived.set();
+  }
+
+  event arrived;
+  detail::poll_events events = 0;
+};
+
+task<result<void>> wait_until_ready(int fd, detail::poll_events wanted, literal operation) {
+  first_report report;
+  detail::watch watch{detail::callback<detail::poll_events>::to<&first_report::record>(&report)};
+  watch.start(fd, wanted);
+  const result<void> waited = co_await report.arrived.wait();
+  if (!waited) co_return waited.error().with_operation(operation);
+  if ((report.events & POLLNVAL) != 0) co_return error::from_errno(EBADF, operation);
+  co_return {};
+}
+
+}  // namespace
+
+task<result<void>> readable(int fd) { return wait_until_ready(fd, POLLIN, "wait to read"); }
+task<result<void>> writable(int fd) { return wait_until_ready(fd, POLLOUT, "wait to write"); }
+
+}  // namespace adverb

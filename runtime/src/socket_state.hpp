@@ -1,0 +1,66 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/event.hpp>
+#include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/stop.hpp>
+#include <adverb/runtime/task.hpp>
+
+#include <poll.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+namespace adverb::detail {
+
+/// A socket's descriptor, and the coroutines that wait for it to be ready.
+class socket_state : pinned {
+ public:
+  enum class direction : bool { in, out };
+
+  explicit socket_state(file_descriptor fd) noexcept : fd_(std::move(fd)) {}
+
+  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
+
+  file_descriptor release() noexcept {
+    watch_.stop();
+    on_ready(POLLHUP);
+    return std::move(fd_);
+  }
+
+  /// Repeats the non-blocking system call `call(fd)` until it does not have to wait.
+  template <class Call>
+  static task<result<std::size_t>> retry(std::shared_ptr<socket_state> self, direction way,
+                                         literal operation, Call call) {
+    const bool stopped = co_await stop_requested();
+    if (stopped) co_return error{errc::cancelled, operation};
+    while (self->fd_) {
+      const auto outcome = call(self->fd());
+      if (outcome >= 0) co_return static_cast<std::size_t>(outcome);
+      if (errno != EAGAIN) co_return error::from_errno(errno, operation);
+
+      if (!self->watch_.active()) self->watch_.start(self->fd(), POLLIN | POLLOUT);
+      event& ready = way == direction::in ? self->readable_ : self->writable_;
+      ready.reset();
+      const result<void> waited = co_await ready.wait();
+      if (!waited) co_return waited.error().with_operation(operation);
+    }
+    co_return error{errc::closed, operation};
+  }
+
+ private:
+  void on_ready(poll_events events) noexcept {
+    if ((events & ~poll_events{POLLOUT}) != 0) readable_.set();
+    if ((events & ~poll_events{POLLIN}) != 0) writable_.set();
+  }
+
+  file_descriptor fd_;
+  event readable_;
+  event writable_;
+  watch watch_{callback<poll_events>::to<&socket_state::on_ready>(this)};
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,26 @@
+#include <adverb/runtime/detail/watch.hpp>
+
+#include <utility>
+
+#include "event_loop.hpp"
+
+namespace adverb::detail {
+
+void watch::start(int fd, poll_events wanted) {
+  stop();
+  backend& kernel = event_loop::current().kernel();
+  ticket_ = kernel.add_watch(fd, wanted, on_ready_);
+  backend_ = &kernel;
+  residence_.move_in();
+  scheduler::current().notify_host();
+}
+
+void watch::stop() noexcept {
+  if (!active()) return;
+  expects(backend_ == &event_loop::current().kernel(),
+          "a handle is closed on the thread of its reactor, or after that reactor is gone");
+  residence_.move_out();
+  std::exchange(backend_, nullptr)->remove_watch(ticket_);
+}
+
+}  // namespace adverb::detail
