@@ -121,14 +121,14 @@ struct std::is_error_code_enum<adverb::errc> : std::true_type {};
 
 template <>
 struct fmt::formatter<adverb::errc> : fmt::formatter<std::string_view> {
-  auto format(adverb::errc code, fmt::format_context& context) const {
+  auto format(adverb::errc code, auto& context) const {
     return formatter<std::string_view>::format(adverb::to_string(code), context);
   }
 };
 
 template <>
 struct fmt::formatter<adverb::error> : fmt::formatter<std::string_view> {
-  auto format(const adverb::error& failure, fmt::format_context& context) const {
+  auto format(const adverb::error& failure, auto& context) const {
     return formatter<std::string_view>::format(failure.message(), context);
   }
 };

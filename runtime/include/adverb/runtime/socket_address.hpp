@@ -44,7 +44,7 @@ class socket_address {
 
 template <>
 struct fmt::formatter<adverb::socket_address> : fmt::formatter<std::string_view> {
-  auto format(const adverb::socket_address& address, fmt::format_context& context) const {
+  auto format(const adverb::socket_address& address, auto& context) const {
     return formatter<std::string_view>::format(address.to_string(), context);
   }
 };
