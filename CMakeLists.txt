@@ -9,3 +9,8 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(runtime)
+
+if(ADVERB_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,106 @@
+#include <cerrno>
+#include <memory>
+#include <set>
+
+#include "support/test.hpp"
+
+namespace adverb {
+namespace {
+
+TEST_CASE("a result holds a value or an error") {
+  result<std::string> good = "text";
+  CHECK(good.has_value());
+  CHECK(*good == "text");
+  CHECK(good->size() == 4);
+  CHECK(good.value_or("other") == "text");
+  CHECK(good != errc::closed);
+
+  const result<std::string> bad = error{errc::closed};
+  CHECK_FALSE(bad.has_value());
+  CHECK(bad == errc::closed);
+  CHECK(bad != errc::cancelled);
+  CHECK(bad.value_or("other") == "other");
+
+  good = bad;
+  CHECK(good == errc::closed);
+}
+
+TEST_CASE("a result of false is still a success") {
+  const result<bool> answer = false;
+  CHECK(answer);
+  CHECK_FALSE(*answer);
+}
+
+TEST_CASE("a result gives up a move-only value") {
+  const auto make = []() -> result<std::unique_ptr<int>> { return std::make_unique<int>(7); };
+  const std::unique_ptr<int> by_value = make().value();
+  const std::unique_ptr<int> by_star = *make();
+  const std::unique_ptr<int> by_fallback = make().value_or(nullptr);
+  CHECK(*by_value + *by_star + *by_fallback == 21);
+}
+
+TEST_CASE("value() throws the error, with its message") {
+  const error failure{errc::refused, "connect"};
+  CHECK_NOTHROW(result<void>{}.value());
+  CHECK_THROWS_WITH_AS(result<void>{failure}.value(), "connect: refused", exception);
+  errc caught{};
+  try {
+    result<int>{failure}.value();
+  } catch (const exception& thrown) {
+    caught = thrown.error().code();
+  }
+  CHECK(caught == errc::refused);
+}
+
+TEST_CASE("asking a result for what it does not hold asserts") {
+  test::check_aborts("holds a value", [] { static_cast<void>(*result<int>{error{errc::closed}}); });
+  test::check_aborts("holds an error", [] { static_cast<void>(result<int>{1}.error()); });
+  test::check_aborts("holds an error", [] { static_cast<void>(result<void>{}.error()); });
+}
+
+TEST_CASE("an error formats as operation, peer, cause and remedy") {
+  const error plain{errc::remote_access, "read from"};
+  const error full = plain.with_peer("[::1]:7471").with_cause("stale key").with_remedy("ask again");
+  CHECK(fmt::to_string(full) == "read from [::1]:7471: remote access error: stale key; ask again");
+  CHECK(plain.message() == "read from: remote access error");
+  CHECK(error{errc::timed_out}.message() == "timed out");
+  CHECK(fmt::format("{:>8}", errc::closed) == "  closed");
+}
+
+TEST_CASE("changing one part of an error keeps the others") {
+  const error first = error::from_errno(EPIPE, "send").with_cause("gone").with_attachment(7);
+  const error second = first.with_code(errc::closed).with_operation("flush").with_peer("them");
+  CHECK(second.message() == "flush them: closed: gone (Broken pipe)");
+  CHECK(first.message() == "send: disconnected: gone (Broken pipe)");
+  CHECK(second.system_code() == EPIPE);
+  REQUIRE(second.attachment<int>() != nullptr);
+  CHECK(*second.attachment<int>() == 7);
+  CHECK(second.attachment<long>() == nullptr);
+  CHECK(error{errc::closed}.attachment<int>() == nullptr);
+}
+
+TEST_CASE("every errc has a text of its own") {
+  std::set<std::string_view> texts{to_string(errc{})};
+  for (int code = 1; code <= static_cast<int>(errc::system); ++code) {
+    CHECK(texts.insert(to_string(static_cast<errc>(code))).second);
+  }
+}
+
+TEST_CASE("an error converts to an error_code that equals its errc and its std::errc") {
+  const std::error_code refused = error::from_errno(ECONNREFUSED, "connect");
+  CHECK(refused == errc::refused);
+  CHECK(refused == std::errc::connection_refused);
+  CHECK(refused != std::errc::timed_out);
+  CHECK(refused.message() == "refused");
+  CHECK(std::string{refused.category().name()} == "adverb");
+}
+
+TEST_CASE("an errno without an errc of its own survives as itself") {
+  const error failure = error::from_errno(EXDEV, "rename");
+  CHECK(failure == errc::system);
+  CHECK(std::error_code{failure} == std::errc::cross_device_link);
+  CHECK(make_error_code(errc::system) != std::errc::cross_device_link);
+}
+
+}  // namespace
+}  // namespace adverb

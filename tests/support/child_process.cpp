@@ -1,0 +1,61 @@
+#include "support/child_process.hpp"
+
+#include <adverb/runtime/file_descriptor.hpp>
+
+#include <doctest/doctest.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <exception>
+
+namespace adverb::test {
+namespace {
+
+[[noreturn]] void be_the_child(int errors, const std::function<void()>& body) noexcept {
+  // A child that hangs goes when the watchdog ends its parent.
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core_dump{};
+  ::setrlimit(RLIMIT_CORE, &no_core_dump);
+  // doctest would report these as failures.
+  std::signal(SIGABRT, SIG_DFL);
+  std::set_terminate(__gnu_cxx::__verbose_terminate_handler);
+  ::dup2(errors, STDERR_FILENO);
+  body();
+  ::_exit(0);
+}
+
+}  // namespace
+
+child_outcome run_in_child(const std::function<void()>& body) {
+  std::array<int, 2> ends{};
+  REQUIRE(::pipe(ends.data()) == 0);
+  const file_descriptor from_child{ends[0]};
+  const pid_t child = ::fork();
+  if (child == 0) be_the_child(ends[1], body);
+  ::close(ends[1]);
+  REQUIRE(child > 0);
+
+  child_outcome outcome;
+  std::array<char, 4096> chunk{};
+  for (ssize_t got = 0; (got = ::read(from_child.get(), chunk.data(), chunk.size())) > 0;) {
+    outcome.errors.append(chunk.data(), static_cast<std::size_t>(got));
+  }
+  int status = 0;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  if (WIFEXITED(status)) outcome.exit_code = WEXITSTATUS(status);
+  if (WIFSIGNALED(status)) outcome.signal = WTERMSIG(status);
+  return outcome;
+}
+
+void check_aborts(std::string_view text, const std::function<void()>& body) {
+  const child_outcome outcome = run_in_child(body);
+  INFO("expected \"", std::string{text}, "\" in: ", outcome.errors);
+  CHECK(outcome.signal == SIGABRT);
+  CHECK(outcome.errors.find(text) != std::string::npos);
+}
+
+}  // namespace adverb::test

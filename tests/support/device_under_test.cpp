@@ -1,0 +1,70 @@
+#include "support/device_under_test.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <optional>
+
+#include "support/program.hpp"
+
+namespace adverb::test {
+namespace {
+
+std::string setting(const char* name, const char* fallback = "") {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : fallback;
+}
+
+bool needs_vm() {
+  const std::string named = address_under_test() + setting("ADVERB_TEST_SOURCE");
+  for (const std::string_view network : {"10.77.", "10.78.", "fd77:"}) {
+    if (named.find(network) != std::string::npos) return true;
+  }
+  return link_delay().count() > 0;
+}
+
+void change_queueing(std::string_view verb, std::string_view rules) {
+  program{{"sh", "-c",
+           fmt::format("printf 'qdisc {0} dev %s root %s\\n' lo '{1}' roce0 '{1}' roce1 '{1}' | tc -batch -", verb, rules)}}
+      .finish();
+}
+
+}  // namespace
+
+void run_on_device(void (*body)()) {
+  if (needs_vm() && !in_vm()) {
+    skip("this device or link exists only in the VM: see ./dev test-rdma");
+    return;
+  }
+  std::optional<impaired_links> slowed;
+  if (link_delay().count() > 0) {
+    slowed.emplace(fmt::format("delay {}ms limit 100000", link_delay().count()));
+  }
+  body();
+}
+
+std::string address_under_test(std::uint16_t port) {
+  return fmt::format("{}:{}", setting("ADVERB_TEST_ADDRESS", "tcp://127.0.0.1"), port);
+}
+
+std::chrono::milliseconds link_delay() {
+  return std::chrono::milliseconds{std::stoi(setting("ADVERB_TEST_DELAY", "0"))};
+}
+
+queue_pair_options usual_options() {
+  queue_pair_options options{.timeout = std::chrono::seconds{30},
+                             .grace_period = std::chrono::seconds{30},
+                             .rnr_retry = 0};
+  const std::string source = setting("ADVERB_TEST_SOURCE");
+  if (!source.empty()) options.source = socket_address::parse(source).value();
+  return options;
+}
+
+impaired_links::impaired_links(std::string_view rules) {
+  REQUIRE_MESSAGE(in_vm(), "only the VM's links may be changed");
+  change_queueing("replace", fmt::format("netem {}", rules));
+}
+
+impaired_links::~impaired_links() { change_queueing("del", ""); }
+
+}  // namespace adverb::test

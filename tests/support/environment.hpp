@@ -1,0 +1,21 @@
+#pragma once
+
+#include <adverb/runtime/reactor.hpp>
+
+#include <string_view>
+
+namespace adverb::test {
+
+/// Whether this is the guest of tests/vm/run. Its addresses must not be used anywhere else.
+[[nodiscard]] bool in_vm() noexcept;
+
+/// The options for a test's reactor. In the VM it sleeps: the guest's CPUs share one emulator
+/// thread, so spinning only keeps the peer from running.
+[[nodiscard]] reactor_options default_options() noexcept;
+
+/// Marks the run as skipped, unless something fails; the caller then returns. In the VM, which has
+/// all that the tests need, it is a failure.
+void skip(std::string_view reason);
+[[nodiscard]] bool anything_skipped() noexcept;
+
+}  // namespace adverb::test
