@@ -9,6 +9,12 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(runtime)
+add_subdirectory(verbs)
+add_subdirectory(net)
+
+add_library(adverb INTERFACE)
+add_library(adverb::adverb ALIAS adverb)
+target_link_libraries(adverb INTERFACE adverb::net)
 
 if(ADVERB_BUILD_TESTS)
   enable_testing()

@@ -14,7 +14,7 @@ namespace {
 
 struct blocking_job {
   std::function<void()> work;
-  mailbox reply_to;
+  std::optional<mailbox> reply_to;
   std::exception_ptr exception;
   event finished;  ///< Touched only by the reactor.
 };
@@ -77,7 +77,8 @@ class thread_pool {
       } catch (...) {
         job->exception = std::current_exception();
       }
-      const mailbox reply_to = job->reply_to;
+      if (!job->reply_to) continue;
+      const mailbox reply_to = *job->reply_to;
       reply_to.post([job = std::move(job)] { job->finished.set(); });
     }
   }
@@ -90,6 +91,12 @@ class thread_pool {
 };
 
 }  // namespace
+
+void detach_to_pool(std::function<void()> job) {
+  auto shared = std::make_shared<blocking_job>();
+  shared->work = std::move(job);
+  thread_pool::instance().submit(std::move(shared));
+}
 
 task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop) {
   const error cancelled{errc::cancelled, "run blocking work"};

@@ -22,6 +22,9 @@ enum class running_job : bool {
 
 task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop);
 
+/// Runs and destroys `job` on the pool, with nobody waiting. It must not throw.
+void detach_to_pool(std::function<void()> job);
+
 template <class T>
 using as_result_t = std::conditional_t<is_result<T>, T, result<T>>;
 

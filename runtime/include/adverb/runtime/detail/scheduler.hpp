@@ -24,6 +24,8 @@ class deferred : public list_node {
 
   /// Does nothing if the action is due already.
   void request() noexcept;
+  /// The same, but ahead of all that was deferred with `request()`.
+  void request_first() noexcept;
   void cancel() noexcept { unlink(); }
 
  private:
@@ -64,6 +66,11 @@ class scheduler : pinned {
     notify_host();
   }
 
+  void defer_first(deferred& work) noexcept {
+    due_.push_front(work);
+    notify_host();
+  }
+
   /// Counts an await that need not suspend. False once the running coroutine has had its share.
   [[nodiscard]] bool may_continue() noexcept { return --awaits_left_ > 0; }
 
@@ -79,7 +86,7 @@ class scheduler : pinned {
   }
 
   [[nodiscard]] bool has_work() const noexcept {
-    return !ready_.empty() || !yielded_.empty() || !deferred_.empty();
+    return !ready_.empty() || !yielded_.empty() || !deferred_.empty() || !due_.empty();
   }
 
   void run_coroutines() {
@@ -90,9 +97,8 @@ class scheduler : pinned {
     }
   }
 
-  /// What an action defers in its turn waits for the next call.
+  /// What an action defers with `request()` waits for the next call.
   void run_deferred() {
-    if (deferred_.empty()) return;
     while (!deferred_.empty()) due_.push_back(deferred_.pop_front());
     while (!due_.empty()) due_.pop_front().action_();
   }
@@ -141,6 +147,10 @@ class scheduler : pinned {
 
 inline void deferred::request() noexcept {
   if (!linked()) scheduler::current().defer(*this);
+}
+
+inline void deferred::request_first() noexcept {
+  if (!linked()) scheduler::current().defer_first(*this);
 }
 
 /// The answer of an `await_suspend` whose result is already there: false to carry on, or true,

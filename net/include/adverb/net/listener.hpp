@@ -1,0 +1,58 @@
+#pragma once
+
+#include <adverb/net/connection_request.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/task.hpp>
+#include <adverb/verbs/queue_pair.hpp>
+#include <adverb/verbs/queue_pair_options.hpp>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace adverb {
+
+namespace detail {
+struct listener_state;
+}
+
+/// Takes connections at one address. It belongs to the reactor that made it. Destroying it closes
+/// it; the connections that it made live on.
+class listener {
+ public:
+  explicit listener(std::shared_ptr<detail::listener_state> state) noexcept;
+  listener(listener&&) noexcept = default;
+  listener& operator=(listener&& other) noexcept;
+  ~listener();
+
+  /// The next peer that asks to connect. A server answers each in a task of its own, so that a
+  /// slow peer holds up no other.
+  /// Stop: loses no request.
+  /// Errors: cancelled, closed.
+  task<result<connection_request>> next_request();
+
+  /// Accepts the next peer, passing over those that go away during the handshake.
+  /// Errors: those of `next_request` and `connection_request::prepare`.
+  task<result<queue_pair>> accept();
+
+  /// Frees the address at once, and turns away the peers that have not been taken.
+  void close() noexcept;
+
+  /// The address as bound, with the real port, as in "tcp://127.0.0.1:40123".
+  [[nodiscard]] const std::string& local_address() const noexcept;
+
+ private:
+  [[nodiscard]] const std::shared_ptr<detail::listener_state>& state() const noexcept;
+
+  std::shared_ptr<detail::listener_state> state_;
+};
+
+/// Listens at the `address` in `at`; port 0 takes a free one. The options are those of the
+/// connections to come. The arguments are copied at once.
+///
+/// `rdma://` refuses a loopback address, because rdma_cm would open it to the whole fabric.
+/// Errors: invalid_address, name_not_found, address_in_use, no_device, permission_denied,
+/// invalid_argument, timed_out, cancelled.
+task<result<listener>> listen(std::string_view at, const queue_pair_options& options = {});
+
+}  // namespace adverb

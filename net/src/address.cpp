@@ -1,0 +1,86 @@
+#include <adverb/net/address.hpp>
+#include <adverb/runtime/socket_address.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <optional>
+
+namespace adverb {
+namespace {
+
+constexpr std::array transports{transport::rdma, transport::tcp};
+constexpr std::size_t longest_address = 300;
+
+std::optional<std::uint16_t> parse_port(std::string_view text) noexcept {
+  std::uint16_t port = 0;
+  const auto [end, failure] = std::from_chars(text.begin(), text.end(), port);
+  if (failure != std::errc{} || end != text.end()) return std::nullopt;
+  return port;
+}
+
+bool is_name_or_ipv4(std::string_view host) {
+  // The resolver would take "10.1" or "0x7f.1" as IPv4, but no name ends in a number.
+  const std::string_view last_label = host.substr(host.rfind('.') + 1);
+  if (!last_label.empty() && last_label.find_first_not_of("0123456789") == std::string_view::npos) {
+    return socket_address::parse(host).has_value();
+  }
+  return std::ranges::all_of(host, [](char letter) {
+    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+           (letter >= '0' && letter <= '9') || letter == '-' || letter == '.' || letter == '_';
+  });
+}
+
+}  // namespace
+
+std::string_view to_string(transport way) noexcept {
+  switch (way) {
+    case transport::rdma: return "rdma";
+    case transport::tcp: return "tcp";
+  }
+  return "unknown";
+}
+
+result<address> address::parse(std::string_view text) {
+  if (text.size() > longest_address) {
+    return error{errc::invalid_address}.with_cause(
+        fmt::format("it has {} characters, and may have {}", text.size(), longest_address));
+  }
+  const auto invalid = [text](std::string_view fault) {
+    return error{errc::invalid_address}
+        .with_cause(fmt::format("{:?} {}", text, fault))
+        .with_remedy("write rdma://HOST:PORT or tcp://HOST:PORT");
+  };
+  const std::size_t scheme_end = text.find("://");
+  if (scheme_end == std::string_view::npos) return invalid("has no scheme");
+  const auto* const way = std::ranges::find(transports, text.substr(0, scheme_end),
+                                            [](auto known) { return adverb::to_string(known); });
+  if (way == transports.end()) return invalid("has an unknown scheme");
+
+  const std::string_view rest = text.substr(scheme_end + 3);
+  const std::size_t colon = rest.rfind(':');
+  if (colon == std::string_view::npos || rest.ends_with(']')) return invalid("has no port");
+  const std::optional<std::uint16_t> port = parse_port(rest.substr(colon + 1));
+  if (!port) return invalid("needs a port from 0 to 65535");
+
+  std::string_view host = rest.substr(0, colon);
+  if (host.empty()) return invalid("has no host");
+  if (host.starts_with('[') && host.ends_with(']')) {
+    host = host.substr(1, host.size() - 2);
+    const result<socket_address> ip = socket_address::parse(host);
+    if (!ip || !ip->is_ipv6()) return invalid("has no IPv6 address in its brackets");
+  } else if (host.find(':') != std::string_view::npos) {
+    return invalid("needs brackets around an IPv6 address");
+  } else if (!is_name_or_ipv4(host)) {
+    return invalid("has a host that is neither a name nor an IPv4 address");
+  }
+  return address{*way, std::string{host}, *port};
+}
+
+std::string address::to_string() const {
+  const bool ipv6 = host_.find(':') != std::string::npos;
+  return fmt::format("{}://{}{}{}:{}", adverb::to_string(transport_), ipv6 ? "[" : "", host_,
+                     ipv6 ? "]" : "", port_);
+}
+
+}  // namespace adverb

@@ -1,0 +1,93 @@
+#include "cm_id.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+
+namespace adverb::detail {
+namespace {
+
+result<rdma_event_channel*> open_channel() {
+  rdma_event_channel* const channel = rdma_create_event_channel();
+  if (channel == nullptr && (errno == ENODEV || errno == ENOENT || errno == ENOSYS)) {
+    return error{errc::no_device}
+        .with_cause("this host has none, or lacks the rdma_ucm module")
+        .with_remedy("tcp:// works without one");
+  }
+  if (channel == nullptr) return error::from_errno(errno, "open an rdma_cm channel");
+  ::fcntl(channel->fd, F_SETFL, O_NONBLOCK);
+  return channel;
+}
+
+}  // namespace
+
+result<std::shared_ptr<cm_id>> cm_id::create() {
+  const result<rdma_event_channel*> channel = open_channel();
+  if (!channel) return channel.error();
+  auto made = std::make_shared<cm_id>(*channel, nullptr);
+  if (rdma_create_id(*channel, &made->id_, nullptr, RDMA_PS_TCP) != 0) {
+    return error::from_errno(errno, "create an rdma_cm id");
+  }
+  return made;
+}
+
+result<std::shared_ptr<cm_id>> cm_id::adopt(rdma_cm_id* request) {
+  const result<rdma_event_channel*> channel = open_channel();
+  auto adopted = std::make_shared<cm_id>(channel.value_or(nullptr), request);
+  if (!channel) return channel.error();
+  if (rdma_migrate_id(request, *channel) != 0)
+    return error::from_errno(errno, "move an rdma_cm id");
+  return adopted;
+}
+
+cm_id::~cm_id() {
+  destroy_queue_pair();
+  if (id_ != nullptr) rdma_destroy_id(id_);
+  if (channel_ != nullptr) rdma_destroy_event_channel(channel_);
+}
+
+result<ibv_qp*> cm_id::create_queue_pair(const queue_pair_parents& parents,
+                                         ibv_qp_init_attr& attributes) {
+  if (rdma_create_qp(id_, parents.domain.get(), &attributes) != 0) {
+    const error failure = error::from_errno(errno, "").with_cause("cannot create a queue pair");
+    if (failure != errc::out_of_resources) return failure;
+    return failure.with_remedy("its queues count as locked memory: see `ulimit -l`");
+  }
+  parents_ = parents;
+  return id_->qp;
+}
+
+void cm_id::destroy_queue_pair() noexcept {
+  if (id_ != nullptr && id_->qp != nullptr) rdma_destroy_qp(id_);
+  parents_ = {};
+}
+
+result<void> cm_id::set_option(int name, std::uint8_t value) const {
+  if (rdma_set_option(id_, RDMA_OPTION_ID, name, &value, sizeof value) == 0) return {};
+  return error::from_errno(errno, "").with_cause("cannot set an rdma_cm option");
+}
+
+std::optional<cm_event> cm_id::take_event() {
+  rdma_cm_event* event = nullptr;
+  if (rdma_get_cm_event(channel_, &event) != 0) return std::nullopt;
+  const rdma_conn_param& parameters = event->param.conn;
+  const auto* const data = static_cast<const std::byte*>(parameters.private_data);
+  cm_event copy{event->event,
+                event->status,
+                event->id,
+                parameters.initiator_depth,
+                parameters.responder_resources,
+                {data, data + (data != nullptr ? parameters.private_data_len : 0)}};
+  rdma_ack_cm_event(event);
+  return copy;
+}
+
+socket_address cm_id::local_address() const noexcept {
+  return socket_address{*rdma_get_local_addr(id_)};
+}
+
+socket_address cm_id::peer_address() const noexcept {
+  return socket_address{*rdma_get_peer_addr(id_)};
+}
+
+}  // namespace adverb::detail

@@ -1,0 +1,83 @@
+#include <adverb/net/connection_request.hpp>
+
+#include <vector>
+
+#include "pending_connection.hpp"
+
+namespace adverb {
+namespace {
+
+using detail::pending_connection;
+
+/// Refuses a second answer, and one that `check` found fault with.
+result<void> may_answer(const pending_connection& request, literal operation, result<void> check) {
+  if (!request.unanswered) {
+    check = error{errc::invalid_state}.with_cause("the request was answered before");
+  }
+  if (check) return {};
+  return check.error().with_operation(operation).with_peer(request.info.peer_address);
+}
+
+result<queue_pair> prepare_with(pending_connection& request, const detail::queue_pair_setup& setup,
+                                const result<void>& check) {
+  const result<void> allowed = may_answer(request, "accept from", check);
+  if (!allowed) return allowed.error();
+  return detail::make_queue_pair(std::move(request.unanswered), setup);
+}
+
+task<result<queue_pair>> finish_accepting(result<queue_pair> connection,
+                                          std::vector<std::byte> private_data) {
+  if (!connection) co_return connection;
+  const result<void> established = co_await connection->establish(private_data);
+  if (!established) co_return established.error();
+  co_return connection;
+}
+
+}  // namespace
+
+connection_request::connection_request(std::unique_ptr<pending_connection> pending) noexcept
+    : pending_(std::move(pending)) {}
+
+connection_request::connection_request(connection_request&& other) noexcept = default;
+connection_request& connection_request::operator=(connection_request&& other) noexcept = default;
+connection_request::~connection_request() = default;
+
+task<result<queue_pair>> connection_request::accept(std::span<const std::byte> private_data) {
+  return finish_accepting(
+      prepare_with(pending(), pending().listener_setup,
+                   detail::check_private_data(private_data, max_accept_private_data)),
+      {private_data.begin(), private_data.end()});
+}
+
+result<queue_pair> connection_request::prepare() {
+  return prepare_with(pending(), pending().listener_setup, {});
+}
+
+result<queue_pair> connection_request::prepare(const queue_pair_options& options) {
+  const detail::queue_pair_setup setup{options};
+  return prepare_with(pending(), setup, setup.check());
+}
+
+result<void> connection_request::reject(std::span<const std::byte> private_data) {
+  result<void> allowed = may_answer(
+      pending(), "reject", detail::check_private_data(private_data, max_reject_private_data));
+  if (allowed) std::exchange(pending().unanswered, nullptr)->reject(private_data);
+  return allowed;
+}
+
+std::span<const std::byte> connection_request::private_data() const noexcept {
+  return pending().info.peer_private_data;
+}
+
+const std::string& connection_request::peer_address() const noexcept {
+  return pending().info.peer_address;
+}
+
+const device& connection_request::device() const noexcept { return pending().info.local_device; }
+
+pending_connection& connection_request::pending() const noexcept {
+  detail::expects(pending_ != nullptr, "a connection request that was moved from must not be used");
+  return *pending_;
+}
+
+}  // namespace adverb

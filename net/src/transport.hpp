@@ -1,0 +1,70 @@
+#pragma once
+
+#include <adverb/net/address.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/event.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/socket_address.hpp>
+#include <adverb/runtime/task.hpp>
+#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/queue_pair_options.hpp>
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+// What each transport provides: endpoints for the connections that we make, and an acceptor that
+// turns arriving peers into endpoints.
+
+namespace adverb::detail {
+
+/// The peers that have asked a listener for a connection, and have not been taken.
+struct request_backlog {
+  /// Further peers wait in the kernel. Those who have yet to finish asking count too.
+  static constexpr std::size_t capacity = 1024;
+
+  void add(std::unique_ptr<endpoint> request) {
+    requests.push_back(std::move(request));
+    changed.set();
+  }
+
+  void end(const error& reason) noexcept {
+    if (!ended) ended = reason;
+    requests.clear();
+    changed.set();
+  }
+
+  std::deque<std::unique_ptr<endpoint>> requests;
+  std::optional<error> ended;
+  event changed;
+};
+
+/// Fills a backlog from the reactor's callbacks, so no stop request concerns it.
+class acceptor : pinned {
+ public:
+  virtual ~acceptor() = default;
+  [[nodiscard]] virtual socket_address local_address() const noexcept = 0;
+  /// Takes in the peers that wait, as far as the backlog has room.
+  virtual void admit() noexcept = 0;
+};
+
+task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
+                                                     const queue_pair_options& options);
+task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
+                                                      const queue_pair_options& options);
+
+result<std::unique_ptr<acceptor>> listen_by_tcp(socket_address local,
+                                                const queue_pair_options& options,
+                                                request_backlog& backlog);
+result<std::unique_ptr<acceptor>> listen_by_rdma(socket_address local,
+                                                 const queue_pair_options& options,
+                                                 request_backlog& backlog);
+
+inline std::string with_scheme(transport way, const socket_address& where) {
+  return fmt::format("{}://{}", to_string(way), where);
+}
+
+}  // namespace adverb::detail

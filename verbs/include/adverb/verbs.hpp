@@ -1,0 +1,17 @@
+#pragma once
+
+// Devices, registered memory, work requests and queue pairs.
+
+#include <adverb/verbs/buffer_pool.hpp>
+#include <adverb/verbs/device.hpp>
+#include <adverb/verbs/flags.hpp>
+#include <adverb/verbs/prepared_request.hpp>
+#include <adverb/verbs/protection_domain.hpp>
+#include <adverb/verbs/queue_pair.hpp>
+#include <adverb/verbs/queue_pair_options.hpp>
+#include <adverb/verbs/region.hpp>
+#include <adverb/verbs/registered_slice.hpp>
+#include <adverb/verbs/remote_slice.hpp>
+#include <adverb/verbs/transfer.hpp>
+#include <adverb/verbs/work_completion.hpp>
+#include <adverb/verbs/work_request.hpp>

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <adverb/runtime/detail/waiter.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/verbs/detail/buffer_hold.hpp>
+#include <adverb/verbs/flags.hpp>
+#include <adverb/verbs/protection_domain.hpp>
+#include <adverb/verbs/registered_slice.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+
+namespace adverb {
+
+struct buffer_pool_options {
+  std::uint64_t buffer_size = 4096;
+  std::uint32_t capacity = 64;   ///< How many buffers there are.
+  std::uint32_t alignment = 64;  ///< A power of two, up to 4096.
+  /// The buffers share one key, so a peer that may reach one can reach them all.
+  access allowed = access::local;
+};
+
+/// A buffer on loan from a pool. It goes back when this handle and every request on it are gone.
+class pooled_buffer {
+ public:
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return whole().bytes(); }
+  [[nodiscard]] std::uint64_t size() const noexcept { return whole().size(); }
+
+  [[nodiscard]] registered_slice slice(std::uint64_t offset, std::uint64_t length) const noexcept {
+    return whole().slice(offset, length);
+  }
+
+  operator registered_slice() const noexcept { return whole(); }
+
+ private:
+  friend detail::pool_state;
+
+  explicit pooled_buffer(registered_slice whole) noexcept
+      : whole_(whole), hold_(origin_of(whole).cell) {}
+
+  [[nodiscard]] registered_slice whole() const noexcept {
+    return hold_ ? whole_ : registered_slice{};
+  }
+
+  registered_slice whole_;
+  detail::buffer_hold hold_;
+};
+
+/// Equal buffers in one region, registered once, for the coroutines of one reactor. Buffers may
+/// outlive their pool.
+class buffer_pool {
+ public:
+  class acquire_operation;
+
+  /// Errors: invalid_argument, too_large, out_of_resources.
+  static result<buffer_pool> create(const protection_domain& domain,
+                                    buffer_pool_options options = {});
+
+  /// Takes a buffer, waiting behind earlier callers while there is none. Gives
+  /// `result<pooled_buffer>`. The buffer holds what its last user left there.
+  /// Errors: cancelled; closed, if the pool is destroyed.
+  acquire_operation acquire() noexcept;
+  [[nodiscard]] std::optional<pooled_buffer> try_acquire() noexcept;
+
+  [[nodiscard]] std::uint32_t available() const noexcept;
+
+ private:
+  struct retire {
+    void operator()(detail::pool_state* pool) const noexcept;
+  };
+
+  explicit buffer_pool(detail::pool_state* state) noexcept : state_(state) {}
+  [[nodiscard]] detail::pool_state& state() const noexcept;
+
+  std::unique_ptr<detail::pool_state, retire> state_;
+};
+
+class [[nodiscard]] buffer_pool::acquire_operation final
+    : public detail::simple_wait<acquire_operation> {
+ public:
+  result<pooled_buffer> await_resume() noexcept;
+
+ private:
+  friend buffer_pool;
+  friend detail::pool_state;
+  friend simple_wait;
+  static constexpr literal name = "acquire a buffer";
+
+  explicit acquire_operation(detail::pool_state& pool) noexcept : pool_(pool) {}
+  bool start() noexcept;
+
+  detail::pool_state& pool_;
+  std::optional<pooled_buffer> buffer_;
+};
+
+}  // namespace adverb

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <adverb/runtime/detail/callback.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/result.hpp>
+
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace adverb::detail {
+
+/// A reliable stream of bytes in both directions, which the built-in device runs over.
+///
+/// No call blocks, and none keeps a pointer to the caller's memory.
+class byte_link : pinned {
+ public:
+  virtual ~byte_link() = default;
+
+  /// Joins this thread's reactor, which calls `on_ready` whenever a `read` or `write` that gave 0
+  /// may give more, and once at the start.
+  virtual void start(callback<> on_ready) = 0;
+
+  /// Marks what is written, on a link that crosses a network.
+  virtual void set_type_of_service(std::uint8_t /*value*/) noexcept {}
+
+  /// How many bytes moved, or 0 for none just now. The end of the stream is an error.
+  virtual result<std::size_t> read(std::span<iovec> into) = 0;
+  virtual result<std::size_t> write(std::span<iovec> from) = 0;
+};
+
+std::unique_ptr<byte_link> make_socket_link(file_descriptor connected_socket);
+
+}  // namespace adverb::detail

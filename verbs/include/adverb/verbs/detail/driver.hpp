@@ -1,0 +1,65 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/verbs/device.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace adverb::detail {
+
+/// An asynchronous event, copied and acknowledged.
+struct device_event {
+  ibv_event_type type;
+  /// The `qp_context` or `cq_context` of what it concerns, or null for the device or a port.
+  const void* subject;
+};
+
+/// The control path of a device. The data path is the table in its `ibv_context`, so that the
+/// same inline calls post and poll on every device.
+///
+/// Each native object keeps alive those that it depends on, so they may be dropped in any order.
+class driver : public std::enable_shared_from_this<driver>, pinned {
+ public:
+  template <class Native>
+  using owned = std::shared_ptr<Native>;
+
+  virtual ~driver() = default;
+
+  static driver& of(const device& handle) noexcept { return *handle.driver_; }
+
+  virtual result<owned<ibv_pd>> create_domain() = 0;
+  virtual result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain,
+                                                std::span<std::byte> memory,
+                                                unsigned native_access) = 0;
+  /// Its descriptor does not block.
+  virtual result<owned<ibv_comp_channel>> create_channel() = 0;
+  virtual result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
+                                                        std::uint32_t depth, void* identity) = 0;
+
+  /// A completion queue whose arming has fired, or null.
+  virtual ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept = 0;
+  /// Reads `context->async_fd`, which is negative on a device that raises no events.
+  virtual std::optional<device_event> take_device_event() noexcept = 0;
+
+  std::string name;
+  device_kind kind = device_kind::builtin;
+  device_capabilities capabilities;
+  ibv_context* context = nullptr;
+};
+
+/// A value for `qp_context` or `cq_context` that is never used twice, as an address could be.
+[[nodiscard]] void* new_identity() noexcept;
+
+/// The device for a context that librdmacm opened.
+result<device> device_for(ibv_context* context);
+
+}  // namespace adverb::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/verbs/detail/driver.hpp>
+#include <adverb/verbs/device.hpp>
+#include <adverb/verbs/queue_pair_options.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace adverb::detail {
+
+enum class role : bool { connecting, accepting };
+
+/// Hears what becomes of a connection. It must not destroy the endpoint inside these calls.
+class endpoint_observer {
+ public:
+  virtual void on_established() noexcept = 0;
+  virtual void on_failure(const error& reason) noexcept = 0;
+
+ protected:
+  ~endpoint_observer() = default;
+};
+
+/// What the two ends of a connection agreed to know of each other.
+struct connection_info {
+  device local_device;
+  role side;
+  std::string local_address;
+  std::string peer_address;
+  std::vector<std::byte> peer_private_data;
+};
+
+/// What a native queue pair is attached to.
+struct queue_pair_parents {
+  driver::owned<ibv_pd> domain;
+  driver::owned<ibv_cq> completions;
+};
+
+/// The control path of one connection. Until it has a queue pair it may move between threads.
+///
+/// Destroying it disconnects, and ends the device's access to memory before it returns.
+class endpoint : pinned {
+ public:
+  explicit endpoint(connection_info known) noexcept : info(std::move(known)) {}
+  virtual ~endpoint() = default;
+
+  /// Writes back the capacity that it granted. Receives may be posted from then on.
+  virtual result<ibv_qp*> create_queue_pair(const queue_pair_parents& parents,
+                                            ibv_qp_init_attr& attributes,
+                                            endpoint_observer& observer) = 0;
+
+  /// Begins to connect or to accept. The observer hears the outcome, perhaps inside this call.
+  virtual result<void> establish(const queue_pair_options& options,
+                                 std::span<const std::byte> private_data) = 0;
+
+  /// Turns a request down, in place of `establish`.
+  virtual void reject(std::span<const std::byte> private_data) noexcept = 0;
+
+  /// The device saw data before the connection manager saw the end of the handshake.
+  virtual void notice_first_message() noexcept {}
+
+  connection_info info;
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/waiter.hpp>
+#include <adverb/runtime/error.hpp>
+#include <adverb/verbs/work_completion.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace adverb::detail {
+
+class queue_pair_state;
+
+/// The longest scatter/gather list on any device.
+inline constexpr std::uint32_t most_elements = 16;
+
+/// One work request: what the device is given, and what will be said of it afterwards.
+///
+/// `native` starts out undefined, since clearing it would cost more than filling it in. The queue
+/// writes `wr_id`, `next` and `send_flags` as it posts.
+struct send_entry {
+  ibv_send_wr native;
+  completion_record completion;
+  std::uint8_t device_flags = 0;
+  /// The queue supplies the one element, and copies what the device put there to `fetched`.
+  bool uses_scratch = false;
+  std::uint64_t fetched = 0;
+};
+
+struct receive_entry {
+  ibv_recv_wr native;
+  completion_record completion;
+};
+
+/// Why a request is not handed to the device.
+enum class refusal : std::uint8_t {
+  none,
+  stopped,
+  foreign_memory,
+  not_a_read_target,
+  too_many_elements,
+  too_many_read_elements,
+  too_long,
+  too_long_to_inline,
+  not_inlinable,
+  invalid_remote_slice,
+  lengths_differ,
+  bad_atomic_size,
+  misaligned_atomic,
+  no_immediate_data,
+  no_atomics,
+  no_fenced_reads,
+};
+
+/// A chain of work requests on its way through a work queue. Nothing is posted in any other way:
+/// a prepared request keeps one for many runs, and an awaited operation has one in its awaiter.
+template <class Entry>
+struct request : list_node {
+  Entry* entries = nullptr;
+  std::uint32_t count = 1;
+  std::uint32_t posted = 0;
+  std::uint32_t retired = 0;
+  bool in_flight = false;
+  bool stopping = false;
+  waiter* awaited_by = nullptr;
+  std::optional<error> failure;
+};
+
+/// Queues `work` for this turn's doorbell. If `why_not` is a refusal, or the connection can't take
+/// it, records the failure in `work` instead, and returns false.
+bool submit(queue_pair_state& owner, request<send_entry>& work, refusal why_not) noexcept;
+bool submit(queue_pair_state& owner, request<receive_entry>& work, refusal why_not) noexcept;
+
+/// Brings a request in flight to an end as soon as its buffers are safe.
+void stop(queue_pair_state& owner, request<send_entry>& work) noexcept;
+void stop(queue_pair_state& owner, request<receive_entry>& work) noexcept;
+
+}  // namespace adverb::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <adverb/runtime/result.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace adverb {
+
+namespace detail {
+class driver;
+}
+
+enum class device_kind : std::uint8_t { infiniband, roce, iwarp, builtin };
+
+/// What a device can do. Ask this, not its kind.
+struct device_capabilities {
+  bool immediate_data = false;
+  bool atomics = false;
+  bool fenced_reads = false;
+  /// A message that finds no receive can wait for one. Without this it ends the connection.
+  bool receiver_not_ready_retry = false;
+  /// Completions come in order, and a SEND's or WRITE's means that the peer's device has the data.
+  bool acknowledged_sends = false;
+  /// A READ's target must be writable by the peer. `access::read_target` sees to that.
+  bool reads_need_remote_write = false;
+
+  std::uint32_t max_message_bytes = 0;
+  std::uint32_t max_queue_depth = 0;
+  std::uint32_t max_completion_queue_depth = 0;
+  std::uint32_t max_elements = 0;       ///< Per scatter/gather list.
+  std::uint32_t max_read_elements = 0;  ///< Per scatter list of a READ.
+  std::uint8_t max_outgoing_reads = 0;  ///< READs and atomics under way, per connection.
+  std::uint8_t max_incoming_reads = 0;
+};
+
+/// An RDMA device or the built-in one. A handle: copy it freely, to any thread.
+class device {
+ public:
+  explicit device(std::shared_ptr<detail::driver> driver) noexcept : driver_(std::move(driver)) {}
+
+  /// The device behind `tcp://`: verbs in software, on any machine.
+  [[nodiscard]] static device builtin();
+  /// This host's RDMA devices, which may be none, followed by the built-in one.
+  static result<std::vector<device>> list();
+
+  [[nodiscard]] std::string_view name() const noexcept;
+  [[nodiscard]] device_kind kind() const noexcept;
+  [[nodiscard]] const device_capabilities& capabilities() const noexcept;
+
+  /// The built-in device's native handles serve only the inline calls of the data path:
+  /// `ibv_post_send`, `ibv_post_recv`, `ibv_poll_cq` and `ibv_req_notify_cq`.
+  [[nodiscard]] ibv_context* native_handle() const noexcept;
+
+  bool operator==(const device&) const = default;
+
+ private:
+  friend detail::driver;
+  std::shared_ptr<detail::driver> driver_;
+};
+
+}  // namespace adverb

@@ -1,0 +1,203 @@
+#pragma once
+
+#include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/task.hpp>
+#include <adverb/verbs/detail/operation.hpp>
+#include <adverb/verbs/device.hpp>
+#include <adverb/verbs/flags.hpp>
+#include <adverb/verbs/prepared_request.hpp>
+#include <adverb/verbs/protection_domain.hpp>
+#include <adverb/verbs/queue_pair_options.hpp>
+#include <adverb/verbs/registered_slice.hpp>
+#include <adverb/verbs/remote_slice.hpp>
+#include <adverb/verbs/transfer.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace adverb {
+
+/// One end of a reliable connection, made by `connect` or by a `listener`. It belongs to the
+/// reactor that made it. Destroying it closes it.
+///
+/// These rules hold for every operation below, unless it says otherwise.
+/// Result: `result<work_completion>`.
+/// Order: operations go out in the order they were awaited; a full queue makes them wait in it.
+/// Buffers: the device's until the await returns, whatever the outcome.
+/// Stop: `cancelled`, and harmless, before posting. Afterwards the operation may finish; if the
+/// queue makes no progress for the grace period, the connection ends with `effect_unknown`.
+/// Errors: one that is found before posting (invalid_argument, local_access, too_large,
+/// length_mismatch, out_of_range, unsupported) leaves the connection alone. One that a device
+/// reports ends it, and all other operations then fail as `disconnected`.
+class queue_pair {
+ public:
+  explicit queue_pair(std::shared_ptr<detail::queue_pair_state> state) noexcept;
+  queue_pair(queue_pair&&) noexcept = default;
+  queue_pair& operator=(queue_pair&& other) noexcept;
+  ~queue_pair();
+
+  /// Sends one message into the peer's oldest receive. Success means that `from` is free again,
+  /// not that the peer has the message.
+  template <local_memory Memory = registered_slice>
+  detail::send_operation<Memory> send(const Memory& from,
+                                      send_flags flags = send_flags::none) noexcept {
+    return start({opcode::send, flags}, from);
+  }
+
+  template <local_memory Memory = registered_slice>
+  detail::send_operation<Memory> send_with_immediate(const Memory& from, std::uint32_t immediate,
+                                                     send_flags flags = send_flags::none) noexcept {
+    return start({opcode::send_with_immediate, flags, {}, immediate}, from);
+  }
+
+  /// Receives one message, whose length is the completion's. A longer one ends the connection.
+  /// Stop: nothing takes a posted receive back, so the connection ends. To keep it, `post()` a
+  /// prepared receive and await its `completion()`.
+  template <local_memory Memory = registered_slice>
+  detail::receive_operation<Memory> recv(const Memory& into) noexcept {
+    return {state(), rules_, detail::as_list(into)};
+  }
+
+  /// Reads `from` in the peer's memory into `into`, which has the same length and
+  /// `access::read_target`.
+  template <local_memory Memory = registered_slice>
+  detail::send_operation<Memory> read(const Memory& into, remote_slice from,
+                                      send_flags flags = send_flags::none) noexcept {
+    return start({opcode::read, flags, from}, into);
+  }
+
+  /// Writes `from` into the peer's memory at `to`, which has the same length. Success means that
+  /// `from` is free again. The data is known to be there once the peer receives a later message,
+  /// or a later `flush` returns.
+  template <local_memory Memory = registered_slice>
+  detail::send_operation<Memory> write(const Memory& from, remote_slice to,
+                                       send_flags flags = send_flags::none) noexcept {
+    return start({opcode::write, flags, to}, from);
+  }
+
+  /// A WRITE that also completes one of the peer's receives.
+  template <local_memory Memory = registered_slice>
+  detail::send_operation<Memory> write_with_immediate(
+      const Memory& from, remote_slice to, std::uint32_t immediate,
+      send_flags flags = send_flags::none) noexcept {
+    return start({opcode::write_with_immediate, flags, to, immediate}, from);
+  }
+
+  /// Atomics on 8 aligned bytes. They give `result<std::uint64_t>`, the value that was there.
+  /// They are atomic among the operations of one device, but not against the peer's CPU.
+  detail::atomic_operation fetch_add(remote_slice target, std::uint64_t addend,
+                                     send_flags flags = send_flags::none) noexcept {
+    return start_atomic({opcode::fetch_add, flags, target, 0, addend});
+  }
+
+  detail::atomic_operation compare_swap(remote_slice target, std::uint64_t expected,
+                                        std::uint64_t desired,
+                                        send_flags flags = send_flags::none) noexcept {
+    return start_atomic({opcode::compare_swap, flags, target, 0, expected, desired});
+  }
+
+  /// Returns once the earlier WRITEs are in the peer's memory, by reading the first byte of
+  /// `readable`. Gives `result<void>`.
+  detail::flush_operation flush(remote_slice readable) noexcept {
+    return {state(),
+            rules_,
+            {opcode::read, send_flags::none, readable.slice(0, 1)},
+            detail::into_scratch{1}};
+  }
+
+  /// Bulk transfers: any number of parts of any size, as one await. `parts` must outlive it.
+  ///
+  /// All parts are checked before anything moves. A bounded window of pieces is posted at a time,
+  /// in turn with other callers, and a stop posts no more. An error carries a `transfer_progress`.
+  task<result<void>> read(std::span<const transfer> parts);
+  task<result<void>> write(std::span<const transfer> parts);
+
+  /// The same operations as prepared requests. There the remote slice may be longer than the
+  /// local memory, and an atomic leaves the old value in `into`, which is 8 bytes long.
+  template <local_memory Memory = registered_slice>
+  [[nodiscard]] send_request prepare_send(const Memory& from) {
+    return prepare({opcode::send}, detail::as_list(from));
+  }
+
+  template <local_memory Memory = registered_slice>
+  [[nodiscard]] receive_request prepare_recv(const Memory& into) {
+    return prepare(detail::as_list(into));
+  }
+
+  template <local_memory Memory = registered_slice>
+  [[nodiscard]] send_request prepare_read(const Memory& into, remote_slice from) {
+    return prepare({opcode::read, send_flags::none, from}, detail::as_list(into));
+  }
+
+  template <local_memory Memory = registered_slice>
+  [[nodiscard]] send_request prepare_write(const Memory& from, remote_slice to) {
+    return prepare({opcode::write, send_flags::none, to}, detail::as_list(from));
+  }
+
+  [[nodiscard]] send_request prepare_fetch_add(registered_slice into, remote_slice target,
+                                               std::uint64_t addend);
+  [[nodiscard]] send_request prepare_compare_swap(registered_slice into, remote_slice target,
+                                                  std::uint64_t expected, std::uint64_t desired);
+
+  /// What the peer needs in order to reach `slice` over this connection. The key in it opens the
+  /// whole of the slice's region.
+  /// Errors: local_access, if the region is of another domain or allows no remote access.
+  result<remote_slice> describe(registered_slice slice) const;
+
+  /// Connects or accepts, on a queue pair from `prepare_connection` or
+  /// `connection_request::prepare`. Until it is called, only receives may be posted.
+  /// Errors, which close the queue pair: cancelled, timed_out, refused, rejected, unreachable,
+  /// disconnected. Errors that don't: invalid_state, too_large.
+  task<result<void>> establish(std::span<const std::byte> private_data = {});
+
+  /// Ends the connection now. The device lets go of every buffer, and operations fail as
+  /// `closed`.
+  void close() noexcept;
+  /// Waits until the connection has ended, from either side. Errors: cancelled.
+  task<result<void>> wait_closed();
+  /// Success while the connection has not ended, and then the reason why it did.
+  result<void> status() const;
+
+  [[nodiscard]] const protection_domain& domain() const noexcept;
+  [[nodiscard]] const adverb::device& device() const noexcept;
+  [[nodiscard]] const queue_pair_limits& limits() const noexcept { return rules_.limits; }
+  /// With their scheme, as in "rdma://10.0.0.1:7471".
+  [[nodiscard]] const std::string& local_address() const noexcept;
+  [[nodiscard]] const std::string& peer_address() const noexcept;
+  /// What the peer gave to connect or accept, perhaps followed by zeros.
+  [[nodiscard]] std::span<const std::byte> peer_private_data() const noexcept;
+  /// Null once the connection has ended. Posting through it would upset the count of slots.
+  [[nodiscard]] ibv_qp* native_handle() const noexcept;
+
+ private:
+  [[nodiscard]] const std::shared_ptr<detail::queue_pair_state>& shared_state() const noexcept {
+    detail::expects(state_ != nullptr, "a queue pair that was moved from must not be used");
+    return state_;
+  }
+
+  [[nodiscard]] detail::queue_pair_state& state() const noexcept { return *shared_state(); }
+
+  template <class Memory>
+  detail::send_operation<Memory> start(const detail::send_header& header,
+                                       const Memory& memory) noexcept {
+    return {state(), rules_, header, detail::as_list(memory)};
+  }
+
+  detail::atomic_operation start_atomic(const detail::send_header& header) noexcept {
+    return {state(), rules_, header, detail::into_scratch{detail::atomic_size}};
+  }
+
+  send_request prepare(const detail::send_header& header, std::span<const registered_slice> slices);
+  receive_request prepare(std::span<const registered_slice> slices);
+
+  std::shared_ptr<detail::queue_pair_state> state_;
+  detail::request_rules rules_;
+};
+
+}  // namespace adverb

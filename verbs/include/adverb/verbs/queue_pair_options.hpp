@@ -1,0 +1,79 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/socket_address.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace adverb {
+
+class protection_domain;
+
+/// The most private data that every transport carries. It may arrive padded with zeros.
+inline constexpr std::size_t max_connect_private_data = 56;
+inline constexpr std::size_t max_accept_private_data = 196;
+inline constexpr std::size_t max_reject_private_data = 148;
+
+/// What a `rejected` error carries: `error.attachment<rejection>()`.
+struct rejection {
+  std::vector<std::byte> private_data;
+};
+
+/// The value of `rnr_retry` that never gives up.
+inline constexpr std::uint8_t retry_forever = 7;
+
+/// How a connection is set up. A value outside its range is `invalid_argument`, and a queue deeper
+/// than the device's is `too_large`. Other limits are lowered to the device's: see
+/// `queue_pair::limits()`.
+struct queue_pair_options {
+  /// Null gives the connection a domain of its own, so that its peer can use no other peer's keys.
+  /// The pointer is read during the call that is given these options, and not kept.
+  const protection_domain* domain = nullptr;
+  /// The local address to connect from.
+  std::optional<socket_address> source;
+  /// The longest that setting up may take.
+  duration timeout = std::chrono::seconds{10};
+  /// How long a stopped operation may wait on a send queue that makes no progress, before the
+  /// connection is ended to get its buffers back.
+  duration grace_period = std::chrono::seconds{1};
+
+  /// How many work requests the device holds at once, at least 1. Further ones wait their turn.
+  std::uint32_t send_depth = 128;
+  std::uint32_t receive_depth = 128;
+  /// The longest scatter/gather list, from 1 to 16.
+  std::uint32_t max_elements = 4;
+  /// Payloads up to this size are copied into the request, which saves the device a fetch.
+  std::uint32_t max_inline_bytes = 96;
+  /// Bulk transfers go in pieces of this size, at least 1.
+  std::uint32_t bulk_piece_bytes = 1U << 20U;
+
+  /// How many READs and atomics may be under way in each direction, at least 1.
+  std::uint8_t outgoing_reads = 16;
+  std::uint8_t incoming_reads = 16;
+
+  /// How often a message of the peer's that finds no receive here is retried, 655 ms apart, from
+  /// 0 to 6; or `retry_forever`, which retries at short intervals. On iWARP it is always 0.
+  std::uint8_t rnr_retry = retry_forever;
+  /// On InfiniBand and RoCE: how often a packet is sent again, from 0 to 6, each time after
+  /// `ack_timeout`. That is rounded up to 4.096 microseconds times a power of two.
+  std::uint8_t retry = 6;
+  duration ack_timeout = std::chrono::milliseconds{250};
+  /// The IP type-of-service byte, by which a fabric picks a traffic class.
+  std::optional<std::uint8_t> type_of_service;
+};
+
+/// What a queue pair was granted.
+struct queue_pair_limits {
+  std::uint32_t send_depth = 0;
+  std::uint32_t receive_depth = 0;
+  std::uint32_t max_elements = 0;
+  std::uint32_t max_read_elements = 0;
+  std::uint32_t max_inline_bytes = 0;
+  std::uint32_t max_message_bytes = 0;
+};
+
+}  // namespace adverb

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <adverb/verbs/device.hpp>
+#include <adverb/verbs/registered_slice.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace adverb {
+
+namespace detail {
+struct region_state;
+}
+
+/// Memory that is registered with every device of a protection domain. Any reactor may use it.
+///
+/// Destroying it kills its keys. If a request of this thread's reactor is still in flight on it,
+/// that request's connection is ended first; other threads must have finished with it.
+class region {
+ public:
+  explicit region(std::unique_ptr<detail::region_state> state) noexcept;
+  region(region&& other) noexcept;
+  region& operator=(region&& other) noexcept;
+  ~region();
+
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return whole_.bytes(); }
+  [[nodiscard]] std::uint64_t size() const noexcept { return whole_.size(); }
+
+  [[nodiscard]] registered_slice slice(std::uint64_t offset, std::uint64_t length) const noexcept {
+    return whole_.slice(offset, length);
+  }
+
+  operator registered_slice() const& noexcept { return whole_; }
+  operator registered_slice() const&& = delete;
+
+  /// Null if the domain does not span `on`.
+  [[nodiscard]] ibv_mr* native_handle(const device& on) const noexcept;
+
+ private:
+  std::unique_ptr<detail::region_state> state_;
+  registered_slice whole_;
+};
+
+}  // namespace adverb

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <adverb/runtime/detail/expects.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace adverb {
+
+namespace detail {
+
+struct pool_cell;
+struct region_keys;
+
+struct slice_origin {
+  const region_keys* region = nullptr;
+  pool_cell* cell = nullptr;  ///< Null unless the memory is a pool buffer.
+};
+
+}  // namespace detail
+
+/// A view of registered memory, which regions and pool buffers convert to. Like a `std::span`, it
+/// is trivially copyable, and must not be used once what it views is gone.
+class registered_slice {
+ public:
+  /// An empty slice, which every connection takes.
+  registered_slice() noexcept = default;
+  registered_slice(std::span<std::byte> bytes, detail::slice_origin origin) noexcept
+      : bytes_(bytes), origin_(origin) {}
+
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+  [[nodiscard]] std::uint64_t size() const noexcept { return bytes_.size(); }
+  [[nodiscard]] std::uint64_t address() const noexcept {
+    return reinterpret_cast<std::uintptr_t>(bytes_.data());
+  }
+
+  /// A part of it, which must lie within it.
+  [[nodiscard]] registered_slice slice(std::uint64_t offset, std::uint64_t length) const noexcept {
+    detail::expects(offset <= size() && length <= size() - offset,
+                    "a slice must lie within the memory that it is cut from");
+    return {bytes_.subspan(offset, length), origin_};
+  }
+
+  friend const detail::slice_origin& origin_of(const registered_slice& slice) noexcept {
+    return slice.origin_;
+  }
+
+ private:
+  std::span<std::byte> bytes_;
+  detail::slice_origin origin_;
+};
+
+/// The local side of an operation: one slice, region or pool buffer, or a scatter/gather list,
+/// which is any contiguous range of slices.
+template <class Memory>
+concept local_memory = std::convertible_to<const Memory&, registered_slice> ||
+                       std::convertible_to<const Memory&, std::span<const registered_slice>>;
+
+}  // namespace adverb

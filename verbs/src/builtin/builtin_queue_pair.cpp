@@ -1,0 +1,222 @@
+#include "builtin_queue_pair.hpp"
+
+#include <adverb/verbs/queue_pair_options.hpp>
+
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+
+namespace adverb::detail::builtin {
+namespace {
+
+/// The pause between two tries of a message that rdma_cm gives InfiniBand and RoCE.
+constexpr std::chrono::milliseconds retry_interval{655};
+
+std::uint32_t next_queue_pair_number() noexcept {
+  static constinit std::atomic<std::uint32_t> last = 0;
+  return ++last;
+}
+
+bool is_request(frame_kind kind) noexcept {
+  return kind >= frame_kind::send && kind <= frame_kind::compare_swap;
+}
+
+bool is_response(frame_kind kind) noexcept {
+  return kind == frame_kind::read_response || kind == frame_kind::atomic_response;
+}
+
+/// Posts a chain up to its first bad request, which `refused` is pointed at.
+template <class Half, class Request>
+int post_chain(Half& half, Request* first, Request** refused) noexcept {
+  for (Request* next = first; next != nullptr; next = next->next) {
+    if (const int status = half.post(*next); status != 0) {
+      *refused = next;
+      return status;
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+soft_queue_pair::soft_queue_pair(const queue_pair_parents& parents,
+                                 const ibv_qp_init_attr& attributes, byte_link& link,
+                                 endpoint_observer& observer)
+    : ibv_qp{.context = parents.domain->context,
+             .qp_context = attributes.qp_context,
+             .pd = parents.domain.get(),
+             .send_cq = parents.completions.get(),
+             .recv_cq = parents.completions.get(),
+             .qp_num = next_queue_pair_number(),
+             .state = IBV_QPS_INIT,
+             .qp_type = IBV_QPT_RC},
+      keys_(std::static_pointer_cast<key_table>(parents.domain)),
+      completions_(std::static_pointer_cast<completion_ring>(parents.completions)),
+      link_(link),
+      observer_(observer),
+      context_{.keys = *keys_, .completions = *completions_, .queue_pair_number = qp_num},
+      requester_(context_, attributes.cap),
+      responder_(context_, attributes.cap) {}
+
+soft_queue_pair::~soft_queue_pair() {
+  closing_ = true;
+  if (state == IBV_QPS_RTS) static_cast<void>(write_link());
+}
+
+void soft_queue_pair::greet(greeting own) {
+  own.queue_pair_number = qp_num;
+  writer_.write_preamble(own.encode());
+  context_.own = std::move(own);
+  transmit_soon_.request();
+}
+
+void soft_queue_pair::start(greeting peer) {
+  context_.peer = std::move(peer);
+  state = IBV_QPS_RTS;
+  transmit_soon_.request();
+}
+
+int soft_queue_pair::post_send(ibv_send_wr* first, ibv_send_wr** refused) noexcept {
+  if (state == IBV_QPS_INIT) {
+    *refused = first;
+    return EINVAL;
+  }
+  const int status = post_chain(requester_, first, refused);
+  if (state == IBV_QPS_ERR) requester_.flush();
+  transmit();
+  return status;
+}
+
+int soft_queue_pair::post_recv(ibv_recv_wr* first, ibv_recv_wr** refused) noexcept {
+  const int status = post_chain(responder_, first, refused);
+  if (state == IBV_QPS_ERR) responder_.flush();
+  if (state == IBV_QPS_RTS && responder_.owes_counters()) transmit_soon_.request();
+  return status;
+}
+
+void soft_queue_pair::on_link_ready() noexcept {
+  receive();
+  transmit_soon_.request();
+}
+
+void soft_queue_pair::receive() noexcept {
+  if (state != IBV_QPS_RTS) return;
+  if (read_link()) receive_more_.request();
+  act_on_fault();
+  // Not at once: the coroutines that this wakes may send something for the answer to ride on.
+  transmit_soon_.request();
+}
+
+bool soft_queue_pair::read_link() noexcept {
+  const auto pin = keys_->pin();
+  if (!reader_.unfinished().accessible(*keys_)) {
+    if (is_request(reader_.header().kind)) {
+      responder_.refuse_access(reader_.header());
+    } else {
+      requester_.fail_receiving(IBV_WC_LOC_PROT_ERR);
+    }
+    return false;
+  }
+  const result<pumped> outcome = reader_.pump(link_, *this);
+  if (!outcome) context_.fail(outcome.error());
+  return !context_.fault && *outcome == pumped::share;
+}
+
+std::optional<memory_cursor> soft_queue_pair::on_header(const frame_header& header) noexcept {
+  requester_.on_counters(header);
+  if (context_.fault) return std::nullopt;
+  if (is_request(header.kind)) return responder_.on_request_header(header);
+  if (is_response(header.kind)) return requester_.on_response_header(header);
+  if (header.kind == frame_kind::counters && header.length == 0) return memory_cursor{};
+  if (header.kind == frame_kind::refusal) {
+    requester_.on_refusal(header);
+  } else {
+    context_.violate("the peer sent a frame of an unknown kind");
+  }
+  return std::nullopt;
+}
+
+bool soft_queue_pair::on_payload(const frame_header& header) noexcept {
+  if (is_request(header.kind)) responder_.on_request(header);
+  if (is_response(header.kind)) requester_.on_response();
+  return !context_.fault;
+}
+
+void soft_queue_pair::transmit() noexcept {
+  transmit_soon_.cancel();
+  if (state == IBV_QPS_ERR) return;
+  if (const result<void> written = write_link(); !written) {
+    // The peer may have said why before it went.
+    while (state == IBV_QPS_RTS && !context_.fault && read_link()) {
+    }
+    context_.fail(written.error());
+  }
+  watch_starvation();
+  act_on_fault();
+}
+
+result<void> soft_queue_pair::write_link() noexcept {
+  const auto pin = keys_->pin();
+  if (!writer_.unfinished().accessible(*keys_)) {
+    // Half a frame is out, so the peer can't be told.
+    if (last_sender_ == sender::requester) requester_.fail_sending(IBV_WC_LOC_PROT_ERR);
+    context_.fail(error{errc::disconnected}.with_cause("a region went while the peer read it"));
+    return {};
+  }
+  const result<pumped> outcome = writer_.pump(link_, *this);
+  if (!outcome) return outcome.error();
+  if (*outcome == pumped::share) transmit_soon_.request();
+  return {};
+}
+
+std::optional<frame> soft_queue_pair::next_frame() noexcept {
+  if (state != IBV_QPS_RTS) return std::nullopt;
+  // The halves take turns, so that neither can starve the other.
+  const bool responded_last = last_sender_ == sender::responder;
+  std::optional<frame> next = frame_from(responded_last ? sender::requester : sender::responder);
+  if (!next) next = frame_from(responded_last ? sender::responder : sender::requester);
+  if (!next && responder_.owes_counters()) {
+    last_sender_ = sender::nobody;
+    next = frame{};
+  }
+  if (next) responder_.stamp_counters(next->header);
+  return next;
+}
+
+std::optional<frame> soft_queue_pair::frame_from(sender half) noexcept {
+  last_sender_ = half;
+  if (half == sender::responder) return responder_.next_frame();
+  if (closing_ || context_.fault) return std::nullopt;
+  return requester_.next_frame();
+}
+
+void soft_queue_pair::on_frame_taken() noexcept {
+  if (last_sender_ == sender::requester) requester_.on_frame_taken();
+  if (last_sender_ == sender::responder) responder_.on_frame_taken();
+}
+
+void soft_queue_pair::watch_starvation() noexcept {
+  const std::optional<std::uint32_t> starved = requester_.starved();
+  if (context_.peer.rnr_retry == retry_forever || starved == timed_request_) return;
+  timed_request_ = starved;
+  starvation_timer_.cancel();
+  if (starved) starvation_timer_.start(deadline_after(context_.peer.rnr_retry * retry_interval));
+}
+
+void soft_queue_pair::on_starved_too_long() noexcept {
+  requester_.fail_sending(IBV_WC_RNR_RETRY_EXC_ERR);
+  act_on_fault();
+}
+
+void soft_queue_pair::act_on_fault() noexcept {
+  if (!context_.fault || state == IBV_QPS_ERR) return;
+  // What the peer is owed, and then the refusal, if the link takes them now.
+  static_cast<void>(write_link());
+  state = IBV_QPS_ERR;
+  starvation_timer_.cancel();
+  requester_.flush();
+  responder_.flush();
+  observer_.on_failure(*context_.fault);
+}
+
+}  // namespace adverb::detail::builtin

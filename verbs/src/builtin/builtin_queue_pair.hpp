@@ -1,0 +1,73 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/runtime/detail/timer.hpp>
+#include <adverb/verbs/detail/byte_link.hpp>
+#include <adverb/verbs/detail/endpoint.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "connection_context.hpp"
+#include "frame_stream.hpp"
+#include "requester.hpp"
+#include "responder.hpp"
+
+namespace adverb::detail::builtin {
+
+/// The built-in device's queue pair: a requester and a responder that share one link.
+class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
+ public:
+  soft_queue_pair(const queue_pair_parents& parents, const ibv_qp_init_attr& attributes,
+                  byte_link& link, endpoint_observer& observer);
+  /// Sends the acknowledgements that it owes, as hardware would have done long before.
+  ~soft_queue_pair();
+
+  /// Sends our greeting. Frames follow once the peer's is known too.
+  void greet(greeting own);
+  void start(greeting peer);
+  void on_link_ready() noexcept;
+
+  int post_send(ibv_send_wr* first, ibv_send_wr** refused) noexcept;
+  int post_recv(ibv_recv_wr* first, ibv_recv_wr** refused) noexcept;
+
+ private:
+  enum class sender : std::uint8_t { nobody, requester, responder };
+
+  std::optional<memory_cursor> on_header(const frame_header& header) noexcept override;
+  bool on_payload(const frame_header& header) noexcept override;
+  std::optional<frame> next_frame() noexcept override;
+  void on_frame_taken() noexcept override;
+
+  std::optional<frame> frame_from(sender half) noexcept;
+  void receive() noexcept;
+  /// Says whether there may be more to read.
+  bool read_link() noexcept;
+  void transmit() noexcept;
+  result<void> write_link() noexcept;
+  void watch_starvation() noexcept;
+  void on_starved_too_long() noexcept;
+  void act_on_fault() noexcept;
+
+  std::shared_ptr<key_table> keys_;
+  std::shared_ptr<completion_ring> completions_;
+  byte_link& link_;
+  endpoint_observer& observer_;
+  connection_context context_;
+  requester requester_;
+  responder responder_;
+  frame_reader reader_;
+  frame_writer writer_;
+  sender last_sender_ = sender::nobody;
+  bool closing_ = false;
+  std::optional<std::uint32_t> timed_request_;
+  timer starvation_timer_{callback<>::to<&soft_queue_pair::on_starved_too_long>(this)};
+  deferred receive_more_{callback<>::to<&soft_queue_pair::receive>(this)};
+  deferred transmit_soon_{callback<>::to<&soft_queue_pair::transmit>(this)};
+};
+
+}  // namespace adverb::detail::builtin

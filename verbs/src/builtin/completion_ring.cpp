@@ -1,0 +1,76 @@
+#include "completion_ring.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace adverb::detail::builtin {
+
+void completion_channel::raise_event(ibv_cq& queue) {
+  fired_.push_back(&queue);
+  signal_.signal();
+}
+
+ibv_cq* completion_channel::take_event() noexcept {
+  if (fired_.empty()) {
+    signal_.clear();
+    return nullptr;
+  }
+  ibv_cq* const queue = fired_.back();
+  fired_.pop_back();
+  return queue;
+}
+
+completion_ring::completion_ring(std::shared_ptr<completion_channel> events, std::uint32_t depth,
+                                 void* identity)
+    : ibv_cq{.context = events->context,
+             .channel = events.get(),
+             .cq_context = identity,
+             .cqe = static_cast<int>(depth)},
+      events_(std::move(events)),
+      ring_(256) {}
+
+ibv_wc completion_ring::poisoned(std::uint64_t id, ibv_wc_status status,
+                                 std::uint32_t pair) noexcept {
+  ibv_wc completion;
+  std::memset(&completion, 0xA5, sizeof completion);
+  completion.wr_id = id;
+  completion.status = status;
+  completion.qp_num = pair;
+  completion.vendor_err = 0;
+  return completion;
+}
+
+void completion_ring::push(const ibv_wc& completion, slot_release release) {
+  if (std::exchange(armed_, false)) events_->raise_event(*this);
+  overrun_ = overrun_ || std::cmp_equal(size_, cqe);
+  if (overrun_) return;
+  if (size_ == ring_.size()) {
+    std::ranges::rotate(ring_, ring_.begin() + static_cast<std::ptrdiff_t>(head_));
+    head_ = 0;
+    ring_.resize(2 * size_);
+  }
+  at(size_++) = {completion, release};
+}
+
+int completion_ring::poll(std::span<ibv_wc> into) noexcept {
+  if (overrun_) return -1;
+  const std::size_t count = std::min(size_, into.size());
+  if (count == 0) return 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const entry& taken = at(i);
+    into[i] = taken.completion;
+    if (taken.release.freed != nullptr) *taken.release.freed = taken.release.up_to;
+  }
+  head_ = (head_ + count) & (ring_.size() - 1);
+  size_ -= count;
+  return static_cast<int>(count);
+}
+
+void completion_ring::forget(const std::uint32_t* freed) noexcept {
+  for (std::size_t i = 0; i < size_; ++i) {
+    if (at(i).release.freed == freed) at(i).release = {};
+  }
+}
+
+}  // namespace adverb::detail::builtin

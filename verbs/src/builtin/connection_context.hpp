@@ -1,0 +1,33 @@
+#pragma once
+
+#include <adverb/runtime/error.hpp>
+
+#include <cstdint>
+#include <optional>
+
+#include "completion_ring.hpp"
+#include "key_table.hpp"
+#include "wire.hpp"
+
+namespace adverb::detail::builtin {
+
+/// What the two halves of a queue pair share.
+struct connection_context {
+  /// Keeps the first fault. The queue pair acts on it once the current call has unwound.
+  void fail(const error& reason) noexcept {
+    if (!fault) fault = reason;
+  }
+
+  void violate(const char* rule) noexcept {
+    fail(error{errc::protocol_violation}.with_cause(rule));
+  }
+
+  const key_table& keys;
+  completion_ring& completions;
+  std::uint32_t queue_pair_number;
+  greeting own;
+  greeting peer;
+  std::optional<error> fault;
+};
+
+}  // namespace adverb::detail::builtin

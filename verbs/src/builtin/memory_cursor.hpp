@@ -1,0 +1,103 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+
+#include "key_table.hpp"
+
+namespace adverb::detail::builtin {
+
+/// A position in a scatter/gather list, which must stay in place while the cursor is in use.
+///
+/// A region can go between two turns of the reactor, so ask `accessible` under each pin of the key
+/// table before touching the memory.
+class memory_cursor {
+ public:
+  memory_cursor() noexcept = default;
+
+  /// Covers the first `length` bytes of `list`, whose keys must give these `IBV_ACCESS` rights.
+  /// Without rights, it is the device's own memory.
+  memory_cursor(std::span<const ibv_sge> list, std::uint32_t length,
+                std::optional<unsigned> rights) noexcept
+      : list_(list), remaining_(length), rights_(rights) {}
+
+  [[nodiscard]] std::uint32_t remaining() const noexcept { return remaining_; }
+
+  [[nodiscard]] bool accessible(const key_table& keys) const noexcept {
+    if (!rights_ || remaining_ == 0) return true;
+    return std::ranges::all_of(list_, [&keys, rights = *rights_](const ibv_sge& element) {
+      return element.length == 0 || keys.allows(element, rights);
+    });
+  }
+
+  /// Calls `visit` with each stretch of the next `count` bytes, and moves past them.
+  template <class Visit>
+  void consume(std::size_t count, Visit visit) noexcept {
+    remaining_ -= static_cast<std::uint32_t>(count);
+    while (count > 0) {
+      const ibv_sge& element = list_.front();
+      const std::size_t length = std::min<std::size_t>(count, element.length - offset_);
+      if (length > 0) visit(std::span{std::bit_cast<std::byte*>(element.addr + offset_), length});
+      count -= length;
+      offset_ += static_cast<std::uint32_t>(length);
+      if (offset_ == element.length) {
+        list_ = list_.subspan(1);
+        offset_ = 0;
+      }
+    }
+  }
+
+  void skip(std::size_t count) noexcept {
+    consume(count, [](std::span<std::byte> /*stretch*/) {});
+  }
+
+  void fill_from(std::span<const std::byte> bytes) noexcept {
+    consume(bytes.size(), [&bytes](std::span<std::byte> stretch) {
+      std::memcpy(stretch.data(), bytes.data(), stretch.size());
+      bytes = bytes.subspan(stretch.size());
+    });
+  }
+
+  void copy_rest_to(std::byte* next) noexcept {
+    consume(remaining_, [&next](std::span<std::byte> stretch) {
+      std::memcpy(next, stretch.data(), stretch.size());
+      next += stretch.size();
+    });
+  }
+
+  /// Writes up to `limit` of the remaining bytes as vectors, and returns the end of those.
+  iovec* describe(iovec* next, std::uint32_t limit) const noexcept {
+    memory_cursor{*this}.consume(
+        std::min(remaining_, limit),
+        [&next](std::span<std::byte> stretch) { *next++ = {stretch.data(), stretch.size()}; });
+    return next;
+  }
+
+ private:
+  std::span<const ibv_sge> list_;
+  std::uint32_t offset_ = 0;
+  std::uint32_t remaining_ = 0;
+  std::optional<unsigned> rights_;
+};
+
+/// An element for memory of the device's own.
+inline ibv_sge element_for(std::span<std::byte> bytes) noexcept {
+  return {reinterpret_cast<std::uintptr_t>(bytes.data()), static_cast<std::uint32_t>(bytes.size()),
+          0};
+}
+
+inline std::uint64_t length_of(std::span<const ibv_sge> list) noexcept {
+  std::uint64_t total = 0;
+  for (const ibv_sge& element : list) total += element.length;
+  return total;
+}
+
+}  // namespace adverb::detail::builtin

@@ -1,0 +1,200 @@
+#include "requester.hpp"
+
+#include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/detail/layout.hpp>
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "../request_errors.hpp"
+#include "builtin_driver.hpp"
+
+namespace adverb::detail::builtin {
+namespace {
+
+struct opcode_traits {
+  frame_kind frame;
+  ibv_wc_opcode completion;
+};
+
+/// Indexed by `ibv_wr_opcode`.
+constexpr std::array traits_by_opcode{
+    opcode_traits{frame_kind::write, IBV_WC_RDMA_WRITE},
+    opcode_traits{frame_kind::write_with_immediate, IBV_WC_RDMA_WRITE},
+    opcode_traits{frame_kind::send, IBV_WC_SEND},
+    opcode_traits{frame_kind::send_with_immediate, IBV_WC_SEND},
+    opcode_traits{frame_kind::read, IBV_WC_RDMA_READ},
+    opcode_traits{frame_kind::compare_swap, IBV_WC_COMP_SWAP},
+    opcode_traits{frame_kind::fetch_add, IBV_WC_FETCH_ADD},
+};
+
+ibv_wc_status status_for(refusal_reason reason) noexcept {
+  switch (reason) {
+    case refusal_reason::invalid_request: return IBV_WC_REM_INV_REQ_ERR;
+    case refusal_reason::access: return IBV_WC_REM_ACCESS_ERR;
+    case refusal_reason::no_receive: return IBV_WC_RNR_RETRY_EXC_ERR;
+    default: return IBV_WC_REM_OP_ERR;
+  }
+}
+
+}  // namespace
+
+requester::requester(connection_context& context, const ibv_qp_cap& capacity)
+    : context_(context),
+      queue_(capacity.max_send_wr, capacity.max_send_sge),
+      inline_limit_(capacity.max_inline_data),
+      inline_data_(queue_.size() * inline_limit_) {}
+
+int requester::post(const ibv_send_wr& request) noexcept {
+  if (queue_.full()) return ENOMEM;
+  if (request.opcode >= traits_by_opcode.size() || !queue_.takes(request.num_sge)) return EINVAL;
+  const auto kind = static_cast<opcode>(request.opcode);
+  const std::span list{request.sg_list, static_cast<std::size_t>(request.num_sge)};
+  const std::uint64_t length = length_of(list);
+  if (length > max_message_bytes || (is_atomic(kind) && length != atomic_size)) return EINVAL;
+
+  work& slot = queue_[queue_.posted];
+  slot = {.id = request.wr_id,
+          .header = {.kind = traits_by_opcode[request.opcode].frame,
+                     .length = static_cast<std::uint32_t>(length)},
+          .kind = kind,
+          .signalled = (request.send_flags & IBV_SEND_SIGNALED) != 0,
+          .fenced = (request.send_flags & IBV_SEND_FENCE) != 0,
+          .unanswered = is_fetch(kind)};
+  if (has_immediate(kind)) slot.header.immediate = ntohl(request.imm_data);
+  if (is_atomic(kind)) {
+    slot.header.address = request.wr.atomic.remote_addr;
+    slot.header.key = request.wr.atomic.rkey;
+    slot.header.length = sizeof slot.operands;
+    put<0>(slot.operands, request.wr.atomic.compare_add);
+    put<8>(slot.operands, request.wr.atomic.swap);
+    slot.own_payload = element_for(slot.operands);
+  } else if (is_one_sided(kind)) {
+    slot.header.address = request.wr.rdma.remote_addr;
+    slot.header.key = request.wr.rdma.rkey;
+  }
+
+  if ((request.send_flags & IBV_SEND_INLINE) == 0) {
+    slot.list = queue_.keep(list);
+  } else if (is_fetch(kind) || length > inline_limit_) {
+    return EINVAL;
+  } else {
+    std::byte* const copy = inline_data_.data() + (queue_.index_of(queue_.posted) * inline_limit_);
+    memory_cursor{list, slot.header.length, std::nullopt}.copy_rest_to(copy);
+    slot.own_payload = element_for({copy, length});
+  }
+  ++queue_.posted;
+  return 0;
+}
+
+std::optional<frame> requester::next_frame() noexcept {
+  starved_.reset();
+  if (sent_ == queue_.posted) return std::nullopt;
+  const work& next = queue_[sent_];
+  if (next.fenced && fetches_under_way_ > 0) return std::nullopt;
+  if (is_fetch(next.kind) &&
+      fetches_under_way_ >= std::min(context_.own.outgoing_reads, context_.peer.incoming_reads)) {
+    return std::nullopt;
+  }
+  // Holding a message back until the peer has a receive keeps the link free for responses.
+  if (needs_receive(next.kind) && context_.peer.rnr_retry > 0 &&
+      peer_receives_used_ == peer_receives_posted_) {
+    starved_ = sent_;
+    return std::nullopt;
+  }
+
+  frame built{next.header, {}};
+  if (next.own_payload.length > 0) {
+    built.payload = {{&next.own_payload, 1}, next.own_payload.length, std::nullopt};
+  } else if (next.kind != opcode::read) {
+    built.payload = {next.list, next.header.length, 0U};
+  }
+  if (built.payload.accessible(context_.keys)) return built;
+  // The requests before it finish first.
+  if (queue_.completed == sent_) fail_sending(IBV_WC_LOC_PROT_ERR);
+  return std::nullopt;
+}
+
+void requester::on_frame_taken() noexcept {
+  const opcode kind = queue_[sent_++].kind;
+  if (is_fetch(kind)) ++fetches_under_way_;
+  if (needs_receive(kind)) ++peer_receives_used_;
+}
+
+void requester::on_counters(const frame_header& header) noexcept {
+  // Believing this would give a buffer back that is still being sent.
+  if (header.requests_done - acknowledged_ > sent_ - acknowledged_) {
+    return context_.violate("the peer acknowledged a request that was not sent");
+  }
+  acknowledged_ = header.requests_done;
+  peer_receives_posted_ = header.receives_posted;
+  complete_in_order();
+}
+
+std::optional<memory_cursor> requester::on_response_header(const frame_header& header) noexcept {
+  const bool atomic = header.kind == frame_kind::atomic_response;
+  const work& asked = queue_[next_unanswered()];
+  if (fetches_under_way_ == 0 || atomic != is_atomic(asked.kind) ||
+      header.length != (atomic ? 0 : asked.header.length)) {
+    context_.violate("the peer sent a response that matches no request");
+    return std::nullopt;
+  }
+  memory_cursor target{asked.list, atomic ? atomic_size : header.length, IBV_ACCESS_LOCAL_WRITE};
+  if (!target.accessible(context_.keys)) {
+    fail_receiving(IBV_WC_LOC_PROT_ERR);
+    return std::nullopt;
+  }
+  if (atomic) target.fill_from(std::as_bytes(std::span{&header.address, 1}));
+  return target;
+}
+
+void requester::on_response() noexcept {
+  queue_[next_unanswered()].unanswered = false;
+  --fetches_under_way_;
+  complete_in_order();
+}
+
+void requester::on_refusal(const frame_header& header) noexcept {
+  if (header.immediate - queue_.completed >= queue_.posted - queue_.completed) {
+    return context_.violate("the peer refused a request that was not made");
+  }
+  blame(header.immediate, status_for(header.reason));
+}
+
+std::uint32_t requester::next_unanswered() noexcept {
+  std::uint32_t serial = queue_.completed;
+  while (serial != sent_ && !queue_[serial].unanswered) ++serial;
+  return serial;
+}
+
+void requester::complete_in_order() noexcept {
+  while (queue_.completed != acknowledged_ && !queue_[queue_.completed].unanswered) {
+    const work& done = queue_[queue_.completed++];
+    if (!done.signalled) continue;
+    // The length stays junk, as some hardware leaves it.
+    ibv_wc completion =
+        completion_ring::poisoned(done.id, IBV_WC_SUCCESS, context_.queue_pair_number);
+    completion.opcode = traits_by_opcode[static_cast<std::size_t>(done.kind)].completion;
+    completion.wc_flags = 0;
+    context_.completions.push(completion, {&queue_.freed, queue_.completed});
+  }
+}
+
+void requester::blame(std::uint32_t serial, ibv_wc_status status) noexcept {
+  queue_[serial].failure = status;
+  context_.fail(explain(static_cast<completion_status>(status), queue_[serial].kind));
+}
+
+void requester::flush() noexcept {
+  while (queue_.completed != queue_.posted) {
+    const work& lost = queue_[queue_.completed++];
+    context_.completions.push(
+        completion_ring::poisoned(lost.id, lost.failure, context_.queue_pair_number),
+        {&queue_.freed, queue_.completed});
+  }
+}
+
+}  // namespace adverb::detail::builtin

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/verbs/work_completion.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "connection_context.hpp"
+#include "frame_stream.hpp"
+#include "slot_ring.hpp"
+
+namespace adverb::detail::builtin {
+
+/// The send queue: turns work requests into frames, and the peer's answers into completions.
+class requester : pinned {
+ public:
+  requester(connection_context& context, const ibv_qp_cap& capacity);
+  ~requester() { context_.completions.forget(&queue_.freed); }
+
+  /// Returns an `errno` value.
+  int post(const ibv_send_wr& request) noexcept;
+
+  /// The next request, if it may go now.
+  std::optional<frame> next_frame() noexcept;
+  void on_frame_taken() noexcept;
+  /// The number of the next request, while it is held back only for want of a receive at the peer.
+  [[nodiscard]] std::optional<std::uint32_t> starved() const noexcept { return starved_; }
+
+  void on_counters(const frame_header& header) noexcept;
+  std::optional<memory_cursor> on_response_header(const frame_header& header) noexcept;
+  void on_response() noexcept;
+  void on_refusal(const frame_header& header) noexcept;
+
+  /// Fail the connection, and with `status` the request that is going out or being answered.
+  void fail_sending(ibv_wc_status status) noexcept { blame(sent_, status); }
+  void fail_receiving(ibv_wc_status status) noexcept { blame(next_unanswered(), status); }
+  /// Completes every request that is left, in error.
+  void flush() noexcept;
+
+ private:
+  struct work {
+    std::uint64_t id = 0;
+    frame_header header;
+    std::span<const ibv_sge> list;
+    atomic_operands operands{};
+    ibv_sge own_payload{};  ///< Inline data or the operands, if the length is not 0.
+    opcode kind = opcode::send;
+    ibv_wc_status failure = IBV_WC_WR_FLUSH_ERR;
+    bool signalled = false;
+    bool fenced = false;
+    bool unanswered = false;  ///< A READ or atomic whose response is still to come.
+  };
+
+  [[nodiscard]] std::uint32_t next_unanswered() noexcept;
+  void complete_in_order() noexcept;
+  void blame(std::uint32_t serial, ibv_wc_status status) noexcept;
+
+  connection_context& context_;
+  slot_ring<work> queue_;
+  std::uint32_t inline_limit_;
+  std::vector<std::byte> inline_data_;
+  std::uint32_t sent_ = 0;
+  std::uint32_t acknowledged_ = 0;
+  std::uint32_t fetches_under_way_ = 0;
+  std::uint32_t peer_receives_posted_ = 0;
+  std::uint32_t peer_receives_used_ = 0;
+  std::optional<std::uint32_t> starved_;
+};
+
+}  // namespace adverb::detail::builtin

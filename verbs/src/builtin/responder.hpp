@@ -1,0 +1,80 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "connection_context.hpp"
+#include "frame_stream.hpp"
+#include "slot_ring.hpp"
+
+namespace adverb::detail::builtin {
+
+/// The receive queue, and the serving of the peer's requests, which no coroutine takes part in.
+class responder : pinned {
+ public:
+  responder(connection_context& context, const ibv_qp_cap& capacity);
+  ~responder() { context_.completions.forget(&receives_.freed); }
+
+  /// Returns an `errno` value.
+  int post(const ibv_recv_wr& request) noexcept;
+
+  /// Checks a request, and says where its payload goes.
+  std::optional<memory_cursor> on_request_header(const frame_header& header) noexcept;
+  /// Carries it out, now that its payload is in.
+  void on_request(const frame_header& header) noexcept;
+  /// Refuses the request that is coming in, since its memory is not registered, or no longer.
+  void refuse_access(const frame_header& header) noexcept;
+
+  /// The next response, or after those the refusal, if there is one.
+  std::optional<frame> next_frame() noexcept;
+  void on_frame_taken() noexcept;
+
+  /// Whether the peer needs our counters, even if no other frame will carry them.
+  [[nodiscard]] bool owes_counters() const noexcept;
+  void stamp_counters(frame_header& header) noexcept;
+
+  /// Completes every receive that is left, in error.
+  void flush() noexcept;
+
+ private:
+  struct receive {
+    std::uint64_t id = 0;
+    std::span<const ibv_sge> list;
+    ibv_wc_status failure = IBV_WC_WR_FLUSH_ERR;
+  };
+
+  struct response {
+    frame_header header;
+    ibv_sge source{};
+    std::uint32_t request_number = 0;
+  };
+
+  std::optional<memory_cursor> place_message(const frame_header& header) noexcept;
+  std::optional<memory_cursor> open_target(const frame_header& header, unsigned rights) noexcept;
+  bool has_receive() noexcept;
+  void complete_receive(const frame_header& header) noexcept;
+  void run_atomic(const frame_header& header) noexcept;
+  void queue_response(const frame_header& header) noexcept;
+  void refuse(refusal_reason reason, errc code, const char* cause) noexcept;
+
+  connection_context& context_;
+  slot_ring<receive> receives_;
+  std::vector<response> responses_;
+  std::size_t first_response_ = 0;
+  std::size_t response_count_ = 0;
+  std::optional<frame_header> refusal_;
+  ibv_sge target_{};  ///< The memory that the request now coming in names.
+  atomic_operands operands_{};
+  ibv_sge operands_element_ = element_for(operands_);
+  std::uint32_t requests_done_ = 0;
+  std::uint32_t requests_told_ = 0;
+  std::uint32_t receives_told_ = 0;
+};
+
+}  // namespace adverb::detail::builtin

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace adverb::detail::builtin {
+
+/// Work requests as the device keeps them, each with a copy of its scatter/gather list, found by
+/// serial numbers that wrap.
+template <class Work>
+class slot_ring {
+ public:
+  slot_ring(std::uint32_t depth, std::uint32_t max_elements)
+      : works_(std::bit_ceil(depth)),
+        elements_(works_.size() * max_elements),
+        depth_(depth),
+        max_elements_(max_elements) {}
+
+  [[nodiscard]] std::size_t size() const noexcept { return works_.size(); }
+  [[nodiscard]] std::size_t index_of(std::uint32_t serial) const noexcept {
+    return serial & (size() - 1);
+  }
+
+  [[nodiscard]] bool full() const noexcept { return posted - freed >= depth_; }
+  [[nodiscard]] bool takes(int elements) const noexcept {
+    return elements >= 0 && static_cast<std::uint32_t>(elements) <= max_elements_;
+  }
+
+  Work& operator[](std::uint32_t serial) noexcept { return works_[index_of(serial)]; }
+
+  /// Copies the list of the work request that is being posted.
+  std::span<const ibv_sge> keep(std::span<const ibv_sge> list) noexcept {
+    const std::span kept{&elements_[index_of(posted) * max_elements_], list.size()};
+    std::ranges::copy(list, kept.begin());
+    return kept;
+  }
+
+  std::uint32_t freed = 0;
+  std::uint32_t completed = 0;
+  std::uint32_t posted = 0;
+
+ private:
+  std::vector<Work> works_;
+  std::vector<ibv_sge> elements_;
+  std::uint32_t depth_;
+  std::uint32_t max_elements_;
+};
+
+}  // namespace adverb::detail::builtin

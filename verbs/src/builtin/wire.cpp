@@ -1,0 +1,95 @@
+#include "wire.hpp"
+
+#include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/queue_pair_options.hpp>
+
+#include <algorithm>
+
+namespace adverb::detail {
+namespace {
+
+constexpr std::array magic{std::byte{'a'}, std::byte{'d'}, std::byte{'v'}};
+constexpr std::uint8_t wire_version = 1;
+constexpr std::size_t private_data_offset = 12;
+
+static_assert(private_data_offset + max_accept_private_data == greeting_bytes{}.size());
+
+}  // namespace
+
+bool could_be_greeting(std::span<const std::byte> start) noexcept {
+  const std::size_t known = std::min(start.size(), magic.size());
+  return std::ranges::equal(start.first(known), std::span{magic}.first(known));
+}
+
+namespace builtin {
+
+greeting_bytes greeting::encode() const noexcept {
+  greeting_bytes wire{};
+  std::ranges::copy(magic, wire.begin());
+  put<3>(wire, wire_version);
+  put<4>(wire, static_cast<std::uint8_t>(kind));
+  put<5>(wire, rnr_retry);
+  put<6>(wire, outgoing_reads);
+  put<7>(wire, incoming_reads);
+  put<8>(wire, queue_pair_number);
+  std::ranges::copy(private_data, wire.begin() + private_data_offset);
+  return wire;
+}
+
+result<greeting> greeting::decode(const greeting_bytes& wire) {
+  const error violation{errc::protocol_violation};
+  if (!could_be_greeting(wire)) return violation.with_cause("the peer does not speak adverb");
+  const std::span fields{wire};
+  std::uint8_t version = 0;
+  get<3>(fields, version);
+  if (version != wire_version) {
+    return error{errc::unsupported}.with_cause(fmt::format(
+        "the peer speaks version {} of the wire format, and this end {}", version, wire_version));
+  }
+  greeting decoded{.kind = static_cast<greeting_kind>(wire[4])};
+  get<5>(fields, decoded.rnr_retry);
+  get<6>(fields, decoded.outgoing_reads);
+  get<7>(fields, decoded.incoming_reads);
+  get<8>(fields, decoded.queue_pair_number);
+
+  std::size_t private_size = 0;
+  switch (decoded.kind) {
+    case greeting_kind::connect: private_size = max_connect_private_data; break;
+    case greeting_kind::accept: private_size = max_accept_private_data; break;
+    case greeting_kind::reject: private_size = max_reject_private_data; break;
+  }
+  const bool usable = decoded.rnr_retry <= retry_forever && decoded.incoming_reads > 0;
+  if (private_size == 0 || (decoded.kind != greeting_kind::reject && !usable)) {
+    return violation.with_cause("the peer's greeting is malformed");
+  }
+  const auto data = fields.subspan(private_data_offset, private_size);
+  decoded.private_data.assign(data.begin(), data.end());
+  return decoded;
+}
+
+std::array<std::byte, frame_header::wire_size> frame_header::encode() const noexcept {
+  std::array<std::byte, wire_size> wire{};
+  put<0>(wire, static_cast<std::uint8_t>(kind));
+  put<1>(wire, static_cast<std::uint8_t>(reason));
+  put<4>(wire, length);
+  put<8>(wire, requests_done);
+  put<12>(wire, receives_posted);
+  put<16>(wire, key);
+  put<20>(wire, immediate);
+  put<24>(wire, address);
+  return wire;
+}
+
+frame_header frame_header::decode(std::span<const std::byte, wire_size> wire) noexcept {
+  frame_header header{static_cast<frame_kind>(wire[0]), static_cast<refusal_reason>(wire[1])};
+  get<4>(wire, header.length);
+  get<8>(wire, header.requests_done);
+  get<12>(wire, header.receives_posted);
+  get<16>(wire, header.key);
+  get<20>(wire, header.immediate);
+  get<24>(wire, header.address);
+  return header;
+}
+
+}  // namespace builtin
+}  // namespace adverb::detail

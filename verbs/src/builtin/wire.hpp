@@ -1,0 +1,71 @@
+#pragma once
+
+#include <adverb/runtime/result.hpp>
+#include <adverb/verbs/detail/builtin_endpoint.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+// What the built-in device puts on a link: one greeting from each end, and then frames.
+// docs/wire-format.md has the bytes.
+
+namespace adverb::detail::builtin {
+
+enum class greeting_kind : std::uint8_t { connect = 1, accept, reject };
+
+struct greeting {
+  greeting_kind kind = greeting_kind::connect;
+  std::uint8_t rnr_retry = 0;
+  std::uint8_t outgoing_reads = 0;
+  std::uint8_t incoming_reads = 0;
+  std::uint32_t queue_pair_number = 0;
+  /// Padded to its kind's limit on arrival, as InfiniBand does.
+  std::vector<std::byte> private_data;
+
+  [[nodiscard]] greeting_bytes encode() const noexcept;
+  static result<greeting> decode(const greeting_bytes& wire);
+};
+
+enum class frame_kind : std::uint8_t {
+  // Requests. Each end numbers its own from 0, in the order it sends them.
+  send = 1,
+  send_with_immediate,
+  write,
+  write_with_immediate,
+  read,
+  fetch_add,
+  compare_swap,
+  // Answers.
+  read_response,
+  atomic_response,
+  counters,  ///< Nothing but the two counters, which every frame has.
+  refusal,   ///< The last frame of a connection.
+};
+
+/// Why a request was refused.
+enum class refusal_reason : std::uint8_t { none, invalid_request, access, operation, no_receive };
+
+struct frame_header {
+  static constexpr std::size_t wire_size = 32;
+
+  frame_kind kind = frame_kind::counters;
+  refusal_reason reason = refusal_reason::none;
+  /// Of the payload that follows; in a READ request, which has none, of the data that is wanted.
+  std::uint32_t length = 0;
+  std::uint32_t requests_done = 0;    ///< How many of the peer's requests were carried out.
+  std::uint32_t receives_posted = 0;  ///< How many receives were ever posted.
+  std::uint32_t key = 0;
+  std::uint32_t immediate = 0;  ///< In a refusal: the number of the request.
+  std::uint64_t address = 0;    ///< In an atomic response: the old value.
+
+  [[nodiscard]] std::array<std::byte, wire_size> encode() const noexcept;
+  static frame_header decode(std::span<const std::byte, wire_size> wire) noexcept;
+};
+
+/// An atomic request's payload: the addend or the expected value, and then the new value.
+using atomic_operands = std::array<std::byte, 16>;
+
+}  // namespace adverb::detail::builtin

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/task.hpp>
+#include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/transfer.hpp>
+#include <adverb/verbs/work_completion.hpp>
+
+#include <memory>
+#include <span>
+
+namespace adverb::detail {
+
+task<result<void>> transfer_in_bulk(std::shared_ptr<queue_pair_state> connection, opcode kind,
+                                    std::span<const transfer> parts);
+
+}  // namespace adverb::detail

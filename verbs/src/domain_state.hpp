@@ -1,0 +1,32 @@
+#pragma once
+
+#include <adverb/verbs/detail/driver.hpp>
+#include <adverb/verbs/device.hpp>
+#include <adverb/verbs/protection_domain.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+namespace adverb::detail {
+
+/// One native domain for each device. It never changes, so every thread may read it.
+class domain_state {
+ public:
+  static const domain_state& of(const protection_domain& handle) noexcept {
+    expects(handle.state_ != nullptr, "a domain that was moved from must not be used");
+    return *handle.state_;
+  }
+
+  [[nodiscard]] std::optional<std::size_t> index_of(const device& wanted) const noexcept {
+    const auto found = std::ranges::find(devices, wanted);
+    if (found == devices.end()) return std::nullopt;
+    return found - devices.begin();
+  }
+
+  std::vector<device> devices;
+  std::vector<driver::owned<ibv_pd>> natives;
+};
+
+}  // namespace adverb::detail

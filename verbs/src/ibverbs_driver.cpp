@@ -1,0 +1,204 @@
+#include "ibverbs_driver.hpp"
+
+#include <adverb/verbs/detail/driver.hpp>
+
+#include <fcntl.h>
+#include <rdma/rdma_cma.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <limits>
+#include <map>
+#include <mutex>
+
+namespace adverb::detail {
+namespace {
+
+/// librdmacm's contexts, which stay open while this lives. Its connections work with no others.
+using context_list = std::shared_ptr<ibv_context*>;
+
+context_list open_contexts() {
+  ibv_context** const contexts = rdma_get_devices(nullptr);
+  return contexts != nullptr ? context_list{contexts, rdma_free_devices} : nullptr;
+}
+
+void stop_blocking(int fd) noexcept { ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK); }
+
+/// The error for `errno` after a call that pins memory, which queues do as well as regions.
+error pinning_error(literal operation, std::string what) {
+  const int number = errno;
+  const error failure = error::from_errno(number, operation);
+  rlimit limit{};
+  ::getrlimit(RLIMIT_MEMLOCK, &limit);
+  if ((number != ENOMEM && number != EPERM) || limit.rlim_cur == RLIM_INFINITY) {
+    return failure.with_cause(std::move(what));
+  }
+  return failure.with_code(errc::out_of_resources)
+      .with_cause(fmt::format("{}, with lockable memory (RLIMIT_MEMLOCK) limited to {} bytes", what,
+                              limit.rlim_cur))
+      .with_remedy("raise the limit with `ulimit -l`, or with LimitMEMLOCK= under systemd");
+}
+
+template <class Narrow>
+Narrow clamped(int value) noexcept {
+  return static_cast<Narrow>(
+      std::clamp<std::int64_t>(value, 0, std::numeric_limits<Narrow>::max()));
+}
+
+device_capabilities capabilities_of(const ibv_device_attr& attributes, const ibv_port_attr& port,
+                                    bool iwarp) noexcept {
+  // Some providers encode a length of 2 GiB as 0, and Soft-iWARP states no limit.
+  constexpr std::uint32_t longest_safe_message = 1U << 30U;
+  // Providers that leave max_sge_rd at 0 mean "as for sends" on InfiniBand, and 1 on iWARP.
+  const int default_read_elements = iwarp ? 1 : attributes.max_sge;
+  return {
+      .immediate_data = !iwarp,
+      .atomics = attributes.atomic_cap != IBV_ATOMIC_NONE,
+      .fenced_reads = !iwarp,
+      .receiver_not_ready_retry = !iwarp,
+      .acknowledged_sends = !iwarp,
+      .reads_need_remote_write = iwarp,
+      .max_message_bytes = port.max_msg_sz == 0 ? longest_safe_message
+                                                : std::min(port.max_msg_sz, longest_safe_message),
+      .max_queue_depth = clamped<std::uint32_t>(attributes.max_qp_wr),
+      .max_completion_queue_depth = clamped<std::uint32_t>(attributes.max_cqe),
+      .max_elements = clamped<std::uint32_t>(attributes.max_sge),
+      .max_read_elements = clamped<std::uint32_t>(
+          attributes.max_sge_rd > 0 ? attributes.max_sge_rd : default_read_elements),
+      .max_outgoing_reads = clamped<std::uint8_t>(attributes.max_qp_init_rd_atom),
+      .max_incoming_reads = clamped<std::uint8_t>(attributes.max_qp_rd_atom),
+  };
+}
+
+const void* subject_of(const ibv_async_event& event) noexcept {
+  switch (event.event_type) {
+    case IBV_EVENT_CQ_ERR: return event.element.cq->cq_context;
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST: return event.element.qp->qp_context;
+    default: return nullptr;
+  }
+}
+
+class ibverbs_driver final : public driver {
+ public:
+  static result<std::shared_ptr<driver>> open(ibv_context* context) {
+    ibv_device_attr attributes{};
+    ibv_port_attr port{};
+    int status = ibv_query_device(context, &attributes);
+    if (status == 0) status = ibv_query_port(context, 1, &port);
+    if (status != 0) return error::from_errno(status, "query").with_peer(context->device->name);
+
+    // Older kernels let a child of fork() take registered pages away from the device.
+    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+    stop_blocking(context->async_fd);
+
+    const bool iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP;
+    const bool ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
+    auto opened = std::make_shared<ibverbs_driver>();
+    opened->name = context->device->name;
+    opened->kind = ethernet ? device_kind::roce : device_kind::infiniband;
+    if (iwarp) opened->kind = device_kind::iwarp;
+    opened->capabilities = capabilities_of(attributes, port, iwarp);
+    opened->context = context;
+    return opened;
+  }
+
+  result<owned<ibv_pd>> create_domain() override {
+    ibv_pd* const domain = ibv_alloc_pd(context);
+    if (domain == nullptr) {
+      return error::from_errno(errno, "create a protection domain on").with_peer(name);
+    }
+    return own(domain, ibv_dealloc_pd, shared_from_this());
+  }
+
+  result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
+                                        unsigned native_access) override {
+    ibv_mr* const region =
+        ibv_reg_mr_iova2(domain.get(), memory.data(), memory.size(),
+                         reinterpret_cast<std::uintptr_t>(memory.data()), native_access);
+    if (region == nullptr) {
+      return pinning_error("register memory with", fmt::format("{} bytes", memory.size()))
+          .with_peer(name);
+    }
+    return own(region, ibv_dereg_mr, domain);
+  }
+
+  result<owned<ibv_comp_channel>> create_channel() override {
+    ibv_comp_channel* const channel = ibv_create_comp_channel(context);
+    if (channel == nullptr) {
+      return error::from_errno(errno, "create a completion channel on").with_peer(name);
+    }
+    stop_blocking(channel->fd);
+    return own(channel, ibv_destroy_comp_channel, shared_from_this());
+  }
+
+  result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
+                                                std::uint32_t depth, void* identity) override {
+    const int vector = next_vector_++ % std::max(context->num_comp_vectors, 1);
+    ibv_cq* const queue =
+        ibv_create_cq(context, static_cast<int>(depth), identity, channel.get(), vector);
+    if (queue == nullptr) {
+      return pinning_error("create a completion queue on", fmt::format("{} entries", depth))
+          .with_peer(name);
+    }
+    return own(queue, ibv_destroy_cq, channel);
+  }
+
+  ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept override {
+    // Not a plain read of the descriptor: some providers update their arming state in this call.
+    ibv_cq* queue = nullptr;
+    void* identity = nullptr;
+    if (ibv_get_cq_event(&channel, &queue, &identity) != 0) return nullptr;
+    // There is one event for each sleep, so acknowledging them in batches would gain nothing.
+    ibv_ack_cq_events(queue, 1);
+    return queue;
+  }
+
+  std::optional<device_event> take_device_event() noexcept override {
+    ibv_async_event event{};
+    if (ibv_get_async_event(context, &event) != 0) return std::nullopt;
+    // Until the acknowledgement, nobody can finish destroying the event's subject.
+    const device_event copy{event.event_type, subject_of(event)};
+    ibv_ack_async_event(&event);
+    return copy;
+  }
+
+ private:
+  template <class Native>
+  static owned<Native> own(Native* object, int (*destroy)(Native*), std::shared_ptr<void> parent) {
+    return {object, [destroy, parent = std::move(parent)](Native* dying) { destroy(dying); }};
+  }
+
+  context_list keeps_context_open_ = open_contexts();
+  std::atomic<std::uint16_t> next_vector_ = 0;
+};
+
+}  // namespace
+
+result<device> device_for(ibv_context* context) {
+  static std::mutex mutex;
+  static std::map<const ibv_context*, std::weak_ptr<driver>> drivers;
+  const std::scoped_lock lock{mutex};
+  if (std::shared_ptr<driver> known = drivers[context].lock()) return device{std::move(known)};
+  result<std::shared_ptr<driver>> opened = ibverbs_driver::open(context);
+  if (!opened) return opened.error();
+  drivers[context] = *opened;
+  return device{std::move(*opened)};
+}
+
+result<std::vector<device>> list_rdma_devices() {
+  std::vector<device> devices;
+  const context_list contexts = open_contexts();
+  for (ibv_context** next = contexts.get(); next != nullptr && *next != nullptr; ++next) {
+    result<device> found = device_for(*next);
+    if (!found) return found.error();
+    devices.push_back(std::move(*found));
+  }
+  return devices;
+}
+
+}  // namespace adverb::detail

@@ -1,0 +1,136 @@
+#include <adverb/verbs/detail/region_keys.hpp>
+#include <adverb/verbs/protection_domain.hpp>
+
+#include <sys/mman.h>
+
+#include <cerrno>
+
+#include "domain_state.hpp"
+#include "queue_pair_state.hpp"
+
+namespace adverb {
+namespace {
+
+struct unmap {
+  void operator()(std::byte* start) const noexcept { ::munmap(start, size); }
+  std::size_t size;
+};
+
+using mapping = std::unique_ptr<std::byte, unmap>;
+
+unsigned native_access(access allowed, const device_capabilities& device) noexcept {
+  unsigned native = IBV_ACCESS_LOCAL_WRITE;
+  if (has(allowed, access::remote_read)) native |= IBV_ACCESS_REMOTE_READ;
+  if (has(allowed, access::remote_atomic) && device.atomics) native |= IBV_ACCESS_REMOTE_ATOMIC;
+  if (has(allowed, access::remote_write) ||
+      (has(allowed, access::read_target) && device.reads_need_remote_write)) {
+    native |= IBV_ACCESS_REMOTE_WRITE;
+  }
+  return native;
+}
+
+error empty_region_error() {
+  return error{errc::invalid_argument, "register memory"}.with_cause("a region can't be empty");
+}
+
+}  // namespace
+
+struct detail::region_state : pinned {
+  region_state(protection_domain its_domain, std::span<std::byte> its_memory, mapping owned)
+      : domain(std::move(its_domain)), memory(its_memory), owned_memory(std::move(owned)) {}
+
+  ~region_state() { queue_pair_state::end_users_of(keys); }
+
+  static result<region> create(const protection_domain& domain, std::span<std::byte> memory,
+                               access allowed, mapping owned) {
+    const domain_state& members = domain_state::of(domain);
+    auto state = std::make_unique<region_state>(domain, memory, std::move(owned));
+    for (std::size_t i = 0; i < members.devices.size(); ++i) {
+      driver& device = driver::of(members.devices[i]);
+      auto native = device.register_memory(members.natives[i], memory,
+                                           native_access(allowed, device.capabilities));
+      if (!native) return native.error();
+      state->keys.by_device.push_back({(*native)->lkey, (*native)->rkey});
+      state->natives.push_back(std::move(*native));
+    }
+    state->keys.domain = &members;
+    state->keys.allowed = allowed;
+    return region{std::move(state)};
+  }
+
+  protection_domain domain;
+  std::span<std::byte> memory;
+  mapping owned_memory;
+  std::vector<driver::owned<ibv_mr>> natives;
+  region_keys keys;
+};
+
+region::region(std::unique_ptr<detail::region_state> state) noexcept
+    : state_(std::move(state)), whole_(state_->memory, {.region = &state_->keys}) {}
+
+region::region(region&& other) noexcept
+    : state_(std::move(other.state_)), whole_(std::exchange(other.whole_, {})) {}
+
+region& region::operator=(region&& other) noexcept {
+  state_ = std::move(other.state_);
+  whole_ = std::exchange(other.whole_, {});
+  return *this;
+}
+
+region::~region() = default;
+
+ibv_mr* region::native_handle(const device& on) const noexcept {
+  if (!state_) return nullptr;
+  const auto index = state_->keys.domain->index_of(on);
+  return index ? state_->natives[*index].get() : nullptr;
+}
+
+result<protection_domain> protection_domain::create() {
+  const result<std::vector<device>> devices = device::list();
+  if (!devices) return devices.error();
+  return create(*devices);
+}
+
+result<protection_domain> protection_domain::create(std::span<const device> devices) {
+  const error invalid{errc::invalid_argument, "create a protection domain"};
+  if (devices.empty()) return invalid.with_cause("it needs a device");
+  auto state = std::make_shared<detail::domain_state>();
+  for (const device& member : devices) {
+    if (state->index_of(member)) {
+      return invalid.with_cause(fmt::format("{} is listed twice", member.name()));
+    }
+    auto native = detail::driver::of(member).create_domain();
+    if (!native) return native.error();
+    state->devices.push_back(member);
+    state->natives.push_back(std::move(*native));
+  }
+  return protection_domain{std::move(state)};
+}
+
+result<region> protection_domain::allocate(std::uint64_t size, access allowed) const {
+  if (size == 0) return empty_region_error();
+  void* const start =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) {
+    return error::from_errno(errno, "allocate").with_cause(fmt::format("{} bytes", size));
+  }
+  const std::span memory{static_cast<std::byte*>(start), size};
+  return detail::region_state::create(*this, memory, allowed, mapping{memory.data(), {size}});
+}
+
+result<region> protection_domain::register_memory(std::span<std::byte> memory,
+                                                  access allowed) const {
+  if (memory.empty()) return empty_region_error();
+  return detail::region_state::create(*this, memory, allowed, nullptr);
+}
+
+std::span<const device> protection_domain::devices() const noexcept {
+  return detail::domain_state::of(*this).devices;
+}
+
+ibv_pd* protection_domain::native_handle(const device& on) const noexcept {
+  const auto index = detail::domain_state::of(*this).index_of(on);
+  return index ? state_->natives[*index].get() : nullptr;
+}
+
+}  // namespace adverb

@@ -1,0 +1,131 @@
+#include "queue_pair_state.hpp"
+
+#include "request_errors.hpp"
+
+namespace adverb::detail {
+
+bool submit(queue_pair_state& owner, request<send_entry>& work, refusal why_not) noexcept {
+  return owner.submit(work, why_not);
+}
+
+bool submit(queue_pair_state& owner, request<receive_entry>& work, refusal why_not) noexcept {
+  return owner.submit(work, why_not);
+}
+
+void stop(queue_pair_state& owner, request<send_entry>& work) noexcept { owner.stop(work); }
+void stop(queue_pair_state& owner, request<receive_entry>& work) noexcept { owner.stop(work); }
+
+bool queue_pair_state::submit(request<send_entry>& work, refusal why_not) noexcept {
+  work.posted = work.retired = 0;
+  // A message can arrive, and want its reply, before the end of the handshake is reported.
+  if (why_not != refusal::none || (phase_ != phase::connected && phase_ != phase::establishing))
+      [[unlikely]] {
+    return refuse(work, why_not);
+  }
+  if (work.entries->uses_scratch) [[unlikely]] {
+    if (const result<void> ready = sends_.provide_scratch(domain_, rules_); !ready) {
+      work.failure = ready.error();
+      return false;
+    }
+  }
+  work.failure.reset();
+  sends_.enqueue(work);
+  send_doorbell_.request();
+  return true;
+}
+
+bool queue_pair_state::submit(request<receive_entry>& work, refusal why_not) noexcept {
+  work.posted = work.retired = 0;
+  if (why_not != refusal::none || phase_ >= phase::failing) [[unlikely]] {
+    return refuse(work, why_not);
+  }
+  work.failure.reset();
+  receives_.enqueue(work);
+  receive_doorbell_.request_first();
+  return true;
+}
+
+template <class Entry>
+bool queue_pair_state::refuse(request<Entry>& work, refusal why_not) const {
+  const literal operation = phrase_for(work.entries->completion.opcode);
+  if (why_not != refusal::none) {
+    work.failure = located(explain(why_not, rules_), operation);
+  } else if (phase_ == phase::unconnected) {
+    work.failure =
+        located(error{errc::invalid_state}.with_cause("establish() must come first"), operation);
+  } else {
+    work.failure = located(loss(), operation);
+  }
+  return false;
+}
+
+void queue_pair_state::post_sends() noexcept {
+  if (phase_ == phase::connected) check_post(sends_.post(*native_));
+}
+
+void queue_pair_state::post_receives() noexcept {
+  if (phase_ < phase::failing) check_post(receives_.post(*native_));
+}
+
+void queue_pair_state::check_post(int status) noexcept {
+  // Everything was checked before, so a refusal means that the queue pair is broken. Which of the
+  // requests it took does not matter then.
+  if (status != 0) [[unlikely]] {
+    on_failure(error::from_errno(status, "")
+                   .with_code(errc::device_failure)
+                   .with_cause("the device refused a request"));
+  }
+}
+
+void queue_pair_state::on_completion(const ibv_wc& completion) noexcept {
+  if ((completion.wr_id & receive_id_bit) != 0) {
+    note_failed(receives_.complete(completion));
+    if (receives_.has_waiting()) receive_doorbell_.request_first();
+  } else {
+    note_failed(sends_.complete(completion));
+    if (sends_.has_waiting()) send_doorbell_.request();
+    if (sends_.any_stopping()) last_progress_ = now();
+  }
+}
+
+template <class Entry>
+void queue_pair_state::note_failed(const Entry* entry) noexcept {
+  if (entry == nullptr) [[likely]] {
+    return;
+  }
+  if (entry->completion.status != completion_status::flushed) {
+    return on_failure(explain(entry->completion.status, entry->completion.opcode));
+  }
+  phase_ = std::max(phase_, phase::failing);
+  review_.request();
+}
+
+/// Fails `work` as cancelled if the device has none of it, and otherwise marks it as stopping.
+template <class Entry>
+bool queue_pair_state::withdraw(work_queue<Entry>& queue, request<Entry>& work) noexcept {
+  if (work.posted > 0) {
+    queue.mark_stopping(work);
+    return false;
+  }
+  queue.fail(work, located(errc::cancelled, phrase_for(work.entries->completion.opcode)));
+  return true;
+}
+
+void queue_pair_state::stop(request<send_entry>& work) noexcept {
+  const bool first = !sends_.any_stopping();
+  if (withdraw(sends_, work) || !first) return;
+  last_progress_ = now();
+  grace_timer_.start(deadline_after(options_.grace_period));
+}
+
+void queue_pair_state::stop(request<receive_entry>& work) noexcept {
+  // Not at once: the same stop request may be on its way to this connection's other operations,
+  // and those must end as cancelled too.
+  if (!withdraw(receives_, work)) review_.request();
+}
+
+error queue_pair_state::located(const error& failure, literal operation) const {
+  return failure.with_operation(operation).with_peer(info_.peer_address);
+}
+
+}  // namespace adverb::detail

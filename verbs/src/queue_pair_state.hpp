@@ -1,0 +1,118 @@
+#pragma once
+
+#include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/resident.hpp>
+#include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/runtime/detail/timer.hpp>
+#include <adverb/runtime/event.hpp>
+#include <adverb/runtime/task.hpp>
+#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/detail/layout.hpp>
+#include <adverb/verbs/detail/region_keys.hpp>
+#include <adverb/verbs/protection_domain.hpp>
+#include <adverb/verbs/queue_pair_options.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "completion_engine.hpp"
+#include "receive_queue.hpp"
+#include "send_queue.hpp"
+
+namespace adverb::detail {
+
+/// A connection's life: it feeds the two work queues, and decides when and how it all ends.
+///
+/// Teardown never waits for flush completions, which some devices never send. Destroying the native
+/// queue pair is what ends the device's access, and the waiters are failed after that.
+class queue_pair_state final : public list_node, completion_sink, endpoint_observer {
+ public:
+  queue_pair_state(std::unique_ptr<endpoint> connection, protection_domain domain,
+                   const queue_pair_options& options);
+  queue_pair_state(queue_pair_state&&) = delete;
+  ~queue_pair_state();
+
+  /// Creates the native queue pair.
+  result<void> open();
+  static task<result<void>> establish(std::shared_ptr<queue_pair_state> self,
+                                      std::vector<std::byte> private_data);
+  static task<result<void>> wait_closed(std::shared_ptr<queue_pair_state> self);
+
+  bool submit(request<send_entry>& work, refusal why_not) noexcept;
+  bool submit(request<receive_entry>& work, refusal why_not) noexcept;
+  void stop(request<send_entry>& work) noexcept;
+  void stop(request<receive_entry>& work) noexcept;
+
+  /// Tears the connection down now. Not to be called while completions are being delivered.
+  void end(const error& reason) noexcept;
+  /// Ends this thread's connections that have a request in flight on the region.
+  static void end_users_of(const region_keys& region) noexcept;
+
+  /// `failure`, as that of an operation on this connection.
+  error located(const error& failure, literal operation) const;
+  result<void> status() const;
+
+  [[nodiscard]] const connection_info& info() const noexcept { return info_; }
+  [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
+  [[nodiscard]] const queue_pair_options& options() const noexcept { return options_; }
+  [[nodiscard]] const request_rules& rules() const noexcept { return rules_; }
+  [[nodiscard]] ibv_qp* native() const noexcept { return native_; }
+
+ private:
+  enum class phase : std::uint8_t { unconnected, establishing, connected, failing, ended };
+
+  void on_completion(const ibv_wc& completion) noexcept override;
+  void on_first_message() noexcept override;
+  void on_established() noexcept override;
+  /// Notes the reason, and has the teardown follow from a safe place.
+  void on_failure(const error& reason) noexcept override;
+
+  result<void> create_native();
+  void post_sends() noexcept;
+  void post_receives() noexcept;
+  void check_post(int status) noexcept;
+  void review() noexcept;
+  void check_grace() noexcept;
+  void on_eviction() noexcept;
+
+  template <class Entry>
+  bool refuse(request<Entry>& work, refusal why_not) const;
+  template <class Entry>
+  bool withdraw(work_queue<Entry>& queue, request<Entry>& work) noexcept;
+  template <class Entry>
+  void note_failed(const Entry* entry) noexcept;
+  template <class Entry>
+  error explain_end(const request<Entry>& work, Entry& entry) const;
+  /// Why an operation that did no wrong fails, now that the connection is ending.
+  error loss() const;
+
+  send_queue sends_;
+  receive_queue receives_;
+  phase phase_ = phase::unconnected;
+  ibv_qp* native_ = nullptr;
+  deferred send_doorbell_{callback<>::to<&queue_pair_state::post_sends>(this)};
+  /// Rings before any send doorbell of the reactor: a message, on this connection or another, may
+  /// make the peer send at once.
+  deferred receive_doorbell_{callback<>::to<&queue_pair_state::post_receives>(this)};
+
+  connection_info info_;
+  protection_domain domain_;
+  queue_pair_options options_;
+  request_rules rules_;
+  std::unique_ptr<completion_engine::attachment> completions_;
+  std::unique_ptr<endpoint> endpoint_;
+
+  /// A flush says only that something went wrong, so it leaves this empty for the real reason.
+  std::optional<error> reason_;
+  bool was_connected_ = false;
+  event settled_;  ///< Connected, or ended.
+  event ended_;
+  time_point last_progress_;
+  timer grace_timer_{callback<>::to<&queue_pair_state::check_grace>(this)};
+  deferred review_{callback<>::to<&queue_pair_state::review>(this)};
+  resident residence_{callback<>::to<&queue_pair_state::on_eviction>(this)};
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,105 @@
+#include "queue_pair_state.hpp"
+#include "request_errors.hpp"
+
+namespace adverb::detail {
+namespace {
+
+error ended_because(std::string cause) {
+  return error{errc::disconnected}.with_cause(std::move(cause));
+}
+
+}  // namespace
+
+queue_pair_state::~queue_pair_state() { end(errc::closed); }
+
+void queue_pair_state::on_failure(const error& reason) noexcept {
+  if (!reason_) reason_ = reason;
+  phase_ = std::max(phase_, phase::failing);
+  review_.request();
+}
+
+void queue_pair_state::on_eviction() noexcept {
+  end(error{errc::closed}.with_cause("its reactor is gone"));
+}
+
+void queue_pair_state::review() noexcept {
+  // A message that has arrived beats the stop request, and saves the connection.
+  completions_->drain();
+  if (phase_ == phase::failing) {
+    end(ended_because("the peer or the device ended the connection"));
+  } else if (receives_.any_stopping()) {
+    end(ended_because("the connection was ended to take back a posted receive")
+            .with_remedy("to keep it, post() a prepared receive and await its completion()"));
+  }
+}
+
+void queue_pair_state::check_grace() noexcept {
+  completions_->drain();
+  if (!sends_.any_stopping()) return;
+  const duration stalled = now() - last_progress_;
+  if (stalled < options_.grace_period) {
+    return grace_timer_.start(deadline_after(options_.grace_period - stalled));
+  }
+  end(ended_because(fmt::format(
+      "the connection was ended because a stopped operation made no progress for {} ms",
+      std::chrono::duration_cast<std::chrono::milliseconds>(options_.grace_period).count())));
+}
+
+void queue_pair_state::end(const error& reason) noexcept {
+  if (phase_ == phase::ended) return;
+  // Some devices erase a destroyed queue pair's completions, so results are collected before.
+  // Others leave them and add flushes, which must be gone before the room is given to another.
+  if (completions_) completions_->drain();
+  if (!reason_) reason_ = reason;
+  phase_ = phase::ended;
+  native_ = nullptr;
+  endpoint_.reset();
+  if (completions_) completions_->drain();
+  completions_.reset();
+
+  const auto explain = [this](const auto& work, auto& entry) { return explain_end(work, entry); };
+  sends_.fail_all(explain);
+  receives_.fail_all(explain);
+  settled_.set();
+  ended_.set();
+
+  send_doorbell_.cancel();
+  receive_doorbell_.cancel();
+  review_.cancel();
+  grace_timer_.cancel();
+  residence_.move_out();
+  unlink();
+}
+
+template <class Entry>
+error queue_pair_state::explain_end(const request<Entry>& work, Entry& entry) const {
+  completion_record& record = entry.completion;
+  if (record.status == completion_status::success) record.status = completion_status::flushed;
+  error failure = loss();
+  if (record.status != completion_status::flushed) {
+    failure = explain(record.status, record.opcode);
+  } else if (work.stopping) {
+    failure =
+        failure.with_code(record.opcode == opcode::recv ? errc::cancelled : errc::effect_unknown);
+  }
+  return located(failure, phrase_for(record.opcode)).with_attachment(work_completion{record});
+}
+
+error queue_pair_state::loss() const {
+  if (!reason_) return errc::disconnected;
+  if (*reason_ == errc::disconnected || *reason_ == errc::closed) return *reason_;
+  return ended_because(reason_->message());
+}
+
+result<void> queue_pair_state::status() const {
+  if (phase_ < phase::failing) return {};
+  return located(reason_.value_or(errc::disconnected), "connection with");
+}
+
+task<result<void>> queue_pair_state::wait_closed(std::shared_ptr<queue_pair_state> self) {
+  const result<void> waited = co_await self->ended_.wait();
+  if (!waited) co_return self->located(waited.error(), "wait for the end of the connection with");
+  co_return {};
+}
+
+}  // namespace adverb::detail

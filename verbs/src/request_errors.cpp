@@ -1,0 +1,109 @@
+#include "request_errors.hpp"
+
+#include <string>
+#include <utility>
+
+namespace adverb::detail {
+namespace {
+
+error because(errc code, std::string cause, std::string remedy = {}) {
+  return error{code}.with_cause(std::move(cause)).with_remedy(std::move(remedy));
+}
+
+}  // namespace
+
+error explain(refusal why_not, const request_rules& rules) {
+  const queue_pair_limits& limits = rules.limits;
+  switch (why_not) {
+    case refusal::none:
+    case refusal::stopped: break;
+    case refusal::foreign_memory:
+      return because(errc::local_access, "the memory is registered in another protection domain",
+                     "take it from this connection's domain(), or give the connections one domain "
+                     "in their options");
+    case refusal::not_a_read_target:
+      return because(errc::local_access, "the memory is not meant to be read into",
+                     "register it with access::read_target");
+    case refusal::too_many_elements:
+      return because(errc::too_large,
+                     fmt::format("a list may have {} elements", limits.max_elements),
+                     "raise max_elements in the options, if the device allows");
+    case refusal::too_many_read_elements:
+      return because(
+          errc::too_large,
+          fmt::format("this device scatters a READ over at most {}", limits.max_read_elements),
+          "use the bulk form of read");
+    case refusal::too_long:
+      return because(errc::too_large,
+                     fmt::format("a request may have {} bytes", limits.max_message_bytes),
+                     "the bulk forms of read and write take any size");
+    case refusal::too_long_to_inline:
+      return because(errc::too_large,
+                     fmt::format("at most {} bytes go inline", limits.max_inline_bytes));
+    case refusal::not_inlinable:
+      return because(errc::invalid_argument, "only a SEND or WRITE can go inline");
+    case refusal::invalid_remote_slice:
+      return because(errc::out_of_range, "the remote slice was cut outside its bounds");
+    case refusal::lengths_differ:
+      return because(errc::length_mismatch, "the local and the remote memory differ in length");
+    case refusal::bad_atomic_size:
+      return because(errc::length_mismatch, "an atomic works on exactly 8 bytes");
+    case refusal::misaligned_atomic:
+      return because(errc::invalid_argument, "an atomic's address must be a multiple of 8");
+    case refusal::no_immediate_data:
+      return because(errc::unsupported, "this device carries no immediate data",
+                     "put the value in a SEND, after the WRITE if there is one");
+    case refusal::no_atomics: return because(errc::unsupported, "this device has no atomics");
+    case refusal::no_fenced_reads:
+      return because(errc::unsupported, "this device can't fence a READ",
+                     "await the earlier READs first");
+  }
+  return errc::cancelled;
+}
+
+error explain(completion_status status, opcode kind) {
+  switch (status) {
+    case completion_status::flushed: return errc::disconnected;
+    case completion_status::local_length_error:
+      return because(errc::length_mismatch, kind == opcode::recv
+                                                ? "the message is longer than the receive buffer"
+                                                : "the device refused the request's length");
+    case completion_status::local_protection_error:
+    case completion_status::local_access_error:
+      return because(errc::local_access, "a local key does not cover the memory that it names");
+    case completion_status::remote_access_error:
+      return because(errc::remote_access, "the key does not allow this at that address",
+                     "check that the peer's region is still there, and its access flags");
+    case completion_status::remote_invalid_request:
+      return because(errc::remote_failure, needs_receive(kind)
+                                               ? "the message is longer than the peer's receive"
+                                               : "the peer found the request invalid");
+    case completion_status::remote_operation_error:
+    case completion_status::remote_aborted:
+      return because(errc::remote_failure, std::string{to_string(status)});
+    case completion_status::retries_exceeded:
+    case completion_status::response_timeout:
+      return because(errc::disconnected, "the peer stopped answering");
+    case completion_status::receiver_not_ready_retries_exceeded:
+      return because(errc::receiver_not_ready, "the peer had no receive posted",
+                     "have it post receives first, or raise its rnr_retry");
+    default: return because(errc::device_failure, std::string{to_string(status)});
+  }
+}
+
+literal phrase_for(opcode kind) noexcept {
+  switch (kind) {
+    case opcode::write:
+    case opcode::write_with_immediate: return "write to";
+    case opcode::send:
+    case opcode::send_with_immediate: return "send to";
+    case opcode::read: return "read from";
+    case opcode::compare_swap: return "compare and swap at";
+    case opcode::fetch_add: return "fetch and add at";
+    case opcode::recv:
+    case opcode::recv_of_write: break;
+  }
+  return "receive from";
+}
+
+}  // namespace adverb::detail
