@@ -18,7 +18,8 @@ enum class access : std::uint8_t {
 
 enum class send_flags : std::uint8_t {
   none = 0,
-  /// Starts only once the earlier READs and atomics of the connection have finished.
+  /// Starts only once the earlier READs and atomics of the connection have finished, and reads
+  /// its payload only then.
   fence = IBV_SEND_FENCE,
   /// Has the device report this request even where a later report would do.
   signalled = IBV_SEND_SIGNALED,

@@ -131,8 +131,10 @@ inline refusal seal(const request_rules& rules, send_entry& entry, send_flags fl
                     const list_summary& list) noexcept {
   const opcode kind = entry.completion.opcode;
   const bool fits_inline = !is_fetch(kind) && list.bytes <= rules.limits.max_inline_bytes;
+  // Inlining copies at the post, before the READ that a fence waits for has filled the buffer.
+  const bool may_copy_now = list.cpu_readable && !has(flags, send_flags::fence);
   const bool inlined =
-      fits_inline && list.bytes > 0 && (list.cpu_readable || has(flags, send_flags::inline_data));
+      fits_inline && list.bytes > 0 && (may_copy_now || has(flags, send_flags::inline_data));
   // A later completion vouches for an earlier request only where completions come in order. On
   // iWARP a large request is still being sent from its buffer, and a READ is overtaken.
   const bool signalled = is_fetch(kind) || !(inlined || rules.capabilities.acknowledged_sends);
