@@ -126,6 +126,7 @@ void event_loop::disarm_pollers() noexcept {
 }
 
 int event_loop::host_fd() {
+  expects(this_thread_loop == this, "a reactor is run by the thread that made it");
   if (!host_) host_.emplace(*kernel_);
   return host_->fd();
 }

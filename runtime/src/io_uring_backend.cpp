@@ -13,24 +13,29 @@
 namespace adverb::detail {
 namespace {
 
+io_uring open_ring(unsigned task_work_mode) {
+  constexpr unsigned submission_entries = 64;
+  io_uring_params parameters{};
+  parameters.flags =
+      task_work_mode | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_CQSIZE;
+  parameters.cq_entries = 1024;
+  io_uring ring{};
+  const int status = io_uring_queue_init_params(submission_entries, &ring, &parameters);
+  if (status == 0) return ring;
+  const error failure = error::from_errno(-status, "set up io_uring");
+  throw exception{failure.with_remedy(
+      failure == errc::out_of_resources
+          ? "raise the limit on open files (ulimit -n) or on locked memory (ulimit -l)"
+          : "adverb needs Linux 6.1 or later, with io_uring allowed by "
+            "kernel.io_uring_disabled and by any seccomp profile")};
+}
+
 /// Watches descriptors with multishot polls. It lends the kernel no memory, so a watch can end at
 /// any moment: a report that comes late names a generation that is gone.
 class io_uring_backend final : public backend {
  public:
-  io_uring_backend() {
-    // The kernel then never interrupts a spinning reactor, and raises a flag in memory instead.
-    io_uring_params parameters{};
-    parameters.flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
-                       IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_CQSIZE;
-    parameters.cq_entries = completion_entries;
-    const int status = io_uring_queue_init_params(submission_entries, &ring_, &parameters);
-    if (status < 0) {
-      throw exception{error::from_errno(-status, "set up io_uring")
-                          .with_remedy("adverb needs Linux 6.1 or later, with io_uring allowed by "
-                                       "kernel.io_uring_disabled and by any seccomp profile")};
-    }
-  }
-
+  // With deferred work the kernel never interrupts a spinning reactor, and raises a flag instead.
+  io_uring_backend() : ring_(open_ring(IORING_SETUP_DEFER_TASKRUN)) {}
   ~io_uring_backend() override { io_uring_queue_exit(&ring_); }
 
   std::uint32_t add_watch(int fd, poll_events wanted, callback<poll_events> on_ready) override {
@@ -40,23 +45,15 @@ class io_uring_backend final : public backend {
     }
     const std::uint32_t ticket = free_tickets_.back();
     free_tickets_.pop_back();
-    entries_[ticket] = {on_ready, fd, wanted, entries_[ticket].generation};
+    entries_[ticket] = {on_ready, fd, wanted, entries_[ticket].generation, true};
     start_poll(ticket);
     return ticket;
   }
 
   void remove_watch(std::uint32_t ticket) noexcept override {
-    io_uring_sqe& cancel = next_submission();
-    io_uring_prep_cancel64(&cancel, tag_of(ticket), 0);
-    io_uring_sqe_set_data64(&cancel, ignored_tag);
-    ++entries_[ticket].generation;
+    cancel_poll(ticket);
+    entries_[ticket].watched = false;
     free_tickets_.push_back(ticket);
-    // A poll keeps its file open, so the caller's close would free no port and send no FIN until
-    // the cancellation has run. The kernel runs only so much deferred work in one call.
-    io_uring_submit_and_get_events(&ring_);
-    for (std::size_t tries = entries_.size(); tries > 0 && flagged(IORING_SQ_TASKRUN); --tries) {
-      io_uring_get_events(&ring_);
-    }
   }
 
   bool reap() override {
@@ -77,7 +74,7 @@ class io_uring_backend final : public backend {
   void sleep(std::optional<time_point> deadline) override {
     __kernel_timespec timeout{};
     if (deadline) {
-      const duration left = std::max(*deadline - now(), duration::zero());
+      const duration left = std::clamp(*deadline - now(), duration::zero(), longest_sleep);
       timeout.tv_sec = left / std::chrono::seconds{1};
       timeout.tv_nsec = std::chrono::nanoseconds{left % std::chrono::seconds{1}}.count();
     }
@@ -89,15 +86,24 @@ class io_uring_backend final : public backend {
     return std::chrono::steady_clock::now();
   }
 
+  /// Moves to a ring without deferred work. That would signal `eventfd` from inside the wake-up of
+  /// a watched descriptor, and one eventfd can't signal another there: the kernel puts the signal
+  /// off for an RCU grace period, which is milliseconds.
   void notify_through(int eventfd) override {
-    // Deferred work wakes a registered eventfd, but not a host that polls the ring's own fd.
-    const int status = io_uring_register_eventfd(&ring_, eventfd);
-    if (status < 0) throw exception{error::from_errno(-status, "register an eventfd")};
+    io_uring next = open_ring(IORING_SETUP_COOP_TASKRUN);
+    if (const int status = io_uring_register_eventfd(&next, eventfd); status < 0) {
+      io_uring_queue_exit(&next);
+      throw exception{error::from_errno(-status, "register an eventfd")};
+    }
+    for_each_watch(&io_uring_backend::cancel_poll);
+    io_uring_queue_exit(&ring_);
+    ring_ = next;
+    for_each_watch(&io_uring_backend::start_poll);
   }
 
  private:
-  static constexpr unsigned submission_entries = 64;
-  static constexpr unsigned completion_entries = 1024;
+  /// The kernel adds the time to a timeout, and one that overflows ends at once.
+  static constexpr duration longest_sleep = std::chrono::hours{24};
   static constexpr unsigned reports_per_reap = 128;
   static constexpr std::uint64_t ignored_tag = ~std::uint64_t{1};
 
@@ -106,6 +112,7 @@ class io_uring_backend final : public backend {
     int fd = -1;
     poll_events wanted = 0;
     std::uint32_t generation = 0;
+    bool watched = false;
   };
 
   struct report {
@@ -135,19 +142,37 @@ class io_uring_backend final : public backend {
     io_uring_sqe_set_data64(&poll, tag_of(ticket));
   }
 
+  void cancel_poll(std::uint32_t ticket) noexcept {
+    io_uring_sqe& cancel = next_submission();
+    io_uring_prep_cancel64(&cancel, tag_of(ticket), 0);
+    io_uring_sqe_set_data64(&cancel, ignored_tag);
+    ++entries_[ticket].generation;
+    // A poll keeps its file open, so the caller's close would free no port and send no FIN until
+    // the cancellation has run. The kernel runs only so much deferred work in one call.
+    io_uring_submit_and_get_events(&ring_);
+    for (std::size_t tries = entries_.size(); tries > 0 && flagged(IORING_SQ_TASKRUN); --tries) {
+      io_uring_get_events(&ring_);
+    }
+  }
+
+  void for_each_watch(void (io_uring_backend::*action)(std::uint32_t) noexcept) noexcept {
+    for (std::uint32_t ticket = 0; ticket < entries_.size(); ++ticket) {
+      if (entries_[ticket].watched) (this->*action)(ticket);
+    }
+  }
+
   void dispatch(report taken) {
     const auto ticket = static_cast<std::uint32_t>(taken.tag);
     if (taken.tag == ignored_tag || taken.tag != tag_of(ticket)) return;
-    const poll_events events = taken.outcome >= 0        ? static_cast<poll_events>(taken.outcome)
-                               : taken.outcome == -EBADF ? poll_events{POLLNVAL}
-                                                         : poll_events{POLLERR};
+    const int failure = taken.outcome == -EBADF ? POLLNVAL : POLLERR;
+    const auto events = static_cast<poll_events>(taken.outcome >= 0 ? taken.outcome : failure);
     // A full ring ends a multishot poll. A failed descriptor would report for ever if polled again.
     if (taken.last && (events & (POLLERR | POLLNVAL)) == 0) start_poll(ticket);
     const callback<poll_events> on_ready = entries_[ticket].on_ready;
     on_ready(events);
   }
 
-  io_uring ring_{};
+  io_uring ring_;
   std::vector<entry> entries_;
   std::vector<std::uint32_t> free_tickets_;
 };

@@ -70,6 +70,7 @@ class reactor : detail::pinned {
 
   /// For a host's event loop, in place of `run`: a descriptor that is readable whenever the
   /// reactor has work. Watch it, level- or edge-triggered, but do not read or close it.
+  /// From this call on, I/O can make an `epoll_wait` on this thread fail with EINTR: repeat it.
   [[nodiscard]] int fd();
 
   /// Does a bounded amount of work without blocking. Call it whenever `fd()` is readable.
