@@ -64,7 +64,7 @@ scope_task_t<Body, Args...> run_scope(Body body, Args... args) {
     }
   };
   group.spawn(store(std::invoke(body, children, std::move(args)...), outcome, stop_if_failed));
-  co_await group.join();
+  while (!group.empty()) co_await group.join();
   if constexpr (!std::is_void_v<value>) co_return std::move(*outcome);
 }
 

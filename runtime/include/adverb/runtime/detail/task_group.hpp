@@ -18,6 +18,7 @@ namespace adverb::detail {
 class task_group : pinned {
  public:
   /// Waits until the group is empty, passing a stop request on, and rethrows the first exception.
+  /// An outsider can spawn again before the waiter resumes: where one might, join until `empty()`.
   class [[nodiscard]] join_operation final : public waiter {
    public:
     explicit join_operation(task_group& group) noexcept : group_(group) {}
@@ -32,7 +33,9 @@ class task_group : pinned {
       return suspend(coroutine, stop);
     }
 
-    void await_resume() const { group_.rethrow_if_failed(); }
+    void await_resume() const {
+      if (group_.empty()) group_.rethrow_if_failed();
+    }
 
    private:
     void on_stop() noexcept override { group_.request_stop(); }
