@@ -7,6 +7,10 @@ function(adverb_set_compile_options target)
     -Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wold-style-cast -Woverloaded-virtual
     # Designated initializers leave out the fields whose default is wanted.
     -Wno-missing-field-initializers)
+  if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # g++ takes an included source for a header, in which an unnamed namespace is suspect.
+    target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
+  endif()
 endfunction()
 
 # adverb_add_layer(NAME SOURCE...) makes the library adverb::NAME from the current folder.

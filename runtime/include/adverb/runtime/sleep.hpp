@@ -17,7 +17,7 @@ class [[nodiscard]] sleep_operation final : public simple_wait<sleep_operation> 
 
   explicit sleep_operation(duration delay) noexcept : delay_(delay) {}
   sleep_operation(sleep_operation&& other) noexcept
-      : simple_wait(std::move(other)), delay_(other.delay_) {}
+      : simple_wait(static_cast<simple_wait&&>(other)), delay_(other.delay_) {}
 
   bool start() {
     timer_.start(deadline_after(delay_));
