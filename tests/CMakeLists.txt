@@ -5,8 +5,8 @@ add_subdirectory(support)
 # adverb_add_test_program(NAME SOURCES FILE... [LIBRARIES TARGET...]) makes the doctest program
 # bin/adverb-test-NAME.
 #
-# The lint preset reads a target's sources as one translation unit, so two of them must not define
-# the same name, even in an unnamed namespace.
+# The lint and asan presets join a target's sources into translation units, so two of them must not
+# define the same name, even in an unnamed namespace.
 function(adverb_add_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   adverb_add_program(adverb-test-${name} ${arg_SOURCES})
