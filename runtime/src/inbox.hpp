@@ -34,6 +34,8 @@ class inbox final : public poller {
  private:
   static constexpr std::size_t letters_per_poll = 256;
 
+  /// Out of line, so that an idle poll is two loads.
+  [[gnu::noinline]] void deliver_some() noexcept;
   void on_wakeup(poll_events /*events*/) const noexcept { wakeup_->clear(); }
 
   std::mutex mutex_;

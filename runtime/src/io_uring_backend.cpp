@@ -59,7 +59,12 @@ class io_uring_backend final : public backend {
   bool reap() override {
     const bool entered =
         io_uring_sq_ready(&ring_) > 0 || flagged(IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
-    if (entered) io_uring_submit_and_get_events(&ring_);
+    return (entered || io_uring_cq_ready(&ring_) > 0) && take_reports(entered);
+  }
+
+  /// Out of line, so that an idle turn pays only for the checks above.
+  [[gnu::noinline]] bool take_reports(bool enter) {
+    if (enter) io_uring_submit_and_get_events(&ring_);
     const unsigned count = std::min(io_uring_cq_ready(&ring_), reports_per_reap);
     for (unsigned i = 0; i < count; ++i) {
       io_uring_cqe* next = nullptr;
@@ -68,7 +73,7 @@ class io_uring_backend final : public backend {
       io_uring_cqe_seen(&ring_, next);
       dispatch(taken);
     }
-    return entered || count > 0;
+    return true;
   }
 
   void sleep(std::optional<time_point> deadline) override {

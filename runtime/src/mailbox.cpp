@@ -35,8 +35,13 @@ bool inbox::accept(std::unique_ptr<letter>& sent) {
 }
 
 bool inbox::poll() noexcept {
+  if (taken_.empty() && !any_arrived_.load(std::memory_order_relaxed)) return false;
+  deliver_some();
+  return true;
+}
+
+void inbox::deliver_some() noexcept {
   if (taken_.empty()) {
-    if (!any_arrived_.load(std::memory_order_relaxed)) return false;
     const std::scoped_lock lock{mutex_};
     taken_.swap(arrived_);
     any_arrived_.store(false, std::memory_order_relaxed);
@@ -47,7 +52,6 @@ bool inbox::poll() noexcept {
     taken_.clear();
     delivered_ = 0;
   }
-  return true;
 }
 
 void inbox::arm() noexcept {

@@ -49,7 +49,7 @@ class bulk_transfer : pinned {
       operation<send_entry, 1> piece{connection_,
                                      connection_.rules(),
                                      {.kind = kind_, .remote = part.remote.slice(offset_, length)},
-                                     {&local, 1}};
+                                     as_list(local)};
       offset_ += length;
       next_.bytes += length;
       skip_finished_parts();

@@ -110,6 +110,7 @@ result<void> prepared_state<Entry>::post(bool stopped) noexcept {
   }
   refusal why_not = stopped ? refusal::stopped : refusal::none;
   for (std::size_t i = 0; i < post_count && why_not == refusal::none; ++i) why_not = seal_step(i);
+  work.rewind();
   work.entries = entries.data();
   work.count = post_count;
   outcome_owed = submit(*owner, work, why_not);

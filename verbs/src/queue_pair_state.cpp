@@ -16,30 +16,31 @@ void stop(queue_pair_state& owner, request<send_entry>& work) noexcept { owner.s
 void stop(queue_pair_state& owner, request<receive_entry>& work) noexcept { owner.stop(work); }
 
 bool queue_pair_state::submit(request<send_entry>& work, refusal why_not) noexcept {
-  work.posted = work.retired = 0;
   // A message can arrive, and want its reply, before the end of the handshake is reported.
   if (why_not != refusal::none || (phase_ != phase::connected && phase_ != phase::establishing))
       [[unlikely]] {
     return refuse(work, why_not);
   }
-  if (work.entries->uses_scratch) [[unlikely]] {
-    if (const result<void> ready = sends_.provide_scratch(domain_, rules_); !ready) {
-      work.failure = ready.error();
-      return false;
-    }
-  }
-  work.failure.reset();
+  return work.entries->uses_scratch ? submit_with_scratch(work) : enqueue(work);
+}
+
+bool queue_pair_state::submit_with_scratch(request<send_entry>& work) noexcept {
+  const result<void> ready = sends_.provide_scratch(domain_, rules_);
+  if (ready) return enqueue(work);
+  work.failure = ready.error();
+  return false;
+}
+
+inline bool queue_pair_state::enqueue(request<send_entry>& work) noexcept {
   sends_.enqueue(work);
   send_doorbell_.request();
   return true;
 }
 
 bool queue_pair_state::submit(request<receive_entry>& work, refusal why_not) noexcept {
-  work.posted = work.retired = 0;
   if (why_not != refusal::none || phase_ >= phase::failing) [[unlikely]] {
     return refuse(work, why_not);
   }
-  work.failure.reset();
   receives_.enqueue(work);
   receive_doorbell_.request_first();
   return true;
@@ -60,41 +61,38 @@ bool queue_pair_state::refuse(request<Entry>& work, refusal why_not) const {
 }
 
 void queue_pair_state::post_sends() noexcept {
-  if (phase_ == phase::connected) check_post(sends_.post(*native_));
+  if (phase_ != phase::connected) return;
+  if (const int status = sends_.post(*native_); status != 0) on_refused_post(status);
 }
 
 void queue_pair_state::post_receives() noexcept {
-  if (phase_ < phase::failing) check_post(receives_.post(*native_));
+  if (phase_ >= phase::failing) return;
+  if (const int status = receives_.post(*native_); status != 0) on_refused_post(status);
 }
 
-void queue_pair_state::check_post(int status) noexcept {
-  // Everything was checked before, so a refusal means that the queue pair is broken. Which of the
-  // requests it took does not matter then.
-  if (status != 0) [[unlikely]] {
-    on_failure(error::from_errno(status, "")
-                   .with_code(errc::device_failure)
-                   .with_cause("the device refused a request"));
-  }
+// Everything was checked before, so a refusal means that the queue pair is broken. Which of the
+// requests it took does not matter then.
+void queue_pair_state::on_refused_post(int status) noexcept {
+  on_failure(error::from_errno(status, "")
+                 .with_code(errc::device_failure)
+                 .with_cause("the device refused a request"));
 }
 
 void queue_pair_state::on_completion(const ibv_wc& completion) noexcept {
   if ((completion.wr_id & receive_id_bit) != 0) {
-    note_failed(receives_.complete(completion));
+    if (const auto* failed = receives_.complete(completion))
+      on_failed_completion(failed->completion);
     if (receives_.has_waiting()) receive_doorbell_.request_first();
   } else {
-    note_failed(sends_.complete(completion));
+    if (const auto* failed = sends_.complete(completion)) on_failed_completion(failed->completion);
     if (sends_.has_waiting()) send_doorbell_.request();
     if (sends_.any_stopping()) last_progress_ = now();
   }
 }
 
-template <class Entry>
-void queue_pair_state::note_failed(const Entry* entry) noexcept {
-  if (entry == nullptr) [[likely]] {
-    return;
-  }
-  if (entry->completion.status != completion_status::flushed) {
-    return on_failure(explain(entry->completion.status, entry->completion.opcode));
+void queue_pair_state::on_failed_completion(const completion_record& failed) noexcept {
+  if (failed.status != completion_status::flushed) {
+    return on_failure(explain(failed.status, failed.opcode));
   }
   phase_ = std::max(phase_, phase::failing);
   review_.request();

@@ -72,17 +72,18 @@ class queue_pair_state final : public list_node, completion_sink, endpoint_obser
   result<void> create_native();
   void post_sends() noexcept;
   void post_receives() noexcept;
-  void check_post(int status) noexcept;
+  [[gnu::cold]] void on_refused_post(int status) noexcept;
   void review() noexcept;
   void check_grace() noexcept;
   void on_eviction() noexcept;
 
   template <class Entry>
-  bool refuse(request<Entry>& work, refusal why_not) const;
+  [[gnu::cold, gnu::noinline]] bool refuse(request<Entry>& work, refusal why_not) const;
+  [[gnu::noinline]] bool submit_with_scratch(request<send_entry>& work) noexcept;
+  bool enqueue(request<send_entry>& work) noexcept;
   template <class Entry>
   bool withdraw(work_queue<Entry>& queue, request<Entry>& work) noexcept;
-  template <class Entry>
-  void note_failed(const Entry* entry) noexcept;
+  [[gnu::cold, gnu::noinline]] void on_failed_completion(const completion_record& failed) noexcept;
   template <class Entry>
   error explain_end(const request<Entry>& work, Entry& entry) const;
   /// Why an operation that did no wrong fails, now that the connection is ending.

@@ -184,8 +184,8 @@ class queue_pair {
   [[nodiscard]] detail::queue_pair_state& state() const noexcept { return *shared_state(); }
 
   template <class Memory>
-  detail::send_operation<Memory> start(const detail::send_header& header,
-                                       const Memory& memory) noexcept {
+  [[gnu::always_inline]] detail::send_operation<Memory> start(const detail::send_header& header,
+                                                              const Memory& memory) noexcept {
     return {state(), rules_, header, detail::as_list(memory)};
   }
 

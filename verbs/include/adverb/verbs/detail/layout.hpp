@@ -16,7 +16,7 @@
 
 // Turns slices into native work requests, and checks all that can be checked before the device
 // sees them: it would answer a mistake by ending the connection, and not always with a clear
-// status. All is inline, so that only the checks of a caller's own opcode remain.
+// status. All is forced inline, so that only the checks of a caller's own opcode remain.
 
 namespace adverb::detail {
 
@@ -66,8 +66,9 @@ struct list_summary {
   bool cpu_readable = true;
 };
 
-inline refusal bind(const request_rules& rules, opcode kind, const registered_slice& slice,
-                    ibv_sge& element) noexcept {
+[[gnu::always_inline]] inline refusal bind(const request_rules& rules, opcode kind,
+                                           const registered_slice& slice,
+                                           ibv_sge& element) noexcept {
   const region_keys* const region = origin_of(slice).region;
   element = {.addr = slice.address(), .length = static_cast<std::uint32_t>(slice.size())};
   if (region == nullptr) return refusal::none;
@@ -91,7 +92,8 @@ constexpr int posted_elements(opcode kind, const list_summary& list) noexcept {
   return list.elements == 0 && needs_one ? 1 : static_cast<int>(list.elements);
 }
 
-inline void write_header(send_entry& entry, const send_header& header) noexcept {
+[[gnu::always_inline]] inline void write_header(send_entry& entry,
+                                                const send_header& header) noexcept {
   ibv_send_wr& native = entry.native;
   entry.completion.opcode = header.kind;
   native.opcode = static_cast<ibv_wr_opcode>(header.kind);
@@ -104,14 +106,16 @@ inline void write_header(send_entry& entry, const send_header& header) noexcept 
   }
 }
 
-inline refusal check_list(const request_rules& rules, const list_summary& list) noexcept {
+[[gnu::always_inline]] inline refusal check_list(const request_rules& rules,
+                                                 const list_summary& list) noexcept {
   if (list.elements > rules.limits.max_elements) return refusal::too_many_elements;
   if (list.bytes > rules.limits.max_message_bytes) return refusal::too_long;
   return refusal::none;
 }
 
-inline refusal check_fetch(const request_rules& rules, const send_entry& entry, send_flags flags,
-                           const list_summary& list) noexcept {
+[[gnu::always_inline]] inline refusal check_fetch(const request_rules& rules,
+                                                  const send_entry& entry, send_flags flags,
+                                                  const list_summary& list) noexcept {
   if (has(flags, send_flags::inline_data)) return refusal::not_inlinable;
   if (is_atomic(entry.completion.opcode)) {
     if (!rules.capabilities.atomics) return refusal::no_atomics;
@@ -127,8 +131,8 @@ inline refusal check_fetch(const request_rules& rules, const send_entry& entry, 
 }
 
 /// Checks an entry whose header and elements are written, and works out its flags.
-inline refusal seal(const request_rules& rules, send_entry& entry, send_flags flags,
-                    const list_summary& list) noexcept {
+[[gnu::always_inline]] inline refusal seal(const request_rules& rules, send_entry& entry,
+                                           send_flags flags, const list_summary& list) noexcept {
   const opcode kind = entry.completion.opcode;
   const bool fits_inline = !is_fetch(kind) && list.bytes <= rules.limits.max_inline_bytes;
   // Inlining copies at the post, before the READ that a fence waits for has filled the buffer.
@@ -153,8 +157,8 @@ inline refusal seal(const request_rules& rules, send_entry& entry, send_flags fl
   return refusal::none;
 }
 
-inline refusal seal(const request_rules& rules, receive_entry& entry,
-                    const list_summary& list) noexcept {
+[[gnu::always_inline]] inline refusal seal(const request_rules& rules, receive_entry& entry,
+                                           const list_summary& list) noexcept {
   entry.native.num_sge = posted_elements(opcode::recv, list);
   return check_list(rules, list);
 }

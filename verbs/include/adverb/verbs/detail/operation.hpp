@@ -23,6 +23,9 @@ template <class Memory>
 inline constexpr std::size_t elements_for =
     std::convertible_to<const Memory&, registered_slice> ? 1 : most_elements;
 
+template <std::size_t Elements>
+using slice_list = std::span<const registered_slice, Elements == 1 ? 1 : std::dynamic_extent>;
+
 template <local_memory Memory>
 auto as_list(const Memory& memory) noexcept {
   if constexpr (elements_for<Memory> == 1) {
@@ -42,21 +45,21 @@ struct into_scratch {
 template <class Entry, std::size_t Elements, class Value = work_completion>
 class [[nodiscard]] operation final : public waiter {
  public:
-  operation(queue_pair_state& owner, const request_rules& rules,
-            std::span<const registered_slice> slices) noexcept
+  [[gnu::always_inline]] operation(queue_pair_state& owner, const request_rules& rules,
+                                   slice_list<Elements> slices) noexcept
       : owner_(owner) {
     const list_summary list = bind_all(rules, opcode::recv, slices);
     refuse(seal(rules, entry_, list));
   }
 
-  operation(queue_pair_state& owner, const request_rules& rules, const send_header& header,
-            std::span<const registered_slice> slices) noexcept
+  [[gnu::always_inline]] operation(queue_pair_state& owner, const request_rules& rules,
+                                   const send_header& header, slice_list<Elements> slices) noexcept
       : owner_(owner) {
     finish(rules, header, bind_all(rules, header.kind, slices));
   }
 
-  operation(queue_pair_state& owner, const request_rules& rules, const send_header& header,
-            into_scratch target) noexcept
+  [[gnu::always_inline]] operation(queue_pair_state& owner, const request_rules& rules,
+                                   const send_header& header, into_scratch target) noexcept
       : owner_(owner) {
     entry_.uses_scratch = true;
     elements_[0] = {};
@@ -70,6 +73,7 @@ class [[nodiscard]] operation final : public waiter {
     stop_state& stop = stop_state_of(coroutine);
     // Only now has the awaiter stopped moving.
     entry_.native.sg_list = elements_.data();
+    request_.rewind();
     request_.entries = &entry_;
     request_.awaited_by = this;
     const bool queued = submit(owner_, request_, stop.requested() ? refusal::stopped : refusal_);
@@ -97,8 +101,8 @@ class [[nodiscard]] operation final : public waiter {
     if (refusal_ == refusal::none) refusal_ = found;
   }
 
-  list_summary bind_all(const request_rules& rules, opcode kind,
-                        std::span<const registered_slice> slices) noexcept {
+  [[gnu::always_inline]] list_summary bind_all(const request_rules& rules, opcode kind,
+                                               slice_list<Elements> slices) noexcept {
     list_summary list;
     elements_[0] = {};
     for (const registered_slice& slice : slices) {
@@ -113,8 +117,8 @@ class [[nodiscard]] operation final : public waiter {
     return list;
   }
 
-  void finish(const request_rules& rules, const send_header& header,
-              const list_summary& list) noexcept {
+  [[gnu::always_inline]] void finish(const request_rules& rules, const send_header& header,
+                                     const list_summary& list) noexcept {
     write_header(entry_, header);
     if (!header.remote.valid()) refuse(refusal::invalid_remote_slice);
     refuse(seal(rules, entry_, header.flags, list));

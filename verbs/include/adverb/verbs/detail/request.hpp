@@ -59,6 +59,12 @@ enum class refusal : std::uint8_t {
 /// a prepared request keeps one for many runs, and an awaited operation has one in its awaiter.
 template <class Entry>
 struct request : list_node {
+  /// Forgets the last run.
+  void rewind() noexcept {
+    posted = retired = 0;
+    failure.reset();
+  }
+
   Entry* entries = nullptr;
   std::uint32_t count = 1;
   std::uint32_t posted = 0;
