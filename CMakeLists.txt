@@ -16,6 +16,10 @@ add_library(adverb INTERFACE)
 add_library(adverb::adverb ALIAS adverb)
 target_link_libraries(adverb INTERFACE adverb::net)
 
+if(ADVERB_BUILD_SAMPLES)
+  add_subdirectory(samples)
+endif()
+
 if(ADVERB_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -36,3 +36,11 @@ function(adverb_add_test_cases program)
 endfunction()
 
 add_subdirectory(runtime)
+
+include(support/connections.cmake)
+add_subdirectory(verbs)
+add_subdirectory(net)
+add_subdirectory(docs)
+if(ADVERB_BUILD_SAMPLES)
+  add_subdirectory(samples)
+endif()

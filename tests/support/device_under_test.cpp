@@ -24,8 +24,11 @@ bool needs_vm() {
 }
 
 void change_queueing(std::string_view verb, std::string_view rules) {
-  program{{"sh", "-c",
-           fmt::format("printf 'qdisc {0} dev %s root %s\\n' lo '{1}' roce0 '{1}' roce1 '{1}' | tc -batch -", verb, rules)}}
+  program{
+      {"sh", "-c",
+       fmt::format(
+           "printf 'qdisc {0} dev %s root %s\\n' lo '{1}' roce0 '{1}' roce1 '{1}' | tc -batch -",
+           verb, rules)}}
       .finish();
 }
 

@@ -1,0 +1,19 @@
+find_package(CLI11 2.1 REQUIRED)
+
+add_library(adverb_sample_common STATIC
+  common/command_line.cpp
+  common/payload.cpp
+  common/server.cpp)
+target_include_directories(adverb_sample_common PUBLIC .)
+target_link_libraries(adverb_sample_common PUBLIC adverb::adverb PRIVATE CLI11::CLI11)
+target_compile_definitions(adverb_sample_common PRIVATE ADVERB_VERSION="${PROJECT_VERSION}")
+adverb_set_compile_options(adverb_sample_common)
+# Optimizing CLI11 takes longer than compiling the rest of a sample, and speeds up nothing.
+set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+adverb_add_program(adverb-echo echo/client.cpp echo/main.cpp echo/server.cpp)
+target_link_libraries(adverb-echo PRIVATE adverb_sample_common)
+
+adverb_add_program(adverb-operations
+  operations/client.cpp operations/main.cpp operations/server.cpp)
+target_link_libraries(adverb-operations PRIVATE adverb_sample_common)

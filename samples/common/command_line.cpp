@@ -1,0 +1,135 @@
+// CLI11 is slow to compile, so only this file includes it.
+
+#include "common/command_line.hpp"
+
+#include <adverb/net/address.hpp>
+#include <adverb/runtime/reactor.hpp>
+
+#include <fmt/format.h>
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <string_view>
+#include <utility>
+
+namespace sample {
+namespace {
+
+constexpr int exit_bad_argument = 2;
+
+[[noreturn]] void refuse(const std::string& name, std::string_view text, std::string_view wanted) {
+  throw CLI::ValidationError{name, fmt::format("{:?} is not {}", text, wanted)};
+}
+
+/// Stricter than CLI11, which takes -1 for the largest unsigned number and 010 for 8.
+template <class Number>
+std::optional<Number> number_within(std::string_view text, Number least, Number most) {
+  Number number{};
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number);
+  if (problem == std::errc{} && end == text.end() && number >= least && number <= most) {
+    return number;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+command& command::count(const std::string& name, std::uint64_t& value, const std::string& help) {
+  const auto store = [name, &value](const std::string& text) {
+    const auto number = number_within<std::uint64_t>(text, 1, UINT64_MAX);
+    if (!number) refuse(name, text, "a whole number from 1 on");
+    value = *number;
+  };
+  parser_
+      .add_option_function<std::string>(name, store, fmt::format("{} (default {})", help, value))
+      ->type_name("N");
+  return *this;
+}
+
+command& command::size(const std::string& name, std::uint64_t& value, std::uint64_t limit,
+                       const std::string& help) {
+  const auto store = [name, limit, &value](const std::string& text) {
+    std::string bytes = text;
+    const bool has_known_unit = CLI::AsSizeValue{/*kb_is_1000=*/false}(bytes).empty();
+    const auto number = number_within<std::uint64_t>(bytes, 0, limit);
+    if (!has_known_unit || !number) {
+      refuse(name, text, fmt::format("a size from 0 to {} bytes, such as 100, 4k or 1MiB", limit));
+    }
+    value = *number;
+  };
+  parser_
+      .add_option_function<std::string>(name, store, fmt::format("{} (default {})", help, value))
+      ->type_name("BYTES");
+  return *this;
+}
+
+command& command::seconds(const std::string& name, adverb::duration& value,
+                          const std::string& help) {
+  using fractional_seconds = std::chrono::duration<double>;
+  const auto store = [name, &value](const std::string& text) {
+    const auto number = number_within(text, 0.001, 86400.0);
+    if (!number) refuse(name, text, "a number of seconds from 0.001 to 86400");
+    value = std::chrono::round<adverb::duration>(fractional_seconds{*number});
+  };
+  const std::string full_help =
+      fmt::format("{} (default {})", help, fractional_seconds{value}.count());
+  parser_.add_option_function<std::string>(name, store, full_help)->type_name("SECONDS");
+  return *this;
+}
+
+command& command::ip(const std::string& name, std::optional<adverb::socket_address>& value,
+                     const std::string& help) {
+  const auto store = [name, &value](const std::string& text) {
+    const auto parsed = adverb::socket_address::parse(text);
+    if (!parsed) refuse(name, text, "an IPv4 or IPv6 address");
+    value = *parsed;
+  };
+  parser_.add_option_function<std::string>(name, store, help)->type_name("LOCAL_IP");
+  return *this;
+}
+
+command_line::command_line(const std::string& name, const std::string& description)
+    : parser_(std::make_unique<CLI::App>(description, name)) {
+  parser_->set_version_flag("--version", name + " " ADVERB_VERSION);
+  parser_->require_subcommand(1);
+}
+
+command_line::~command_line() = default;
+
+command command_line::add_command(const std::string& name, const std::string& help, action work) {
+  const auto check_address = [](const std::string& text) {
+    const auto parsed = adverb::address::parse(text);
+    return parsed ? std::string{} : parsed.error().message();
+  };
+  CLI::App& parser = *parser_->add_subcommand(name, help);
+  parser.add_option("ADDRESS", address_, "rdma://HOST:PORT, or tcp://HOST:PORT without RDMA")
+      ->type_name("")
+      ->required()
+      ->check(check_address);
+  parser.callback([this, work = std::move(work)] {
+    adverb::reactor reactor;
+    reactor.run(work(address_));
+  });
+  return command{parser};
+}
+
+int command_line::run(int argc, const char* const* argv) {
+  try {
+    parser_->parse(argc, argv);
+    return EXIT_SUCCESS;
+  } catch (const CLI::Success& help_or_version) {
+    return parser_->exit(help_or_version);
+  } catch (const CLI::ParseError& problem) {
+    fmt::print(stderr, "{}: {} (see --help)\n", parser_->get_name(), problem.what());
+    return exit_bad_argument;
+  } catch (const std::exception& failure) {
+    fmt::print(stderr, "{}: {}\n", parser_->get_name(), failure.what());
+    return EXIT_FAILURE;
+  }
+}
+
+}  // namespace sample

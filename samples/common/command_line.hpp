@@ -1,0 +1,57 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/socket_address.hpp>
+#include <adverb/runtime/task.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace sample {
+
+/// One command of a program, such as `serve`. An option's default is what its variable holds.
+class command {
+ public:
+  explicit command(CLI::App& parser) noexcept : parser_(parser) {}
+
+  /// A number from 1 on.
+  command& count(const std::string& name, std::uint64_t& value, const std::string& help);
+  /// Bytes, as in 100, 4k or 1MiB.
+  command& size(const std::string& name, std::uint64_t& value, std::uint64_t limit,
+                const std::string& help);
+  command& seconds(const std::string& name, adverb::duration& value, const std::string& help);
+  command& ip(const std::string& name, std::optional<adverb::socket_address>& value,
+              const std::string& help);
+
+ private:
+  CLI::App& parser_;
+};
+
+/// A program that is called as `NAME COMMAND ADDRESS [OPTION...]`.
+class command_line {
+ public:
+  /// What a command does with its ADDRESS. It fails by throwing.
+  using action = std::function<adverb::task<void>(std::string address)>;
+
+  command_line(const std::string& name, const std::string& description);
+  ~command_line();
+
+  command add_command(const std::string& name, const std::string& help, action work);
+
+  /// Runs the chosen command on a reactor. Gives the exit status: 0; 1 if the command failed; 2
+  /// for a bad argument. The last two come with one line on standard error.
+  int run(int argc, const char* const* argv);
+
+ private:
+  std::unique_ptr<CLI::App> parser_;
+  std::string address_;
+};
+
+}  // namespace sample

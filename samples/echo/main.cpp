@@ -1,0 +1,19 @@
+#include <string>
+#include <utility>
+
+#include "common/command_line.hpp"
+#include "echo/echo.hpp"
+
+int main(int argc, char** argv) {
+  echo::client_options client;
+  const auto send = [&client](std::string to) { return echo::send(std::move(to), client); };
+
+  sample::command_line line{"adverb-echo", "Sends messages to a server that sends them back."};
+  line.add_command("serve", "Serve clients until SIGINT or SIGTERM", echo::serve);
+  line.add_command("send", "Send messages, and check every reply byte for byte", send)
+      .count("--count", client.count, "How many messages to send")
+      .size("--size", client.size, echo::max_message_bytes, "Their size, from 0 to 64MiB")
+      .seconds("--timeout", client.timeout, "The limit for connecting, and for each round trip")
+      .ip("--from", client.source, "The local address to connect from");
+  return line.run(argc, argv);
+}

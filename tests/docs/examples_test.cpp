@@ -1,0 +1,79 @@
+#include "support/connection.hpp"
+
+// The C++ blocks of docs/, each page in a namespace of its name.
+#include "examples.inc"
+
+namespace adverb::test {
+namespace {
+
+task<> use_tutorial_server(std::string address) {
+  tutorial::client client = co_await tutorial::connect_client(address);
+  const std::byte fresh = co_await tutorial::ask_for_first_byte(client);
+  CHECK(fresh == std::byte{0});
+
+  co_await tutorial::fill_page(client, std::byte{7});
+  const std::byte told = co_await tutorial::ask_for_first_byte(client);
+  CHECK(told == std::byte{7});
+
+  co_await tutorial::stamp_every_block(client, std::byte{9});
+  const std::byte stamped = co_await tutorial::read_byte(client, 3584);
+  const std::byte between = co_await tutorial::read_byte(client, 3585);
+  CHECK(stamped == std::byte{9});
+  CHECK(between == std::byte{7});
+
+  const std::string outside = co_await tutorial::try_to_read(client, 4096);
+  const std::string inside = co_await tutorial::try_to_read(client, 4095);
+  client.qp.close();
+  const std::string closed = co_await tutorial::try_to_read(client, 0);
+  CHECK(outside == "past the end of the page");
+  CHECK(inside == "done");
+  CHECK_MESSAGE(closed.starts_with("read from " + address), closed);
+}
+
+TEST_CASE("the tutorial's tasks run side by side") { CHECK(tutorial::add_side_by_side() == 3); }
+
+CONFORMANCE_CASE("the tutorial's clients work with its server") {
+  listener server = must(co_await listen(address_under_test(), usual_options()));
+  const auto race = co_await when_any(use_tutorial_server(server.local_address()),
+                                      with_scope(tutorial::serve, &server));
+  CHECK(race.winner == 0);
+}
+
+CONFORMANCE_CASE("a shielded goodbye goes out after the stop") {
+  connection link = co_await connected();
+  receive_request receive = co_await posted_receive(link.server, link.target);
+  co_await when_any(lifetimes::say_goodbye_when_stopped(link.client, link.local.slice(0, 3)),
+                    yield());
+  const work_completion goodbye = must(co_await receive.completion());
+  CHECK(goodbye.byte_length() == 3);
+}
+
+CONFORMANCE_CASE("a timeout on recv ends the connection") {
+  connection link = co_await connected();
+  const bool received = co_await lifetimes::receive_or_hang_up(link.server, link.target);
+  CHECK_FALSE(received);
+  CHECK_FALSE(link.server.status().has_value());
+}
+
+task<> send_after_two_spells(connection& link) {
+  // Twice, so that even a late turn of the reactor leaves the receiver time to see a timeout.
+  must(co_await sleep_for(15ms));
+  must(co_await sleep_for(15ms));
+  must(co_await link.client.send(link.local.slice(0, 1)));
+}
+
+CONFORMANCE_CASE("a timeout on a prepared receive keeps the connection") {
+  connection link = co_await connected();
+  const auto both = co_await when_all(lifetimes::count_quiet_spells(link.server, link.target),
+                                      send_after_two_spells(link));
+  CHECK(std::get<0>(both) > 0);
+  CHECK(link.server.status().has_value());
+}
+
+TASK_TEST_CASE("a scope joins its children") {
+  const int count = co_await lifetimes::count_to_three();
+  CHECK(count == 3);
+}
+
+}  // namespace
+}  // namespace adverb::test

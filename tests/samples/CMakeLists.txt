@@ -1,0 +1,12 @@
+set(conformance echo_test.cpp operations_test.cpp)
+set(others arguments_test.cpp demo_test.cpp server_limits_test.cpp)
+adverb_add_connection_test_program(samples process.cpp ${conformance} ${others})
+target_compile_definitions(adverb-test-samples PRIVATE
+  ADVERB_BIN_DIR="$<TARGET_FILE_DIR:adverb-echo>"
+  ADVERB_DEMO="${PROJECT_SOURCE_DIR}/samples/demo.sh"
+  ADVERB_VERSION="${PROJECT_VERSION}")
+add_dependencies(adverb-test-samples adverb-echo adverb-operations)
+
+adverb_add_test_cases(samples SOURCES ${conformance} ${others})
+set_tests_properties(samples.demo PROPERTIES LABELS rdma)
+adverb_add_device_test(samples programs DEVICES rxe siw SOURCES ${conformance})

@@ -1,0 +1,48 @@
+#include <fmt/format.h>
+
+#include "process.hpp"
+
+namespace adverb::test {
+namespace {
+
+TASK_TEST_CASE("the samples have --help and --version") {
+  for (const char* name : {"adverb-echo", "adverb-operations"}) {
+    process help{fmt::format("{} --help", name)};
+    co_await check_succeeds(help, "serve");
+    process version{fmt::format("{} --version", name)};
+    co_await check_succeeds(version, fmt::format("{} " ADVERB_VERSION "\n", name));
+  }
+  process help{"adverb-echo send --help"};
+  co_await check_succeeds(help, "--size BYTES");
+}
+
+TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") {
+  struct mistake {
+    std::string_view command;
+    std::string_view complaint;
+  };
+  static constexpr std::array mistakes{
+      mistake{"adverb-echo", "command"},
+      mistake{"adverb-echo sned", "sned"},
+      mistake{"adverb-echo send", "ADDRESS"},
+      mistake{"adverb-echo serve 127.0.0.1:0", "127.0.0.1:0"},
+      mistake{"adverb-echo serve tcp://127.0.0.1:65536", "65536"},
+      mistake{"adverb-echo serve tcp://127.0.0.1:0 --count 1", "--count"},
+      mistake{"adverb-operations run tcp://127.0.0.1:0 --count 0", "--count"},
+  };
+  for (const mistake& each : mistakes) {
+    process program{each.command};
+    co_await check_fails(program, 2, std::string{each.complaint});
+  }
+
+  for (const std::string_view option :
+       {"--count", "--count -1", "--count 1.5", "--count 99999999999999999999", "--size -1",
+        "--size -1k", "--size 65MiB", "--size 4q", "--size k", "--size 99999999999GiB",
+        "--timeout 0", "--timeout nan", "--timeout 1e30", "--from localhost", "--fast"}) {
+    process program{fmt::format("adverb-echo send tcp://127.0.0.1:0 {}", option)};
+    co_await check_fails(program, 2, std::string{option.substr(0, option.find(' '))});
+  }
+}
+
+}  // namespace
+}  // namespace adverb::test
