@@ -77,7 +77,11 @@ class cm_endpoint final : public endpoint {
   result<ibv_qp*> create_queue_pair(const queue_pair_parents& parents, ibv_qp_init_attr& attributes,
                                     endpoint_observer& observer) override {
     observer_ = &observer;
-    return id_->create_queue_pair(parents, attributes);
+    result<ibv_qp*> created = id_->create_queue_pair(parents, attributes);
+    if (created || !request_) return created;
+    // On InfiniBand and RoCE, a request that the peer has withdrawn can't be given a queue pair.
+    if (const auto event = id_->take_event()) withdrawal_ = explain_end(*event, info.side);
+    return withdrawal_.value_or(created.error());
   }
 
   result<void> establish(const queue_pair_options& options,
@@ -175,6 +179,7 @@ class cm_endpoint final : public endpoint {
 
   std::shared_ptr<cm_id> id_;
   std::optional<cm_event> request_;  ///< Until it is answered.
+  std::optional<error> withdrawal_;
   endpoint_observer* observer_ = nullptr;
   stage stage_ = stage::idle;
   bool retries_for_ever_ = false;

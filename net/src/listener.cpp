@@ -9,8 +9,10 @@
 
 namespace adverb {
 
-struct detail::listener_state : pinned {
+struct detail::listener_state final : counted {
   explicit listener_state(queue_pair_setup given) : setup(std::move(given)) {}
+
+  void on_handle_gone() noexcept override { close(); }
 
   void close() noexcept {
     backlog.end(errc::closed);
@@ -57,13 +59,13 @@ task<result<void>> bind_listener(listener_state& state, const address& where) {
 
 task<result<listener>> listen_at(result<address> where, detail::queue_pair_setup setup) {
   if (!where) co_return where.error().with_operation("listen");
-  auto state = std::make_shared<listener_state>(std::move(setup));
+  auto state = detail::make_counted<listener_state>(std::move(setup));
   const result<void> bound = co_await bind_listener(*state, *where);
   if (!bound) co_return bound.error().with_operation("listen on").with_peer(where->to_string());
   co_return listener{std::move(state)};
 }
 
-task<result<connection_request>> take_request(std::shared_ptr<listener_state> state) {
+task<result<connection_request>> take_request(detail::counted_ptr<listener_state> state) {
   detail::request_backlog& backlog = state->backlog;
   const bool stopped = co_await stop_requested();
   if (stopped) co_return state->located(errc::cancelled);
@@ -80,7 +82,7 @@ task<result<connection_request>> take_request(std::shared_ptr<listener_state> st
       detail::pending_connection{peer->info, std::move(peer), state->setup})};
 }
 
-task<result<queue_pair>> accept_next(std::shared_ptr<listener_state> state) {
+task<result<queue_pair>> accept_next(detail::counted_ptr<listener_state> state) {
   for (;;) {
     result<connection_request> request = co_await take_request(state);
     if (!request) co_return request.error();
@@ -91,27 +93,10 @@ task<result<queue_pair>> accept_next(std::shared_ptr<listener_state> state) {
 
 }  // namespace
 
-listener::listener(std::shared_ptr<listener_state> state) noexcept : state_(std::move(state)) {}
-
-listener& listener::operator=(listener&& other) noexcept {
-  listener taken{std::move(other)};
-  state_.swap(taken.state_);
-  return *this;
-}
-
-listener::~listener() {
-  if (state_) close();
-}
-
-task<result<connection_request>> listener::next_request() { return take_request(state()); }
-task<result<queue_pair>> listener::accept() { return accept_next(state()); }
-void listener::close() noexcept { state()->close(); }
-const std::string& listener::local_address() const noexcept { return state()->local_address; }
-
-const std::shared_ptr<listener_state>& listener::state() const noexcept {
-  detail::expects(state_ != nullptr, "a listener that was moved from must not be used");
-  return state_;
-}
+task<result<connection_request>> listener::next_request() { return take_request(state_.share()); }
+task<result<queue_pair>> listener::accept() { return accept_next(state_.share()); }
+void listener::close() noexcept { state_->close(); }
+const std::string& listener::local_address() const noexcept { return state_->local_address; }
 
 task<result<listener>> listen(std::string_view at, const queue_pair_options& options) {
   return listen_at(address::parse(at), detail::queue_pair_setup{options});

@@ -6,12 +6,12 @@
 namespace adverb {
 namespace {
 
-task<void> flag_end_of(task<void> work, bool& ended) {
+task<void> flag_end_of(task<void> work, detail::task_group& group, bool& ended) {
   try {
     co_await work;
   } catch (...) {
-    ended = true;
-    throw;
+    // Not left to the group's own handler, which may get its turn only after `run` has returned.
+    group.fail(std::current_exception());
   }
   ended = true;
 }
@@ -35,7 +35,7 @@ reactor& reactor::current() noexcept { return detail::event_loop::current().owne
 
 void reactor::run_main(task<void> work) {
   bool ended = false;
-  tasks_.spawn(flag_end_of(std::move(work), ended));
+  tasks_.spawn(flag_end_of(std::move(work), tasks_, ended));
   loop_->run_until([&ended] { return ended; });
   tasks_.withdraw_stop();
   tasks_.rethrow_if_failed();

@@ -31,10 +31,7 @@ class task_group::member : public list_node, public pooled_frame {
   std::suspend_never final_suspend() const noexcept { return {}; }
   void return_void() const noexcept {}
 
-  void unhandled_exception() noexcept {
-    if (!group_.exception_) group_.exception_ = std::current_exception();
-    group_.request_stop();
-  }
+  void unhandled_exception() noexcept { group_.fail(std::current_exception()); }
 
   stop_state& adverb_stop_state() noexcept { return stop_; }
 
@@ -53,6 +50,11 @@ void task_group::spawn(task<void> work) { run(*this, std::move(work)); }
 void task_group::request_stop() noexcept {
   if (std::exchange(stopping_, true)) return;
   for (list_node& node : members_) static_cast<member&>(node).adverb_stop_state().request();
+}
+
+void task_group::fail(std::exception_ptr thrown) noexcept {
+  if (!exception_) exception_ = std::move(thrown);
+  request_stop();
 }
 
 void task_group::rethrow_if_failed() {

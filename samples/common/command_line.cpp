@@ -8,6 +8,8 @@
 #include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <chrono>
 #include <cstdio>
@@ -20,6 +22,14 @@ namespace sample {
 namespace {
 
 constexpr int exit_bad_argument = 2;
+
+struct size_unit {
+  std::string_view name;
+  unsigned shift;
+};
+
+constexpr std::array<size_unit, 7> units{
+    {{"", 0}, {"k", 10}, {"kib", 10}, {"m", 20}, {"mib", 20}, {"g", 30}, {"gib", 30}}};
 
 [[noreturn]] void refuse(const std::string& name, std::string_view text, std::string_view wanted) {
   throw CLI::ValidationError{name, fmt::format("{:?} is not {}", text, wanted)};
@@ -34,6 +44,17 @@ std::optional<Number> number_within(std::string_view text, Number least, Number 
     return number;
   }
   return std::nullopt;
+}
+
+/// Stricter than CLI11 here too, which takes a unit with no number.
+std::optional<std::uint64_t> size_within(const std::string& text, std::uint64_t limit) {
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  const std::string unit = CLI::detail::to_lower(text.substr(digits));
+  const auto* const known = std::ranges::find(units, unit, &size_unit::name);
+  if (known == units.end()) return std::nullopt;
+  const auto count = number_within<std::uint64_t>(text.substr(0, digits), 0, limit >> known->shift);
+  if (!count) return std::nullopt;
+  return *count << known->shift;
 }
 
 }  // namespace
@@ -53,10 +74,8 @@ command& command::count(const std::string& name, std::uint64_t& value, const std
 command& command::size(const std::string& name, std::uint64_t& value, std::uint64_t limit,
                        const std::string& help) {
   const auto store = [name, limit, &value](const std::string& text) {
-    std::string bytes = text;
-    const bool has_known_unit = CLI::AsSizeValue{/*kb_is_1000=*/false}(bytes).empty();
-    const auto number = number_within<std::uint64_t>(bytes, 0, limit);
-    if (!has_known_unit || !number) {
+    const auto number = size_within(text, limit);
+    if (!number) {
       refuse(name, text, fmt::format("a size from 0 to {} bytes, such as 100, 4k or 1MiB", limit));
     }
     value = *number;
@@ -95,7 +114,8 @@ command& command::ip(const std::string& name, std::optional<adverb::socket_addre
 command_line::command_line(const std::string& name, const std::string& description)
     : parser_(std::make_unique<CLI::App>(description, name)) {
   parser_->set_version_flag("--version", name + " " ADVERB_VERSION);
-  parser_->require_subcommand(1);
+  // Not 1 to 1: CLI11 would then answer a misspelt command with "a subcommand is required".
+  parser_->require_subcommand(0, 1);
 }
 
 command_line::~command_line() = default;
@@ -120,6 +140,7 @@ command command_line::add_command(const std::string& name, const std::string& he
 int command_line::run(int argc, const char* const* argv) {
   try {
     parser_->parse(argc, argv);
+    if (parser_->get_subcommands().empty()) throw CLI::RequiredError{"A command"};
     return EXIT_SUCCESS;
   } catch (const CLI::Success& help_or_version) {
     return parser_->exit(help_or_version);

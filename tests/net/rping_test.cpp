@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "listening.hpp"
-#include "support/program.hpp"
+#include "support/process.hpp"
 
 namespace adverb::test {
 namespace {
@@ -83,11 +83,10 @@ class rping_peer {
   receive_request incoming_;
 };
 
-std::vector<std::string> rping(std::string role, const std::string& at, std::uint32_t size) {
+std::string rping(std::string_view role, const std::string& at, std::uint32_t size) {
   const address server = must(address::parse(at));
-  return {"rping", std::move(role),      "-V", "-v",
-          "-a",    server.host(),        "-p", std::to_string(server.port()),
-          "-S",    std::to_string(size), "-C", std::to_string(rounds)};
+  return fmt::format("rping {} -V -v -a {} -p {} -S {} -C {}", role, server.host(), server.port(),
+                     size, rounds);
 }
 
 std::size_t occurrences(std::string_view text, std::string_view word) {
@@ -101,14 +100,15 @@ CONFORMANCE_CASE("rping's client validates what an adverb server reads and write
   listener server = co_await listening();
   for (const std::uint32_t size : text_sizes) {
     CAPTURE(size);
-    program client{rping("-c", server.local_address(), size)};
+    process client{rping("-c", server.local_address(), size)};
     connection_request request = must(co_await server.next_request());
     rping_peer peer{must(request.prepare())};
     must(co_await peer.qp().establish());
     for (std::size_t round = 0; round < rounds; ++round) co_await peer.pong(size, round);
     must(co_await peer.qp().wait_closed());
+    client.wait_for_success();
     // It prints a text only once it has found it equal.
-    CHECK(occurrences(client.finish(), "ping data: rdma-ping-") == rounds);
+    CHECK(occurrences(client.output(), "ping data: rdma-ping-") == rounds);
   }
 }
 
@@ -118,7 +118,7 @@ CONFORMANCE_CASE("an adverb client validates what rping's server reads and write
     listener finds_a_port = co_await listening();
     finds_a_port.close();
     const std::string& at = finds_a_port.local_address();
-    program server{rping("-s", at, size)};
+    process server{rping("-s", at, size)};
 
     std::optional<rping_peer> peer;
     result<void> established = error{errc::refused};
@@ -130,7 +130,8 @@ CONFORMANCE_CASE("an adverb client validates what rping's server reads and write
     must(established);
     for (std::size_t round = 0; round < rounds; ++round) co_await peer->ping(size, round);
     peer.reset();
-    CHECK(occurrences(server.finish(), "server ping data: ") == rounds);
+    server.wait_for_success();
+    CHECK(occurrences(server.output(), "server ping data: ") == rounds);
   }
 }
 

@@ -1,7 +1,5 @@
-#include <filesystem>
-
 #include "listening.hpp"
-#include "support/program.hpp"
+#include "support/process.hpp"
 
 namespace adverb::test {
 namespace {
@@ -44,11 +42,7 @@ PLAIN_CONFORMANCE_CASE("a reactor that goes cancels an accept, a receive and a t
 
 CONFORMANCE_CASE("a client with 64 operations in flight to a paused server returns from main") {
   listener server = co_await listening();
-  std::vector<std::string> command;
-  command.push_back(std::filesystem::read_symlink("/proc/self/exe")
-                        .replace_filename("adverb-test-leaving-client"));
-  command.push_back(server.local_address());
-  program client{command};
+  process client{"adverb-test-leaving-client " + server.local_address()};
 
   connection_request request = must(co_await server.next_request());
   queue_pair qp = must(request.prepare());
@@ -59,7 +53,8 @@ CONFORMANCE_CASE("a client with 64 operations in flight to a paused server retur
   must(co_await hello.completion());
 
   // This thread serves nothing from here on.
-  CHECK(client.finish() == "64 in flight\n64 ended\n");
+  client.wait_for_success();
+  CHECK(client.output() == "64 in flight\n64 ended\n");
   co_await check_ended(qp);
 }
 

@@ -17,6 +17,18 @@ TEST_CASE("run gives its task's value or exception, and can be called again") {
   CHECK(loop.run(with_timeout(1h, sleep_for(0s))));
 }
 
+TEST_CASE("run rethrows, whichever await uses up its task's share of a turn") {
+  const auto nothing = []() -> task<> { co_return; };
+  const auto throw_after = [&](int awaits) -> task<int> {
+    for (int i = 0; i < awaits; ++i) co_await nothing();
+    throw std::runtime_error{"broken"};
+  };
+  reactor loop;
+  for (int awaits = 0; awaits < 300; ++awaits) {
+    CHECK_THROWS_WITH(loop.run(throw_after(awaits)), "broken");
+  }
+}
+
 TEST_CASE("a spawned task outlives one run and goes on in the next") {
   event go;
   std::optional<result<void>> waited;

@@ -32,6 +32,16 @@ TASK_TEST_CASE("children start in order, after spawn returns, and are all joined
   CHECK(order == std::vector{0, 1, 2});
 }
 
+TEST_CASE("a body that is no coroutine has its children joined when it throws") {
+  int stopped = 0;
+  const auto body = [&](scope& children) -> task<> {
+    children.spawn(count_when_stopped(&stopped));
+    throw std::runtime_error{"broken"};
+  };
+  CHECK_THROWS_WITH(test::run([&] { return with_scope(body); }), "broken");
+  CHECK(stopped == 1);
+}
+
 TASK_TEST_CASE("spawn keeps a lambda's captures for as long as it runs, and no longer") {
   const auto shared = std::make_shared<long>();
   const auto body = [&](scope& children) -> task<> {

@@ -1,6 +1,6 @@
 set(conformance echo_test.cpp operations_test.cpp)
 set(others arguments_test.cpp demo_test.cpp server_limits_test.cpp)
-adverb_add_connection_test_program(samples process.cpp ${conformance} ${others})
+adverb_add_connection_test_program(samples ${conformance} ${others})
 target_compile_definitions(adverb-test-samples PRIVATE
   ADVERB_BIN_DIR="$<TARGET_FILE_DIR:adverb-echo>"
   ADVERB_DEMO="${PROJECT_SOURCE_DIR}/samples/demo.sh"

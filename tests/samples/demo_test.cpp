@@ -1,4 +1,4 @@
-#include "process.hpp"
+#include "support/process.hpp"
 
 namespace adverb::test {
 namespace {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "process.hpp"
+#include "support/process.hpp"
 
 namespace adverb::test {
 namespace {

@@ -13,7 +13,9 @@ add_library(adverb_test_connections STATIC
   support/device_under_test.cpp
   support/outcomes.cpp
   support/pattern.cpp
-  support/program.cpp)
+  support/process.cpp)
+target_compile_definitions(adverb_test_connections PRIVATE
+  ADVERB_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 target_link_libraries(adverb_test_connections PUBLIC adverb_test_support adverb::adverb)
 target_precompile_headers(adverb_test_connections REUSE_FROM adverb_test_support)
 adverb_compile_quickly(adverb_test_connections)

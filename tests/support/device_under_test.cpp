@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "support/program.hpp"
+#include "support/process.hpp"
 
 namespace adverb::test {
 namespace {
@@ -24,12 +24,9 @@ bool needs_vm() {
 }
 
 void change_queueing(std::string_view verb, std::string_view rules) {
-  program{
-      {"sh", "-c",
-       fmt::format(
-           "printf 'qdisc {0} dev %s root %s\\n' lo '{1}' roce0 '{1}' roce1 '{1}' | tc -batch -",
-           verb, rules)}}
-      .finish();
+  for (const std::string_view link : {"lo", "roce0", "roce1"}) {
+    process{fmt::format("tc qdisc {} dev {} root {}", verb, link, rules)}.wait_for_success();
+  }
 }
 
 }  // namespace

@@ -154,9 +154,9 @@ CONFORMANCE_CASE("a raw local key or range that is wrong fails in the device") {
     } else {
       element.set_address(element.address() + link.local.size() - 999);
     }
-    // Soft-RoCE reports it as flushed.
-    const error failure =
-        error_of(co_await write.execute(), {errc::local_access, errc::disconnected});
+    // Soft-RoCE reports it as flushed, and Soft-iWARP as a fault of the queue pair.
+    const error failure = error_of(co_await write.execute(),
+                                   {errc::local_access, errc::disconnected, errc::device_failure});
     check_failed(failure, opcode::write, 1000);
     CHECK(attached<work_completion>(failure).id() == 9);
     co_await check_ended(link.client);

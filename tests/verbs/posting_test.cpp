@@ -161,8 +161,10 @@ CONFORMANCE_CASE("a post that the device refuses, whole or in part, leaves nobod
       return how.status;
     };
     const std::vector<outcome> outcomes = co_await when_all(small_writes(link, 4));
-    for (const outcome& each : outcomes) {
-      must_fail(each, {errc::device_failure, errc::disconnected});
+    for (std::size_t i = 0; i < outcomes.size(); ++i) {
+      // One that the device took may have finished before the connection ended.
+      if (std::cmp_less(i, how.taken) && outcomes[i]) continue;
+      must_fail(outcomes[i], {errc::device_failure, errc::disconnected});
     }
     must_fail(link.client.status(), errc::device_failure);
     co_await check_ended(link.server);

@@ -54,6 +54,36 @@ CONFORMANCE_CASE("a queue pair may be destroyed under a bulk transfer") {
   must_fail(std::get<0>(both), {errc::closed, errc::disconnected});
 }
 
+CONFORMANCE_CASE("an operation that starts after its handle has gone fails as closed") {
+  connection link = co_await connected();
+  buffer_pool pool = must(buffer_pool::create(link.client.domain()));
+  auto destroy = [&]() -> task<> {
+    const queue_pair connection_gone = std::move(link.client);
+    const buffer_pool pool_gone = std::move(pool);
+    co_return;
+  };
+  auto all = co_await when_all(destroy(), link.client.recv(link.local),
+                               link.client.read(link.local, link.remote), pool.acquire());
+  must_fail(std::get<1>(all), errc::closed);
+  must_fail(std::get<2>(all), errc::closed);
+  must_fail(std::get<3>(all), errc::closed);
+}
+
+CONFORMANCE_CASE("destroying a region that a bulk transfer has yet to reach ends the connection") {
+  queue_pair_options options = with_depth(4);
+  options.bulk_piece_bytes = 64;
+  connection link = co_await connected(64 * kib, options);
+  std::optional<region> doomed = must(link.client.domain().allocate(64 * kib));
+  std::vector<transfer> parts(2, {link.local, link.remote});
+  parts.back().local = *doomed;
+  auto destroy = [&]() -> task<> {
+    co_await yield();
+    doomed.reset();
+  };
+  auto both = co_await when_all(link.client.write(parts), destroy());
+  check_mentions(error_of(std::get<0>(both), errc::disconnected), "a region was destroyed");
+}
+
 CONFORMANCE_CASE("a message that arrived before the peer closed is still received") {
   connection link = co_await connected();
   fill(link.local.bytes(), 1);

@@ -6,25 +6,26 @@
 
 namespace adverb {
 
-/// Frees itself once its handle is gone and every buffer is back.
-class detail::pool_state : pinned {
+class detail::pool_state final : public counted {
  public:
   pool_state(region memory, const buffer_pool_options& options, std::uint64_t stride)
       : memory_(std::move(memory)),
         buffer_size_(options.buffer_size),
         stride_(stride),
-        cells_(options.capacity, pool_cell{.pool = this}) {
+        cells_(options.capacity) {
     free_.reserve(cells_.size());
     for (auto cell = cells_.rbegin(); cell != cells_.rend(); ++cell) free_.push_back(&*cell);
   }
 
   [[nodiscard]] std::size_t available() const noexcept { return free_.size(); }
+  [[nodiscard]] bool retired() const noexcept { return retired_; }
 
   std::optional<pooled_buffer> take() noexcept {
     if (free_.empty()) return std::nullopt;
     // The last one returned is the likeliest to be in the cache.
     pool_cell* const cell = free_.back();
     free_.pop_back();
+    cell->pool = counted_ptr{this};
     const registered_slice whole =
         memory_.slice(static_cast<std::uint64_t>(cell - cells_.data()) * stride_, buffer_size_);
     return pooled_buffer{{whole.bytes(), {origin_of(whole).region, cell}}};
@@ -38,20 +39,14 @@ class detail::pool_state : pinned {
       waiters_.front().buffer_ = take();
       waiters_.pop_front().succeed();
     }
-    free_if_unused();
   }
 
-  void retire() noexcept {
+  void on_handle_gone() noexcept override {
     waiters_.fail_all(errc::closed);
     retired_ = true;
-    free_if_unused();
   }
 
  private:
-  void free_if_unused() noexcept {
-    if (retired_ && free_.size() == cells_.size()) delete this;
-  }
-
   region memory_;
   std::uint64_t buffer_size_;
   std::uint64_t stride_;
@@ -61,7 +56,7 @@ class detail::pool_state : pinned {
   bool retired_ = false;
 };
 
-void detail::recycle(pool_cell& cell) noexcept { cell.pool->give_back(cell); }
+void detail::recycle(pool_cell& cell) noexcept { std::exchange(cell.pool, {})->give_back(cell); }
 
 result<buffer_pool> buffer_pool::create(const protection_domain& domain,
                                         buffer_pool_options options) {
@@ -83,29 +78,23 @@ result<buffer_pool> buffer_pool::create(const protection_domain& domain,
       (options.buffer_size + options.alignment - 1) / options.alignment * options.alignment;
   result<region> memory = domain.allocate(stride * options.capacity, options.allowed);
   if (!memory) return memory.error();
-  return buffer_pool{new detail::pool_state{std::move(*memory), options, stride}};
-}
-
-void buffer_pool::retire::operator()(detail::pool_state* pool) const noexcept { pool->retire(); }
-
-detail::pool_state& buffer_pool::state() const noexcept {
-  detail::expects(state_ != nullptr, "a pool that was moved from must not be used");
-  return *state_;
+  return buffer_pool{detail::make_counted<detail::pool_state>(std::move(*memory), options, stride)};
 }
 
 buffer_pool::acquire_operation buffer_pool::acquire() noexcept {
-  return acquire_operation{state()};
+  return acquire_operation{state_.share()};
 }
 
-std::optional<pooled_buffer> buffer_pool::try_acquire() noexcept { return state().take(); }
+std::optional<pooled_buffer> buffer_pool::try_acquire() noexcept { return state_->take(); }
 
 std::uint32_t buffer_pool::available() const noexcept {
-  return static_cast<std::uint32_t>(state().available());
+  return static_cast<std::uint32_t>(state_->available());
 }
 
 bool buffer_pool::acquire_operation::start() noexcept {
-  buffer_ = pool_.take();
-  if (!buffer_) pool_.enqueue(*this);
+  if (pool_->retired()) return refuse(errc::closed);
+  buffer_ = pool_->take();
+  if (!buffer_) pool_->enqueue(*this);
   return buffer_.has_value();
 }
 

@@ -16,8 +16,11 @@ namespace {
 /// out in order, and each rejoins the send queue behind whoever else is waiting.
 class bulk_transfer : pinned {
  public:
-  bulk_transfer(queue_pair_state& connection, opcode kind, std::span<const transfer> parts) noexcept
-      : connection_(connection), kind_(kind), parts_(parts) {
+  bulk_transfer(counted_ptr<queue_pair_state> connection, opcode kind,
+                std::span<const transfer> parts) noexcept
+      : connection_(std::move(connection)), kind_(kind), parts_(parts) {
+    enrolment_.parts = parts;
+    connection_->enrol(enrolment_);
     // Pool buffers are held for the whole transfer, not only while a piece of theirs is posted.
     for (const transfer& part : parts_) buffer_hold::acquire(origin_of(part.local).cell);
     skip_finished_parts();
@@ -30,7 +33,7 @@ class bulk_transfer : pinned {
   [[nodiscard]] refusal check() const noexcept {
     for (const transfer& part : parts_) {
       ibv_sge unused{};
-      const refusal found = bind(connection_.rules(), kind_, part.local.slice(0, 0), unused);
+      const refusal found = bind(connection_->rules(), kind_, part.local.slice(0, 0), unused);
       if (found != refusal::none) return found;
       if (!part.remote.valid()) return refusal::invalid_remote_slice;
       if (part.remote.size() != part.local.size()) return refusal::lengths_differ;
@@ -39,15 +42,19 @@ class bulk_transfer : pinned {
   }
 
   task<void> run_lane() {
-    const std::uint64_t piece_limit = std::min(connection_.options().bulk_piece_bytes,
-                                               connection_.rules().limits.max_message_bytes);
+    const std::uint64_t piece_limit = std::min(connection_->options().bulk_piece_bytes,
+                                               connection_->rules().limits.max_message_bytes);
     while (!failure_ && next_.parts < parts_.size()) {
       const transfer_progress before = next_;
+      // The connection may have ended because this part's region has gone.
+      if (!connection_->status()) {
+        co_return record(connection_->located(connection_->loss(), phrase_for(kind_)), before);
+      }
       const transfer& part = parts_[next_.parts];
       const std::uint64_t length = std::min(part.local.size() - offset_, piece_limit);
       const registered_slice local = part.local.slice(offset_, length);
       operation<send_entry, 1> piece{connection_,
-                                     connection_.rules(),
+                                     connection_->rules(),
                                      {.kind = kind_, .remote = part.remote.slice(offset_, length)},
                                      as_list(local)};
       offset_ += length;
@@ -79,7 +86,8 @@ class bulk_transfer : pinned {
     if (const auto* posted = failure.attachment<work_completion>()) completed_.failed = *posted;
   }
 
-  queue_pair_state& connection_;
+  counted_ptr<queue_pair_state> connection_;
+  running_transfer enrolment_;
   opcode kind_;
   std::span<const transfer> parts_;
   transfer_progress next_;
@@ -90,10 +98,10 @@ class bulk_transfer : pinned {
 
 }  // namespace
 
-task<result<void>> transfer_in_bulk(std::shared_ptr<queue_pair_state> connection, opcode kind,
+task<result<void>> transfer_in_bulk(counted_ptr<queue_pair_state> connection, opcode kind,
                                     std::span<const transfer> parts) {
   constexpr std::uint32_t widest_window = 32;
-  bulk_transfer bulk{*connection, kind, parts};
+  bulk_transfer bulk{connection, kind, parts};
   if (const refusal found = bulk.check(); found != refusal::none) {
     co_return connection->located(explain(found, connection->rules()), phrase_for(kind))
         .with_attachment(transfer_progress{});

@@ -11,7 +11,7 @@
 
 namespace adverb::detail {
 
-task<result<void>> transfer_in_bulk(std::shared_ptr<queue_pair_state> connection, opcode kind,
+task<result<void>> transfer_in_bulk(counted_ptr<queue_pair_state> connection, opcode kind,
                                     std::span<const transfer> parts);
 
 }  // namespace adverb::detail

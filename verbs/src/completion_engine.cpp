@@ -5,7 +5,6 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <array>
 #include <mutex>
 
 namespace adverb::detail {
@@ -137,13 +136,12 @@ bool completion_engine::poll() noexcept {
 
 int completion_engine::poll_batch(shared_queue& queue) noexcept {
   if (queue.broken) return 0;
-  std::array<ibv_wc, batch_size> batch;
-  const int count = ibv_poll_cq(queue.native.get(), batch_size, batch.data());
+  const int count = ibv_poll_cq(queue.native.get(), batch_size, batch_.data());
   if (count < 0) [[unlikely]] {
     fail(queue, "the completion queue can't be polled");
     return 1;
   }
-  for (const ibv_wc& completion : std::span{batch}.first(static_cast<std::size_t>(count))) {
+  for (const ibv_wc& completion : std::span{batch_}.first(static_cast<std::size_t>(count))) {
     const auto tag = static_cast<std::uint32_t>(completion.wr_id >> 32U);
     const std::uint32_t index = tag % index_limit;
     if (index < routes_.size() && routes_[index].tag == tag && routes_[index].sink != nullptr) {

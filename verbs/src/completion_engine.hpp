@@ -9,6 +9,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -104,6 +105,8 @@ class completion_engine final : public poller {
   std::vector<std::unique_ptr<shared_queue>> queues_;
   std::vector<route> routes_;
   std::vector<std::uint32_t> free_routes_;
+  /// Starts as zeros, for the fields that a device never writes.
+  std::array<ibv_wc, batch_size> batch_{};
   watch channel_watch_{callback<poll_events>::to<&completion_engine::on_channel_ready>(this)};
   watch event_watch_{callback<poll_events>::to<&completion_engine::on_device_events>(this)};
 };

@@ -27,7 +27,7 @@ void bind_element(const request_rules& rules, opcode kind, registered_slice slic
 }
 
 template <class Entry>
-prepared_state<Entry>::prepared_state(std::shared_ptr<queue_pair_state> queue_pair,
+prepared_state<Entry>::prepared_state(counted_ptr<queue_pair_state> queue_pair,
                                       const request_rules& its_rules, opcode kind,
                                       std::span<const registered_slice> slices)
     : owner(std::move(queue_pair)), rules(its_rules), entries(1), steps(1) {
@@ -113,7 +113,7 @@ result<void> prepared_state<Entry>::post(bool stopped) noexcept {
   work.rewind();
   work.entries = entries.data();
   work.count = post_count;
-  outcome_owed = submit(*owner, work, why_not);
+  outcome_owed = submit(owner, work, why_not);
   if (work.failure) return *work.failure;
   return {};
 }

@@ -6,31 +6,20 @@
 
 namespace adverb {
 
-queue_pair::queue_pair(std::shared_ptr<detail::queue_pair_state> state) noexcept
+queue_pair::queue_pair(detail::counted_ptr<detail::queue_pair_state> state) noexcept
     : state_(std::move(state)), rules_(state_->rules()) {}
 
-queue_pair& queue_pair::operator=(queue_pair&& other) noexcept {
-  queue_pair taken{std::move(other)};
-  state_.swap(taken.state_);
-  rules_ = taken.rules_;
-  return *this;
-}
-
-queue_pair::~queue_pair() {
-  if (state_) close();
-}
-
 task<result<void>> queue_pair::read(std::span<const transfer> parts) {
-  return detail::transfer_in_bulk(shared_state(), opcode::read, parts);
+  return detail::transfer_in_bulk(state_.share(), opcode::read, parts);
 }
 
 task<result<void>> queue_pair::write(std::span<const transfer> parts) {
-  return detail::transfer_in_bulk(shared_state(), opcode::write, parts);
+  return detail::transfer_in_bulk(state_.share(), opcode::write, parts);
 }
 
 send_request queue_pair::prepare(const detail::send_header& header,
                                  std::span<const registered_slice> slices) {
-  auto chain = std::make_unique<detail::prepared_state<detail::send_entry>>(shared_state(), rules_,
+  auto chain = std::make_unique<detail::prepared_state<detail::send_entry>>(state_.share(), rules_,
                                                                             header.kind, slices);
   detail::write_header(chain->entries.front(), header);
   if (detail::is_one_sided(header.kind)) chain->steps.front().window = header.remote;
@@ -39,7 +28,7 @@ send_request queue_pair::prepare(const detail::send_header& header,
 
 receive_request queue_pair::prepare(std::span<const registered_slice> slices) {
   return receive_request{std::make_unique<detail::prepared_state<detail::receive_entry>>(
-      shared_state(), rules_, opcode::recv, slices)};
+      state_.share(), rules_, opcode::recv, slices)};
 }
 
 send_request queue_pair::prepare_fetch_add(registered_slice into, remote_slice target,
@@ -61,10 +50,10 @@ result<remote_slice> queue_pair::describe(registered_slice slice) const {
   const detail::region_keys* const region = origin_of(slice).region;
   if (region == nullptr) return remote_slice{};
   if (region->domain != rules_.domain) {
-    return state().located(explain(detail::refusal::foreign_memory, rules_), operation);
+    return state_->located(explain(detail::refusal::foreign_memory, rules_), operation);
   }
   if ((region->allowed & remote) == access::local) {
-    return state().located(
+    return state_->located(
         error{errc::local_access}
             .with_cause("the region allows no remote access")
             .with_remedy("register it with access::remote_read, remote_write or remote_atomic"),
@@ -74,29 +63,29 @@ result<remote_slice> queue_pair::describe(registered_slice slice) const {
 }
 
 task<result<void>> queue_pair::establish(std::span<const std::byte> private_data) {
-  return detail::queue_pair_state::establish(shared_state(),
+  return detail::queue_pair_state::establish(state_.share(),
                                              {private_data.begin(), private_data.end()});
 }
 
-void queue_pair::close() noexcept { state().end(errc::closed); }
+void queue_pair::close() noexcept { state_->end(errc::closed); }
 
 task<result<void>> queue_pair::wait_closed() {
-  return detail::queue_pair_state::wait_closed(shared_state());
+  return detail::queue_pair_state::wait_closed(state_.share());
 }
 
-result<void> queue_pair::status() const { return state().status(); }
-const protection_domain& queue_pair::domain() const noexcept { return state().domain(); }
-const device& queue_pair::device() const noexcept { return state().info().local_device; }
-ibv_qp* queue_pair::native_handle() const noexcept { return state().native(); }
+result<void> queue_pair::status() const { return state_->status(); }
+const protection_domain& queue_pair::domain() const noexcept { return state_->domain(); }
+const device& queue_pair::device() const noexcept { return state_->info().local_device; }
+ibv_qp* queue_pair::native_handle() const noexcept { return state_->native(); }
 
 const std::string& queue_pair::local_address() const noexcept {
-  return state().info().local_address;
+  return state_->info().local_address;
 }
 
-const std::string& queue_pair::peer_address() const noexcept { return state().info().peer_address; }
+const std::string& queue_pair::peer_address() const noexcept { return state_->info().peer_address; }
 
 std::span<const std::byte> queue_pair::peer_private_data() const noexcept {
-  return state().info().peer_private_data;
+  return state_->info().peer_private_data;
 }
 
 }  // namespace adverb

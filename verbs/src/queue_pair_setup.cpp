@@ -58,7 +58,7 @@ result<queue_pair> make_queue_pair(std::unique_ptr<endpoint> connection,
   result<protection_domain> domain =
       setup.domain ? *setup.domain : protection_domain::create({&connection->info.local_device, 1});
   if (!domain) return domain.error();
-  auto state = std::make_shared<queue_pair_state>(std::move(connection), *domain, setup.options);
+  auto state = make_counted<queue_pair_state>(std::move(connection), *domain, setup.options);
   if (const result<void> opened = state->open(); !opened) return opened.error();
   return queue_pair{std::move(state)};
 }
@@ -142,7 +142,7 @@ result<void> queue_pair_state::create_native() {
   return {};
 }
 
-task<result<void>> queue_pair_state::establish(std::shared_ptr<queue_pair_state> self,
+task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> self,
                                                std::vector<std::byte> private_data) {
   const role side = self->info_.side;
   const auto located = [&](const error& failure) {
@@ -181,13 +181,21 @@ void queue_pair_state::on_established() noexcept {
 
 void queue_pair_state::on_first_message() noexcept { endpoint_->notice_first_message(); }
 
+bool queue_pair_state::uses(const region_keys& region) noexcept {
+  if (rules_.domain != region.domain) return false;
+  const auto region_of = [](const transfer& part) { return origin_of(part.local).region; };
+  for (const running_transfer& bulk : transfers_) {
+    if (std::ranges::find(bulk.parts, &region, region_of) != bulk.parts.end()) return true;
+  }
+  const std::uint32_t key = region.by_device[rules_.device_index].local;
+  return sends_.uses(key) || receives_.uses(key);
+}
+
 void queue_pair_state::end_users_of(const region_keys& region) noexcept {
   for (auto next = open_connections().begin(); next != open_connections().end();) {
     queue_pair_state& connection = *next;
     ++next;
-    if (connection.rules_.domain != region.domain) continue;
-    const std::uint32_t key = region.by_device[connection.rules_.device_index].local;
-    if (connection.sends_.uses(key) || connection.receives_.uses(key)) {
+    if (connection.uses(region)) {
       connection.end(error{errc::disconnected}.with_cause(
           "the connection was ended because a region was destroyed under a request in flight"));
     }

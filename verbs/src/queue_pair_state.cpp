@@ -4,16 +4,22 @@
 
 namespace adverb::detail {
 
-bool submit(queue_pair_state& owner, request<send_entry>& work, refusal why_not) noexcept {
-  return owner.submit(work, why_not);
+bool submit(const counted_ptr<queue_pair_state>& owner, request<send_entry>& work,
+            refusal why_not) noexcept {
+  return owner->submit(work, why_not);
 }
 
-bool submit(queue_pair_state& owner, request<receive_entry>& work, refusal why_not) noexcept {
-  return owner.submit(work, why_not);
+bool submit(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work,
+            refusal why_not) noexcept {
+  return owner->submit(work, why_not);
 }
 
-void stop(queue_pair_state& owner, request<send_entry>& work) noexcept { owner.stop(work); }
-void stop(queue_pair_state& owner, request<receive_entry>& work) noexcept { owner.stop(work); }
+void stop(const counted_ptr<queue_pair_state>& owner, request<send_entry>& work) noexcept {
+  owner->stop(work);
+}
+void stop(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work) noexcept {
+  owner->stop(work);
+}
 
 bool queue_pair_state::submit(request<send_entry>& work, refusal why_not) noexcept {
   // A message can arrive, and want its reply, before the end of the handshake is reported.

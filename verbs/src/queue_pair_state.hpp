@@ -11,6 +11,7 @@
 #include <adverb/verbs/detail/region_keys.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
+#include <adverb/verbs/transfer.hpp>
 
 #include <cstdint>
 #include <memory>
@@ -23,27 +24,37 @@
 
 namespace adverb::detail {
 
+/// A bulk transfer that is running. It names memory that no work request does yet.
+struct running_transfer : list_node {
+  std::span<const transfer> parts;
+};
+
 /// A connection's life: it feeds the two work queues, and decides when and how it all ends.
 ///
 /// Teardown never waits for flush completions, which some devices never send. Destroying the native
 /// queue pair is what ends the device's access, and the waiters are failed after that.
-class queue_pair_state final : public list_node, completion_sink, endpoint_observer {
+class queue_pair_state final : public counted,
+                               public list_node,
+                               completion_sink,
+                               endpoint_observer {
  public:
   queue_pair_state(std::unique_ptr<endpoint> connection, protection_domain domain,
                    const queue_pair_options& options);
-  queue_pair_state(queue_pair_state&&) = delete;
-  ~queue_pair_state();
+  ~queue_pair_state() override;
+  void on_handle_gone() noexcept override { end(errc::closed); }
 
   /// Creates the native queue pair.
   result<void> open();
-  static task<result<void>> establish(std::shared_ptr<queue_pair_state> self,
+  static task<result<void>> establish(counted_ptr<queue_pair_state> self,
                                       std::vector<std::byte> private_data);
-  static task<result<void>> wait_closed(std::shared_ptr<queue_pair_state> self);
+  static task<result<void>> wait_closed(counted_ptr<queue_pair_state> self);
 
   bool submit(request<send_entry>& work, refusal why_not) noexcept;
   bool submit(request<receive_entry>& work, refusal why_not) noexcept;
   void stop(request<send_entry>& work) noexcept;
   void stop(request<receive_entry>& work) noexcept;
+
+  void enrol(running_transfer& bulk) noexcept { transfers_.push_back(bulk); }
 
   /// Tears the connection down now. Not to be called while completions are being delivered.
   void end(const error& reason) noexcept;
@@ -53,6 +64,8 @@ class queue_pair_state final : public list_node, completion_sink, endpoint_obser
   /// `failure`, as that of an operation on this connection.
   error located(const error& failure, literal operation) const;
   result<void> status() const;
+  /// Why an operation that did no wrong fails, now that the connection is ending.
+  error loss() const;
 
   [[nodiscard]] const connection_info& info() const noexcept { return info_; }
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
@@ -86,8 +99,7 @@ class queue_pair_state final : public list_node, completion_sink, endpoint_obser
   [[gnu::cold, gnu::noinline]] void on_failed_completion(const completion_record& failed) noexcept;
   template <class Entry>
   error explain_end(const request<Entry>& work, Entry& entry) const;
-  /// Why an operation that did no wrong fails, now that the connection is ending.
-  error loss() const;
+  [[nodiscard]] bool uses(const region_keys& region) noexcept;
 
   send_queue sends_;
   receive_queue receives_;
@@ -104,6 +116,7 @@ class queue_pair_state final : public list_node, completion_sink, endpoint_obser
   request_rules rules_;
   std::unique_ptr<completion_engine::attachment> completions_;
   std::unique_ptr<endpoint> endpoint_;
+  intrusive_list<running_transfer> transfers_;
 
   /// A flush says only that something went wrong, so it leaves this empty for the real reason.
   std::optional<error> reason_;

@@ -96,7 +96,7 @@ result<void> queue_pair_state::status() const {
   return located(reason_.value_or(errc::disconnected), "connection with");
 }
 
-task<result<void>> queue_pair_state::wait_closed(std::shared_ptr<queue_pair_state> self) {
+task<result<void>> queue_pair_state::wait_closed(counted_ptr<queue_pair_state> self) {
   const result<void> waited = co_await self->ended_.wait();
   if (!waited) co_return self->located(waited.error(), "wait for the end of the connection with");
   co_return {};

@@ -72,13 +72,14 @@ class builtin_endpoint final : public endpoint {
   }
 
   result<void> read_answer() {
-    iovec rest{&answer_[answer_size_], answer_.size() - answer_size_};
-    const result<std::size_t> count = link_->read({&rest, 1});
-    if (!count) return count.error();
-    answer_size_ += *count;
-    const bool plausible = could_be_greeting(std::span{answer_}.first(answer_size_));
-    if (plausible && answer_size_ < answer_.size()) return {};
-
+    while (answer_size_ < answer_.size() &&
+           could_be_greeting(std::span{answer_}.first(answer_size_))) {
+      iovec rest{&answer_[answer_size_], answer_.size() - answer_size_};
+      const result<std::size_t> count = link_->read({&rest, 1});
+      if (!count) return count.error();
+      if (*count == 0) return {};
+      answer_size_ += *count;
+    }
     result<greeting> answer = greeting::decode(answer_);
     if (!answer) return answer.error();
     if (answer->kind == greeting_kind::reject) {

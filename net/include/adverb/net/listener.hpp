@@ -1,14 +1,15 @@
 #pragma once
 
 #include <adverb/net/connection_request.hpp>
+#include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
-#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace adverb {
 
@@ -20,10 +21,8 @@ struct listener_state;
 /// it; the connections that it made live on.
 class listener {
  public:
-  explicit listener(std::shared_ptr<detail::listener_state> state) noexcept;
-  listener(listener&&) noexcept = default;
-  listener& operator=(listener&& other) noexcept;
-  ~listener();
+  explicit listener(detail::counted_ptr<detail::listener_state> state) noexcept
+      : state_(std::move(state)) {}
 
   /// The next peer that asks to connect. A server answers each in a task of its own, so that a
   /// slow peer holds up no other.
@@ -42,9 +41,7 @@ class listener {
   [[nodiscard]] const std::string& local_address() const noexcept;
 
  private:
-  [[nodiscard]] const std::shared_ptr<detail::listener_state>& state() const noexcept;
-
-  std::shared_ptr<detail::listener_state> state_;
+  detail::handle<detail::listener_state> state_;
 };
 
 /// Listens at the `address` in `at`; port 0 takes a free one. The options are those of the

@@ -63,8 +63,14 @@ scope_task_t<Body, Args...> run_scope(Body body, Args... args) {
       if (!*outcome) group.request_stop();
     }
   };
-  group.spawn(store(std::invoke(body, children, std::move(args)...), outcome, stop_if_failed));
+  try {
+    group.spawn(store(std::invoke(body, children, std::move(args)...), outcome, stop_if_failed));
+  } catch (...) {
+    // A body that is no coroutine has run already, and may have spawned children.
+    group.fail(std::current_exception());
+  }
   while (!group.empty()) co_await group.join();
+  group.rethrow_if_failed();
   if constexpr (!std::is_void_v<value>) co_return std::move(*outcome);
 }
 

@@ -9,7 +9,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -69,14 +68,10 @@ class buffer_pool {
   [[nodiscard]] std::uint32_t available() const noexcept;
 
  private:
-  struct retire {
-    void operator()(detail::pool_state* pool) const noexcept;
-  };
+  explicit buffer_pool(detail::counted_ptr<detail::pool_state> state) noexcept
+      : state_(std::move(state)) {}
 
-  explicit buffer_pool(detail::pool_state* state) noexcept : state_(state) {}
-  [[nodiscard]] detail::pool_state& state() const noexcept;
-
-  std::unique_ptr<detail::pool_state, retire> state_;
+  detail::handle<detail::pool_state> state_;
 };
 
 class [[nodiscard]] buffer_pool::acquire_operation final
@@ -90,10 +85,11 @@ class [[nodiscard]] buffer_pool::acquire_operation final
   friend simple_wait;
   static constexpr literal name = "acquire a buffer";
 
-  explicit acquire_operation(detail::pool_state& pool) noexcept : pool_(pool) {}
+  explicit acquire_operation(detail::counted_ptr<detail::pool_state> pool) noexcept
+      : pool_(std::move(pool)) {}
   bool start() noexcept;
 
-  detail::pool_state& pool_;
+  detail::counted_ptr<detail::pool_state> pool_;
   std::optional<pooled_buffer> buffer_;
 };
 

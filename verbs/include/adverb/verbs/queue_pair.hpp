@@ -1,6 +1,6 @@
 #pragma once
 
-#include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/detail/operation.hpp>
@@ -17,7 +17,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 
@@ -37,10 +36,7 @@ namespace adverb {
 /// reports ends it, and all other operations then fail as `disconnected`.
 class queue_pair {
  public:
-  explicit queue_pair(std::shared_ptr<detail::queue_pair_state> state) noexcept;
-  queue_pair(queue_pair&&) noexcept = default;
-  queue_pair& operator=(queue_pair&& other) noexcept;
-  ~queue_pair();
+  explicit queue_pair(detail::counted_ptr<detail::queue_pair_state> state) noexcept;
 
   /// Sends one message into the peer's oldest receive. Success means that `from` is free again,
   /// not that the peer has the message.
@@ -61,7 +57,7 @@ class queue_pair {
   /// prepared receive and await its `completion()`.
   template <local_memory Memory = registered_slice>
   detail::receive_operation<Memory> recv(const Memory& into) noexcept {
-    return {state(), rules_, detail::as_list(into)};
+    return {state_.share(), rules_, detail::as_list(into)};
   }
 
   /// Reads `from` in the peer's memory into `into`, which has the same length and
@@ -105,7 +101,7 @@ class queue_pair {
   /// Returns once the earlier WRITEs are in the peer's memory, by reading the first byte of
   /// `readable`. Gives `result<void>`.
   detail::flush_operation flush(remote_slice readable) noexcept {
-    return {state(),
+    return {state_.share(),
             rules_,
             {opcode::read, send_flags::none, readable.slice(0, 1)},
             detail::into_scratch{1}};
@@ -176,27 +172,20 @@ class queue_pair {
   [[nodiscard]] ibv_qp* native_handle() const noexcept;
 
  private:
-  [[nodiscard]] const std::shared_ptr<detail::queue_pair_state>& shared_state() const noexcept {
-    detail::expects(state_ != nullptr, "a queue pair that was moved from must not be used");
-    return state_;
-  }
-
-  [[nodiscard]] detail::queue_pair_state& state() const noexcept { return *shared_state(); }
-
   template <class Memory>
   [[gnu::always_inline]] detail::send_operation<Memory> start(const detail::send_header& header,
                                                               const Memory& memory) noexcept {
-    return {state(), rules_, header, detail::as_list(memory)};
+    return {state_.share(), rules_, header, detail::as_list(memory)};
   }
 
   detail::atomic_operation start_atomic(const detail::send_header& header) noexcept {
-    return {state(), rules_, header, detail::into_scratch{detail::atomic_size}};
+    return {state_.share(), rules_, header, detail::into_scratch{detail::atomic_size}};
   }
 
   send_request prepare(const detail::send_header& header, std::span<const registered_slice> slices);
   receive_request prepare(std::span<const registered_slice> slices);
 
-  std::shared_ptr<detail::queue_pair_state> state_;
+  detail::handle<detail::queue_pair_state> state_;
   detail::request_rules rules_;
 };
 

@@ -48,6 +48,8 @@ class task_group : pinned {
 
   void spawn(task<void> work);
   void request_stop() noexcept;
+  /// Keeps the first exception, and asks every task to stop.
+  void fail(std::exception_ptr thrown) noexcept;
   /// Tasks that are spawned from now on start without a stop request.
   void withdraw_stop() noexcept { stopping_ = false; }
   join_operation join() noexcept { return join_operation{*this}; }

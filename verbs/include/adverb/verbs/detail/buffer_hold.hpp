@@ -1,5 +1,7 @@
 #pragma once
 
+#include <adverb/runtime/detail/counted.hpp>
+
 #include <cstdint>
 #include <utility>
 
@@ -9,7 +11,7 @@ class pool_state;
 
 /// The bookkeeping of one pool buffer.
 struct pool_cell {
-  pool_state* pool = nullptr;
+  counted_ptr<pool_state> pool;  ///< While the buffer is on loan.
   std::uint32_t holds = 0;
 };
 

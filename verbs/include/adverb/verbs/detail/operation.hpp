@@ -45,21 +45,23 @@ struct into_scratch {
 template <class Entry, std::size_t Elements, class Value = work_completion>
 class [[nodiscard]] operation final : public waiter {
  public:
-  [[gnu::always_inline]] operation(queue_pair_state& owner, const request_rules& rules,
-                                   slice_list<Elements> slices) noexcept
+  [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
+                                   const request_rules& rules, slice_list<Elements> slices) noexcept
       : owner_(owner) {
     const list_summary list = bind_all(rules, opcode::recv, slices);
     refuse(seal(rules, entry_, list));
   }
 
-  [[gnu::always_inline]] operation(queue_pair_state& owner, const request_rules& rules,
-                                   const send_header& header, slice_list<Elements> slices) noexcept
+  [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
+                                   const request_rules& rules, const send_header& header,
+                                   slice_list<Elements> slices) noexcept
       : owner_(owner) {
     finish(rules, header, bind_all(rules, header.kind, slices));
   }
 
-  [[gnu::always_inline]] operation(queue_pair_state& owner, const request_rules& rules,
-                                   const send_header& header, into_scratch target) noexcept
+  [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
+                                   const request_rules& rules, const send_header& header,
+                                   into_scratch target) noexcept
       : owner_(owner) {
     entry_.uses_scratch = true;
     elements_[0] = {};
@@ -127,7 +129,7 @@ class [[nodiscard]] operation final : public waiter {
     }
   }
 
-  queue_pair_state& owner_;
+  counted_ptr<queue_pair_state> owner_;
   request<Entry> request_;
   Entry entry_;
   std::array<ibv_sge, Elements> elements_;

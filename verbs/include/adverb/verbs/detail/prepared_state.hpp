@@ -42,7 +42,7 @@ struct prepared_step {
 template <class Entry>
 class prepared_state : pinned {
  public:
-  prepared_state(std::shared_ptr<queue_pair_state> queue_pair, const request_rules& its_rules,
+  prepared_state(counted_ptr<queue_pair_state> queue_pair, const request_rules& its_rules,
                  opcode kind, std::span<const registered_slice> slices);
   /// Ends the connection if the request is in flight.
   ~prepared_state();
@@ -61,7 +61,7 @@ class prepared_state : pinned {
     if (work.in_flight) throw_in_flight();
   }
 
-  std::shared_ptr<queue_pair_state> owner;
+  counted_ptr<queue_pair_state> owner;
   request_rules rules;
   std::vector<Entry> entries;
   std::vector<prepared_step> steps;

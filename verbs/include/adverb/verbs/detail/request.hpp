@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/waiter.hpp>
 #include <adverb/runtime/error.hpp>
@@ -77,11 +78,13 @@ struct request : list_node {
 
 /// Queues `work` for this turn's doorbell. If `why_not` is a refusal, or the connection can't take
 /// it, records the failure in `work` instead, and returns false.
-bool submit(queue_pair_state& owner, request<send_entry>& work, refusal why_not) noexcept;
-bool submit(queue_pair_state& owner, request<receive_entry>& work, refusal why_not) noexcept;
+bool submit(const counted_ptr<queue_pair_state>& owner, request<send_entry>& work,
+            refusal why_not) noexcept;
+bool submit(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work,
+            refusal why_not) noexcept;
 
 /// Brings a request in flight to an end as soon as its buffers are safe.
-void stop(queue_pair_state& owner, request<send_entry>& work) noexcept;
-void stop(queue_pair_state& owner, request<receive_entry>& work) noexcept;
+void stop(const counted_ptr<queue_pair_state>& owner, request<send_entry>& work) noexcept;
+void stop(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work) noexcept;
 
 }  // namespace adverb::detail

@@ -43,7 +43,7 @@ class [[nodiscard]] run_operation final : public waiter {
   static error cancelled() noexcept { return {errc::cancelled, "wait for a completion"}; }
 
   void on_stop() noexcept override {
-    if (mode_ == run_mode::post_and_wait) return stop(*chain_.owner, chain_.work);
+    if (mode_ == run_mode::post_and_wait) return stop(chain_.owner, chain_.work);
     began_ = cancelled();
     chain_.awaited = false;
     chain_.work.awaited_by = nullptr;

@@ -1,4 +1,4 @@
-#include "process.hpp"
+#include "support/process.hpp"
 
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -28,6 +28,7 @@ process::process(std::string_view command)
   std::istringstream text{std::string{command}};
   std::vector<std::string> words{std::istream_iterator<std::string>{text}, {}};
   std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
   if (words.at(0).starts_with("adverb-")) words[0].insert(0, ADVERB_BIN_DIR "/");
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
@@ -38,7 +39,7 @@ process::process(std::string_view command)
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::dup2(output_.get(), STDOUT_FILENO);
     ::dup2(errors_.get(), STDERR_FILENO);
-    ::execv(arguments[0], arguments.data());
+    ::execvp(arguments[0], arguments.data());
     ::_exit(127);
   }
   REQUIRE(id_ > 0);
@@ -61,9 +62,9 @@ void process::signal(int number) const {
   REQUIRE(::kill(id_, number) == 0);
 }
 
-bool process::has_ended() {
+bool process::has_ended(int how) {
   int status = 0;
-  if (!status_ && ::waitpid(id_, &status, WNOHANG) == id_) {
+  if (!status_ && ::waitpid(id_, &status, how) == id_) {
     status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   }
   return status_.has_value();
@@ -79,6 +80,12 @@ task<std::string> process::first_line() {
 task<int> process::finish() {
   while (!has_ended()) must(co_await sleep_for(10ms));
   co_return *status_;
+}
+
+void process::wait_for_success() {
+  while (!has_ended(0)) {
+  }
+  CHECK_MESSAGE(status_ == 0, output(), errors());
 }
 
 std::string process::output() const { return contents_of(output_); }

@@ -3,6 +3,7 @@
 #include <adverb/runtime/file_descriptor.hpp>
 
 #include <sys/types.h>
+#include <sys/wait.h>
 
 #include <optional>
 #include <string>
@@ -16,7 +17,8 @@ namespace adverb::test {
 /// A program that runs beside the test's reactor. Destroying this kills it.
 class process {
  public:
-  /// `command` is split at spaces. Its first word is a sample's name, or a path.
+  /// `command` is split at spaces. Its first word is one of our programs, or is looked for in
+  /// PATH.
   explicit process(std::string_view command);
   process(process&& other) noexcept;
   ~process();
@@ -27,13 +29,15 @@ class process {
   task<std::string> first_line();
   /// Waits for the end. Gives the exit status, or 128 plus the signal that ended it.
   task<int> finish();
+  /// Blocks this thread until the end, and checks for status 0.
+  void wait_for_success();
 
   /// What it has printed so far.
   [[nodiscard]] std::string output() const;
   [[nodiscard]] std::string errors() const;
 
  private:
-  bool has_ended();
+  bool has_ended(int how = WNOHANG);
 
   pid_t id_ = 0;
   std::optional<int> status_;

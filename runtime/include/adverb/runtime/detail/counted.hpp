@@ -1,0 +1,91 @@
+#pragma once
+
+#include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+
+#include <cstddef>
+#include <utility>
+
+namespace adverb::detail {
+
+/// State that a handle shares with its operations, which may start after the handle has gone. All
+/// are on one reactor, so the count needs no atomic.
+class counted : pinned {
+ public:
+  virtual ~counted() = default;
+  virtual void on_handle_gone() noexcept = 0;
+
+ private:
+  template <class>
+  friend class counted_ptr;
+  std::size_t references_ = 0;
+};
+
+/// Keeps a `counted` alive. `State` need be complete only where the pointer is made or followed.
+template <class State>
+class counted_ptr {
+ public:
+  counted_ptr() noexcept = default;
+  explicit counted_ptr(State* state) noexcept : state_(state) { ++state_->references_; }
+  counted_ptr(counted_ptr&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+
+  counted_ptr(const counted_ptr& other) noexcept : state_(other.state_) {
+    if (state_ != nullptr) ++state_->references_;
+  }
+
+  counted_ptr& operator=(counted_ptr other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+
+  ~counted_ptr() {
+    if (state_ != nullptr && --state_->references_ == 0) destroy(state_);
+  }
+
+  State& operator*() const noexcept { return static_cast<State&>(*state_); }
+  State* operator->() const noexcept { return static_cast<State*>(state_); }
+  bool operator==(const counted_ptr&) const = default;
+
+ private:
+  template <class>
+  friend class handle;
+
+  [[gnu::cold, gnu::noinline]] static void destroy(counted* state) noexcept { delete state; }
+
+  counted* state_ = nullptr;
+};
+
+/// The one reference that a user holds. The state hears when it goes.
+template <class State>
+class handle {
+ public:
+  explicit handle(counted_ptr<State> state) noexcept : state_(std::move(state)) {}
+  handle(handle&&) noexcept = default;
+
+  handle& operator=(handle&& other) noexcept {
+    handle taken{std::move(other)};
+    std::swap(state_, taken.state_);
+    return *this;
+  }
+
+  ~handle() {
+    if (state_.state_ != nullptr) state_.state_->on_handle_gone();
+  }
+
+  [[nodiscard]] const counted_ptr<State>& share() const noexcept {
+    expects(state_.state_ != nullptr, "a handle that was moved from must not be used");
+    return state_;
+  }
+
+  State* operator->() const noexcept { return share().operator->(); }
+
+ private:
+  counted_ptr<State> state_;
+};
+
+template <class State, class... Args>
+counted_ptr<State> make_counted(Args&&... args) {
+  return counted_ptr<State>{new State(std::forward<Args>(args)...)};
+}
+
+}  // namespace adverb::detail
