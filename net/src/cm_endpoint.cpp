@@ -78,17 +78,15 @@ class cm_endpoint final : public endpoint {
                                     endpoint_observer& observer) override {
     observer_ = &observer;
     result<ibv_qp*> created = id_->create_queue_pair(parents, attributes);
-    if (created || !request_) return created;
-    // On InfiniBand and RoCE, a request that the peer has withdrawn can't be given a queue pair.
-    if (const auto event = id_->take_event()) withdrawal_ = explain_end(*event, info.side);
-    return withdrawal_.value_or(created.error());
+    if (created || !request_ || !id_->withdrawn()) return created;
+    return error{errc::disconnected}.with_cause("the peer left during the handshake");
   }
 
   result<void> establish(const queue_pair_options& options,
                          std::span<const std::byte> private_data) override {
     const result<void> set =
         id_->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, ack_timeout_exponent(options.ack_timeout));
-    if (!set) return set;
+    if (!set) return set.error();
     retries_for_ever_ = options.rnr_retry == retry_forever;
     stage_ = stage::establishing;
     watch_.start(id_->fd(), POLLIN);
@@ -179,7 +177,6 @@ class cm_endpoint final : public endpoint {
 
   std::shared_ptr<cm_id> id_;
   std::optional<cm_event> request_;  ///< Until it is answered.
-  std::optional<error> withdrawal_;
   endpoint_observer* observer_ = nullptr;
   stage stage_ = stage::idle;
   bool retries_for_ever_ = false;

@@ -82,6 +82,12 @@ std::optional<cm_event> cm_id::take_event() {
   return copy;
 }
 
+bool cm_id::withdrawn() const noexcept {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT};
+  int mask = 0;
+  return rdma_init_qp_attr(id_, &attributes, &mask) != 0;
+}
+
 socket_address cm_id::local_address() const noexcept {
   return socket_address{*rdma_get_local_addr(id_)};
 }

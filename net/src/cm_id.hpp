@@ -43,6 +43,8 @@ class cm_id : pinned {
   /// Does not block.
   std::optional<cm_event> take_event();
 
+  /// Whether the peer has taken its request back. On InfiniBand and RoCE no event says so.
+  [[nodiscard]] bool withdrawn() const noexcept;
   [[nodiscard]] rdma_cm_id* native() const noexcept { return id_; }
   [[nodiscard]] int fd() const noexcept { return channel_->fd; }
   [[nodiscard]] socket_address local_address() const noexcept;

@@ -10,9 +10,11 @@
 #include <optional>
 #include <string>
 
-namespace CLI {  // NOLINT(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming): these are CLI11's.
+namespace CLI {
 class App;
 }
+// NOLINTEND(readability-identifier-naming)
 
 namespace sample {
 
