@@ -42,6 +42,7 @@ TASK_TEST_CASE("a client of another version is told which one is spoken") {
 TASK_TEST_CASE("silent clients hold up no other") {
   listener server = co_await loopback_listener({.timeout = 1h, .rnr_retry = 0});
   std::vector<raw_peer> silent;
+  silent.reserve(20);
   for (int i = 0; i < 20; ++i) silent.push_back(co_await raw_peer::connect_to(server));
   co_await silent[0].send(connect_greeting);
   connection link = co_await connected_to(server, 8, over_loopback);

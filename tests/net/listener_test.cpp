@@ -120,6 +120,7 @@ CONFORMANCE_CASE("a queue deeper than the device's is too large, and other limit
   must(co_await link.client.write(link.local.slice(0, inlined), link.remote.slice(0, inlined),
                                   send_flags::inline_data));
   std::vector<registered_slice> longest;
+  longest.reserve(limits.max_elements);
   for (std::uint64_t i = 0; i < limits.max_elements; ++i)
     longest.push_back(link.local.slice(i * kib, kib));
   must(co_await link.client.write(longest, link.remote.slice(32 * kib, longest.size() * kib)));

@@ -145,9 +145,13 @@ CONFORMANCE_CASE("a queue that makes progress outlasts the grace period") {
   for (int i = 0; i < 12; ++i) {
     reads.push_back(as_task(link.client.read(link.local.slice(0, 8), link.remote.slice(0, 8))));
   }
-  auto all_held = [&]() -> task<> { co_await eventually([&] { return tap.held() == 12; }); };
+  event every_read_held;
+  auto all_held = [&]() -> task<> {
+    co_await eventually([&] { return tap.held() == 12; });
+    every_read_held.set();
+  };
   auto trickle = [&]() -> task<> {
-    co_await all_held();
+    must(co_await every_read_held.wait());
     while (tap.held() > 0) {
       tap.release_one();
       must(co_await sleep_for(grace / 8));

@@ -52,6 +52,7 @@ task<> sleep_through_messages() {
 
   const device_tap tap{qp};
   std::vector<receive_request> receives;
+  receives.reserve(waker::messages);
   for (std::size_t i = 0; i < waker::messages; ++i) {
     receives.push_back(co_await posted_receive(qp, {}));
   }
