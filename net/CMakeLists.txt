@@ -1,11 +1,29 @@
 adverb_add_layer(net
   src/address.cpp
+  src/channel/channel.cpp
+  src/channel/channel_handshake.cpp
+  src/channel/channel_listener.cpp
+  src/channel/channel_server.cpp
+  src/channel/channel_state.cpp
+  src/channel/channel_wire.cpp
+  src/channel/message_reader.cpp
+  src/channel/message_writer.cpp
+  src/channel/packet_inbox.cpp
+  src/channel/packet_outbox.cpp
   src/cm_endpoint.cpp
   src/cm_id.cpp
   src/connect.cpp
   src/connection_request.cpp
+  src/dial.cpp
+  src/link_acceptor.cpp
   src/listener.cpp
+  src/listener_state.cpp
   src/rdma_transport.cpp
   src/resolver.cpp
-  src/tcp_transport.cpp)
+  src/shm/ring_link.cpp
+  src/shm/ring_poller.cpp
+  src/shm/rings.cpp
+  src/shm/shm_transport.cpp
+  src/tcp_transport.cpp
+  src/transport_offer.cpp)
 target_link_libraries(adverb_net PUBLIC adverb::verbs PRIVATE PkgConfig::librdmacm)

@@ -6,13 +6,16 @@ adverb_add_layer(runtime
   src/frame_pool.cpp
   src/host_link.cpp
   src/io_uring_backend.cpp
+  src/log.cpp
   src/mailbox.cpp
   src/reactor.cpp
+  src/reactor_group.cpp
   src/readiness.cpp
+  src/run_on.cpp
   src/signal_set.cpp
   src/socket.cpp
   src/socket_address.cpp
   src/task_group.cpp
   src/timer_queue.cpp
   src/watch.cpp)
-target_link_libraries(adverb_runtime PUBLIC fmt::fmt PRIVATE PkgConfig::liburing Threads::Threads)
+target_link_libraries(adverb_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::liburing)

@@ -5,7 +5,7 @@ add_subdirectory(support)
 # adverb_add_test_program(NAME SOURCES FILE... [LIBRARIES TARGET...]) makes the doctest program
 # bin/adverb-test-NAME.
 #
-# The lint and asan presets join a target's sources into translation units, so two of them must not
+# The presets join a target's sources into translation units, so two of them must not
 # define the same name, even in an unnamed namespace.
 function(adverb_add_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")

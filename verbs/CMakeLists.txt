@@ -16,12 +16,14 @@ adverb_add_layer(verbs
   src/ibverbs_driver.cpp
   src/prepared_request.cpp
   src/protection_domain.cpp
+  src/protocol_port.cpp
   src/queue_pair.cpp
   src/queue_pair_setup.cpp
   src/queue_pair_state.cpp
   src/queue_pair_teardown.cpp
   src/remote_slice.cpp
   src/request_errors.cpp
+  src/shared_receive_queue.cpp
   src/work_completion.cpp)
 target_link_libraries(adverb_verbs
   PUBLIC adverb::runtime PkgConfig::libibverbs

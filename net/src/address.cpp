@@ -9,7 +9,8 @@
 namespace adverb {
 namespace {
 
-constexpr std::array transports{transport::rdma, transport::tcp};
+constexpr std::array transports{transport::rdma, transport::shm, transport::tcp};
+constexpr std::size_t longest_shm_name = 64;
 constexpr std::size_t longest_address = 300;
 
 std::optional<std::uint16_t> parse_port(std::string_view text) noexcept {
@@ -19,27 +20,23 @@ std::optional<std::uint16_t> parse_port(std::string_view text) noexcept {
   return port;
 }
 
+bool is_name(std::string_view text) {
+  return std::ranges::all_of(text, [](char letter) {
+    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+           (letter >= '0' && letter <= '9') || letter == '-' || letter == '.' || letter == '_';
+  });
+}
+
 bool is_name_or_ipv4(std::string_view host) {
   // The resolver would take "10.1" or "0x7f.1" as IPv4, but no name ends in a number.
   const std::string_view last_label = host.substr(host.rfind('.') + 1);
   if (!last_label.empty() && last_label.find_first_not_of("0123456789") == std::string_view::npos) {
     return socket_address::parse(host).has_value();
   }
-  return std::ranges::all_of(host, [](char letter) {
-    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-           (letter >= '0' && letter <= '9') || letter == '-' || letter == '.' || letter == '_';
-  });
+  return is_name(host);
 }
 
 }  // namespace
-
-std::string_view to_string(transport way) noexcept {
-  switch (way) {
-    case transport::rdma: return "rdma";
-    case transport::tcp: return "tcp";
-  }
-  return "unknown";
-}
 
 result<address> address::parse(std::string_view text) {
   if (text.size() > longest_address) {
@@ -49,15 +46,23 @@ result<address> address::parse(std::string_view text) {
   const auto invalid = [text](std::string_view fault) {
     return error{errc::invalid_address}
         .with_cause(fmt::format("{:?} {}", text, fault))
-        .with_remedy("write rdma://HOST:PORT or tcp://HOST:PORT");
+        .with_remedy("write HOST:PORT, rdma://HOST:PORT, tcp://HOST:PORT or shm://NAME");
   };
-  const std::size_t scheme_end = text.find("://");
-  if (scheme_end == std::string_view::npos) return invalid("has no scheme");
-  const auto* const way = std::ranges::find(transports, text.substr(0, scheme_end),
-                                            [](auto known) { return adverb::to_string(known); });
-  if (way == transports.end()) return invalid("has an unknown scheme");
+  std::optional<adverb::transport> way;
+  std::string_view rest = text;
+  if (const std::size_t scheme_end = text.find("://"); scheme_end != std::string_view::npos) {
+    const auto* const known = std::ranges::find(transports, text.substr(0, scheme_end),
+                                                [](auto each) { return adverb::to_string(each); });
+    if (known == transports.end()) return invalid("has an unknown scheme");
+    way = *known;
+    rest.remove_prefix(scheme_end + 3);
+  }
+  if (way == transport::shm) {
+    if (!rest.empty() && rest.size() <= longest_shm_name && is_name(rest))
+      return address{way, rest, 0};
+    return invalid("needs a name of 1 to 64 letters, digits, dots, dashes and underscores");
+  }
 
-  const std::string_view rest = text.substr(scheme_end + 3);
   const std::size_t colon = rest.rfind(':');
   if (colon == std::string_view::npos || rest.ends_with(']')) return invalid("has no port");
   const std::optional<std::uint16_t> port = parse_port(rest.substr(colon + 1));
@@ -74,13 +79,14 @@ result<address> address::parse(std::string_view text) {
   } else if (!is_name_or_ipv4(host)) {
     return invalid("has a host that is neither a name nor an IPv4 address");
   }
-  return address{*way, std::string{host}, *port};
+  return address{way, host, *port};
 }
 
 std::string address::to_string() const {
-  const bool ipv6 = host_.find(':') != std::string::npos;
-  return fmt::format("{}://{}{}{}:{}", adverb::to_string(transport_), ipv6 ? "[" : "", host_,
-                     ipv6 ? "]" : "", port_);
+  const std::string scheme = transport_ ? fmt::format("{}://", adverb::to_string(*transport_)) : "";
+  if (transport_ == transport::shm) return scheme + host_;
+  if (host_.find(':') != std::string::npos) return fmt::format("{}[{}]:{}", scheme, host_, port_);
+  return fmt::format("{}{}:{}", scheme, host_, port_);
 }
 
 }  // namespace adverb

@@ -65,8 +65,7 @@ class cm_endpoint final : public endpoint {
     if (stage_ == stage::connected) rdma_disconnect(id_->native());
     if (stage_ == stage::establishing && connects_slowly()) {
       // Once it has failed, the queue pair can no longer connect, and so touches no memory.
-      ibv_qp_attr failed{.qp_state = IBV_QPS_ERR};
-      ibv_modify_qp(id_->native()->qp, &failed, IBV_QP_STATE);
+      begin_flush();
       detach_to_pool([id = std::move(id_)] {});
     } else {
       // Not left to the id's last owner, which may be a pool thread on its way out of connecting.
@@ -111,6 +110,11 @@ class cm_endpoint final : public endpoint {
     static constexpr std::byte padding{};
     if (private_data.empty()) private_data = {&padding, 1};
     rdma_reject(id_->native(), private_data.data(), static_cast<std::uint8_t>(private_data.size()));
+  }
+
+  bool begin_flush() noexcept override {
+    ibv_qp_attr failed{.qp_state = IBV_QPS_ERR};
+    return ibv_modify_qp(id_->native()->qp, &failed, IBV_QP_STATE) == 0;
   }
 
   void notice_first_message() noexcept override { rdma_notify(id_->native(), IBV_EVENT_COMM_EST); }
@@ -191,7 +195,7 @@ result<std::unique_ptr<endpoint>> make_cm_endpoint(std::shared_ptr<cm_id> id,
   result<device> local_device = device_for(id->native()->verbs);
   if (!local_device) return local_device.error();
   connection_info info{std::move(*local_device), request ? role::accepting : role::connecting,
-                       with_scheme(transport::rdma, id->local_address()),
+                       transport::rdma, with_scheme(transport::rdma, id->local_address()),
                        with_scheme(transport::rdma, id->peer_address())};
   if (request) info.peer_private_data = request->private_data;
   return std::make_unique<cm_endpoint>(std::move(info), std::move(id), std::move(request));

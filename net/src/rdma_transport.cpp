@@ -79,23 +79,22 @@ task<result<void>> resolved(cm_id& id, rdma_cm_event_type success) {
 
 class rdma_acceptor final : public acceptor {
  public:
-  rdma_acceptor(std::shared_ptr<cm_id> id, request_backlog& backlog)
-      : id_(std::move(id)), backlog_(backlog) {
+  rdma_acceptor(std::shared_ptr<cm_id> id, listener_inlet& inlet)
+      : id_(std::move(id)), inlet_(inlet) {
     watch_.start(id_->fd(), POLLIN);
   }
 
-  [[nodiscard]] socket_address local_address() const noexcept override {
-    return id_->local_address();
-  }
-
   void admit() noexcept override {
-    while (id_ && backlog_.requests.size() < request_backlog::capacity) {
+    while (id_ && inlet_.requests.size() < listener_inlet::capacity) {
       std::optional<cm_event> event = id_->take_event();
       if (!event) return;
       if (event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
         take(std::move(*event));
       } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-        backlog_.end(error{errc::device_failure}.with_cause("the device was removed"));
+        // A listener that offers RDMA beside the other transports goes on with those.
+        if (std::exchange(inlet_.offer.no_rdma, absence::no_device) != absence::none) {
+          inlet_.end(error{errc::device_failure}.with_cause("the device was removed"));
+        }
         watch_.stop();
         id_.reset();
       }
@@ -108,13 +107,13 @@ class rdma_acceptor final : public acceptor {
     auto id = cm_id::adopt(request.id);
     if (!id) return;
     auto peer = make_cm_endpoint(std::move(*id), std::move(request));
-    if (peer) backlog_.add(std::move(*peer));
+    if (peer) inlet_.add(std::move(*peer));
   }
 
   void on_events(poll_events /*events*/) noexcept { admit(); }
 
   std::shared_ptr<cm_id> id_;
-  request_backlog& backlog_;
+  listener_inlet& inlet_;
   watch watch_{callback<poll_events>::to<&rdma_acceptor::on_events>(this)};
 };
 
@@ -144,9 +143,8 @@ task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
   co_return make_cm_endpoint(std::move(*made), std::nullopt);
 }
 
-result<std::unique_ptr<acceptor>> listen_by_rdma(socket_address local,
-                                                 const queue_pair_options& options,
-                                                 request_backlog& backlog) {
+result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_options& options,
+                                   listener_inlet& inlet) {
   if (local.is_loopback()) {
     return no_device_because(errc::invalid_address,
                              "rdma_cm would open a loopback listener to the whole fabric");
@@ -154,10 +152,10 @@ result<std::unique_ptr<acceptor>> listen_by_rdma(socket_address local,
   result<std::shared_ptr<cm_id>> id = create_id(options);
   if (!id) return id.error();
   if (rdma_bind_addr((*id)->native(), native_of(local)) != 0 ||
-      rdma_listen((*id)->native(), request_backlog::capacity) != 0) {
+      rdma_listen((*id)->native(), listener_inlet::capacity) != 0) {
     return explain_address_error(errno);
   }
-  return std::make_unique<rdma_acceptor>(std::move(*id), backlog);
+  return ip_acceptor{std::make_unique<rdma_acceptor>(*id, inlet), (*id)->local_address()};
 }
 
 }  // namespace adverb::detail

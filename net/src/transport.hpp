@@ -1,6 +1,5 @@
 #pragma once
 
-#include <adverb/net/address.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/result.hpp>
@@ -8,6 +7,7 @@
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/detail/endpoint.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
+#include <adverb/verbs/transport.hpp>
 
 #include <cstddef>
 #include <deque>
@@ -16,13 +16,16 @@
 #include <string>
 #include <utility>
 
+#include "transport_offer.hpp"
+
 // What each transport provides: endpoints for the connections that we make, and an acceptor that
 // turns arriving peers into endpoints.
 
 namespace adverb::detail {
 
-/// The peers that have asked a listener for a connection, and have not been taken.
-struct request_backlog {
+/// What a listener's acceptors share: above all the peers that have asked for a connection, and
+/// have not been taken.
+struct listener_inlet {
   /// Further peers wait in the kernel. Those who have yet to finish asking count too.
   static constexpr std::size_t capacity = 1024;
 
@@ -37,31 +40,39 @@ struct request_backlog {
     changed.set();
   }
 
+  duration greeting_timeout{};
+  transport_offer offer;
   std::deque<std::unique_ptr<endpoint>> requests;
   std::optional<error> ended;
   event changed;
 };
 
-/// Fills a backlog from the reactor's callbacks, so no stop request concerns it.
+/// Fills an inlet from the reactor's callbacks, so no stop request concerns it.
 class acceptor : pinned {
  public:
   virtual ~acceptor() = default;
-  [[nodiscard]] virtual socket_address local_address() const noexcept = 0;
-  /// Takes in the peers that wait, as far as the backlog has room.
+  /// Takes in the peers that wait, as far as the inlet has room.
   virtual void admit() noexcept = 0;
 };
 
-task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
-                                                     const queue_pair_options& options);
+struct ip_acceptor {
+  std::unique_ptr<acceptor> source;
+  socket_address bound;
+};
+
 task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
                                                       const queue_pair_options& options);
+task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name);
+task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
+                                                     const queue_pair_options& options);
+task<result<transport_offer>> inquire_by_tcp(socket_address peer,
+                                             const queue_pair_options& options);
 
-result<std::unique_ptr<acceptor>> listen_by_tcp(socket_address local,
-                                                const queue_pair_options& options,
-                                                request_backlog& backlog);
-result<std::unique_ptr<acceptor>> listen_by_rdma(socket_address local,
-                                                 const queue_pair_options& options,
-                                                 request_backlog& backlog);
+result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_options& options,
+                                   listener_inlet& inlet);
+result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, listener_inlet& inlet);
+result<ip_acceptor> listen_by_tcp(socket_address local, const queue_pair_options& options,
+                                  listener_inlet& inlet);
 
 inline std::string with_scheme(transport way, const socket_address& where) {
   return fmt::format("{}://{}", to_string(way), where);

@@ -4,10 +4,11 @@
 #include <adverb/runtime/stop.hpp>
 
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <mutex>
 #include <thread>
+
+#include "quiet_thread.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -44,18 +45,7 @@ class thread_pool {
   static constexpr std::size_t most_threads = 16;
 
   void start_thread() {
-    // A thread inherits its creator's mask, so no signal can reach it even as it starts.
-    struct all_signals_blocked {
-      all_signals_blocked() noexcept {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-      }
-      all_signals_blocked(all_signals_blocked&&) = delete;
-      ~all_signals_blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-      sigset_t before{};
-    } const blocked;
-    std::thread{&thread_pool::serve, this}.detach();
+    start_quiet_thread<std::thread>(&thread_pool::serve, this).detach();
     ++threads_;
   }
 

@@ -164,6 +164,8 @@ std::string_view to_string(errc code) noexcept {
     case errc::receiver_not_ready: return "receiver not ready";
     case errc::effect_unknown: return "remote effect unknown";
     case errc::device_failure: return "device failure";
+    case errc::end_of_stream: return "end of stream";
+    case errc::handler_failed: return "handler failed";
     case errc::system: return "system error";
   }
   return "unknown error";

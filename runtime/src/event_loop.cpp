@@ -28,6 +28,10 @@ namespace detail {
 
 void resident::move_in() noexcept { event_loop::current().add_resident(*this); }
 
+void add_feeding_poller(poller& source) {
+  event_loop::current().add_poller(source, event_loop::place::first);
+}
+
 event_loop::event_loop(reactor& owner, reactor_options options, std::unique_ptr<backend> kernel)
     : owner_(owner),
       kernel_(std::move(kernel)),
@@ -49,9 +53,9 @@ event_loop& event_loop::current() noexcept {
   return *this_thread_loop;
 }
 
-void event_loop::add_poller(poller& source) {
+void event_loop::add_poller(poller& source, place where) {
   expects(source.loop_ == nullptr, "a poller is added once");
-  pollers_.push_back(&source);
+  pollers_.insert(where == place::first ? pollers_.begin() : pollers_.end(), &source);
   source.loop_ = this;
   pollers_changed_ = true;
   scheduler_.notify_host();

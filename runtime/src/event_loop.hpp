@@ -41,7 +41,8 @@ class event_loop : pinned {
   void run_for_host();
   [[nodiscard]] int host_fd();
 
-  void add_poller(poller& source);
+  enum class place : bool { last, first };
+  void add_poller(poller& source, place where = place::last);
   void remove_poller(poller& source) noexcept;
   void add_resident(resident& newcomer) noexcept { residents_.push_back(newcomer); }
 

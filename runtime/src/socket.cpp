@@ -165,6 +165,7 @@ result<socket_listener> socket_listener::listen(socket_address local) {
 }
 
 task<result<stream_socket>> socket_listener::accept() { return accept_on(handle_.state()); }
+file_descriptor socket_listener::release() noexcept { return handle_.state()->release(); }
 void socket_listener::close() noexcept { handle_.state()->release(); }
 int socket_listener::native_handle() const noexcept { return handle_.state()->fd(); }
 

@@ -32,10 +32,9 @@ result<socket_address> socket_address::parse(std::string_view ip, std::uint16_t 
     return error{errc::invalid_address}.with_cause(
         fmt::format("{:?} is not an IPv4 or IPv6 address", ip));
   }
-  socket_address address{*found->ai_addr};
+  const socket_address address{*found->ai_addr};
   ::freeaddrinfo(found);
-  address.storage_.sin6_port = htons(port);
-  return address;
+  return address.with_port(port);
 }
 
 std::string socket_address::ip() const {
@@ -47,6 +46,12 @@ std::string socket_address::ip() const {
 
 // Both families keep the port in the same place.
 std::uint16_t socket_address::port() const noexcept { return ntohs(storage_.sin6_port); }
+
+socket_address socket_address::with_port(std::uint16_t port) const noexcept {
+  socket_address changed = *this;
+  changed.storage_.sin6_port = htons(port);
+  return changed;
+}
 
 bool socket_address::is_loopback() const noexcept {
   const in6_addr& ipv6 = storage_.sin6_addr;

@@ -59,10 +59,11 @@ std::optional<std::uint64_t> size_within(const std::string& text, std::uint64_t 
 
 }  // namespace
 
-command& command::count(const std::string& name, std::uint64_t& value, const std::string& help) {
-  const auto store = [name, &value](const std::string& text) {
-    const auto number = number_within<std::uint64_t>(text, 1, UINT64_MAX);
-    if (!number) refuse(name, text, "a whole number from 1 on");
+command& command::count(const std::string& name, std::uint64_t& value, const std::string& help,
+                        std::uint64_t limit) {
+  const auto store = [name, limit, &value](const std::string& text) {
+    const auto number = number_within<std::uint64_t>(text, 1, limit);
+    if (!number) refuse(name, text, fmt::format("a whole number from 1 to {}", limit));
     value = *number;
   };
   parser_
@@ -126,7 +127,10 @@ command command_line::add_command(const std::string& name, const std::string& he
     return parsed ? std::string{} : parsed.error().message();
   };
   CLI::App& parser = *parser_->add_subcommand(name, help);
-  parser.add_option("ADDRESS", address_, "rdma://HOST:PORT, or tcp://HOST:PORT without RDMA")
+  parser
+      .add_option(
+          "ADDRESS", address_,
+          "HOST:PORT for the best transport, or rdma://HOST:PORT, tcp://HOST:PORT or shm://NAME")
       ->type_name("")
       ->required()
       ->check(check_address);

@@ -18,13 +18,16 @@ class App;
 
 namespace sample {
 
+inline constexpr std::uint64_t most_cores = 1024;
+
 /// One command of a program, such as `serve`. An option's default is what its variable holds.
 class command {
  public:
   explicit command(CLI::App& parser) noexcept : parser_(parser) {}
 
   /// A number from 1 on.
-  command& count(const std::string& name, std::uint64_t& value, const std::string& help);
+  command& count(const std::string& name, std::uint64_t& value, const std::string& help,
+                 std::uint64_t limit = UINT64_MAX);
   /// Bytes, as in 100, 4k or 1MiB.
   command& size(const std::string& name, std::uint64_t& value, std::uint64_t limit,
                 const std::string& help);

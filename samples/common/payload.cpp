@@ -28,14 +28,4 @@ adverb::result<void> verify(std::span<const std::byte> actual,
                                       std::to_integer<int>(*got), std::to_integer<int>(*wanted)));
 }
 
-std::span<const std::byte> bytes_of(std::string_view text) noexcept {
-  return std::as_bytes(std::span{text});
-}
-
-std::string_view text_of(std::span<const std::byte> private_data) noexcept {
-  const std::string_view padded{reinterpret_cast<const char*>(private_data.data()),
-                                private_data.size()};
-  return padded.substr(0, padded.find('\0'));
-}
-
 }  // namespace sample

@@ -1,13 +1,8 @@
-#include "common/client.hpp"
-
-#include <adverb/adverb.hpp>
-
 #include <fmt/format.h>
 
-#include <chrono>
 #include <cstdio>
 #include <stdexcept>
-#include <utility>
+#include <vector>
 
 #include "common/payload.hpp"
 #include "echo/echo.hpp"
@@ -18,59 +13,38 @@ namespace {
 using adverb::result;
 using adverb::task;
 
-task<adverb::queue_pair> connect(std::string address, client_options options) {
-  const std::string greeting = fmt::format("{}{}", greeting_prefix, options.size);
-  const adverb::queue_pair_options setup{
-      .source = options.source, .timeout = options.timeout, .rnr_retry = 0};
-  auto qp = co_await adverb::connect(address, setup, sample::bytes_of(greeting));
-  if (!qp) throw adverb::exception{sample::with_reason(qp.error())};
-  co_return std::move(*qp);
-}
-
-/// Gives the reply's completion. A stop ends a wait for `completion()` at once, where `execute()`
-/// would give a silent server the grace period first.
-task<result<adverb::work_completion>> round_trip(adverb::send_request& send,
-                                                 adverb::receive_request& receive) {
-  if (const auto posted = receive.post(); !posted) co_return posted.error();
-  if (const auto posted = send.post(); !posted) co_return posted.error();
-  const auto sent = co_await send.completion();
-  if (!sent) co_return sent;
-  co_return co_await receive.completion();
+task<result<adverb::message>> round_trip(adverb::channel& server,
+                                         std::span<const std::byte> bytes) {
+  const result<void> sent = co_await server.send(bytes);
+  if (!sent) co_return sent.error();
+  co_return co_await server.receive();
 }
 
 }  // namespace
 
 task<void> send(std::string address, client_options options) {
-  adverb::queue_pair qp = co_await connect(address, options);
-  fmt::print("connected to {} from {} on device {}\n", qp.peer_address(), qp.local_address(),
-             qp.device().name());
+  const adverb::channel_options setup{
+      .connection = {.source = options.source, .timeout = options.timeout}};
+  adverb::channel server = (co_await adverb::channel::connect(address, setup)).value();
+  fmt::print("connected to {} from {}; transport {}, device {}\n", server.peer_address(),
+             server.local_address(), to_string(server.transport()), server.device().name());
+  if (!server.passed_over().empty()) fmt::print("passed over {}\n", server.passed_over());
   std::fflush(stdout);
 
-  // The byte at the end keeps the region from being empty.
-  const adverb::region buffers = qp.domain().allocate((2 * options.size) + 1).value();
-  const adverb::registered_slice message = buffers.slice(0, options.size);
-  const adverb::registered_slice reply = buffers.slice(options.size, options.size);
-  adverb::send_request send_message = qp.prepare_send(message);
-  adverb::receive_request receive_reply = qp.prepare_recv(reply);
-
+  std::vector<std::byte> message(options.size);
   std::chrono::duration<double, std::micro> total{};
   for (std::uint64_t done = 0; done < options.count; ++done) {
-    sample::fill_pattern(message.bytes(), done);
-
+    sample::fill_pattern(message, done);
     const adverb::time_point start = adverb::now();
-    const auto received =
-        co_await adverb::with_timeout(options.timeout, round_trip(send_message, receive_reply));
+    const auto reply = co_await adverb::with_timeout(options.timeout, round_trip(server, message));
     total += adverb::now() - start;
-
-    const result<void> checked =
-        received ? sample::verify(reply.bytes().first(received->byte_length()), message.bytes())
-                 : received.error();
+    const result<void> checked = reply ? sample::verify(reply->bytes(), message) : reply.error();
     if (!checked) {
+      server.abort();
       throw std::runtime_error{
           fmt::format("message {} of {}: {}", done + 1, options.count, checked.error())};
     }
   }
-
   fmt::print("{} x {} bytes echoed and verified; mean round trip {:.1f} us\n", options.count,
              options.size, total.count() / static_cast<double>(options.count));
 }

@@ -1,4 +1,3 @@
-#include "common/client.hpp"
 
 #include <adverb/adverb.hpp>
 
@@ -112,13 +111,12 @@ result<adverb::remote_slice> window_in(std::span<const std::byte> welcome) {
 }  // namespace
 
 task<void> run(std::string address, std::uint64_t count) {
-  auto qp = co_await adverb::connect(address, {.rnr_retry = 0});
-  if (!qp) throw adverb::exception{sample::with_reason(qp.error())};
-  const adverb::remote_slice window = window_in(qp->peer_private_data()).value();
-  fmt::print("{} on device {}: mean latency of {} x {} bytes\n", qp->peer_address(),
-             qp->device().name(), count, slot_bytes);
+  adverb::queue_pair qp = (co_await adverb::connect(address, {.rnr_retry = 0})).value();
+  const adverb::remote_slice window = window_in(qp.peer_private_data()).value();
+  fmt::print("{} on device {}: mean latency of {} x {} bytes\n", qp.peer_address(),
+             qp.device().name(), count, slot_bytes);
 
-  client self{std::move(*qp), window};
+  client self{std::move(qp), window};
   // On iWARP the side that connects must send first.
   co_await self.measure("SEND + RECV round trip", &client::send_and_recv, count);
   co_await self.measure("READ", &client::read, count);

@@ -11,6 +11,10 @@
 namespace operations {
 namespace {
 
+constexpr std::size_t max_clients = 256;
+/// An idle queue pair never notices that its peer's host has died.
+constexpr std::chrono::minutes idle_limit{5};
+
 /// Accepts the connection and sends messages back until it ends. READ and WRITE need no code
 /// here, because the device serves them.
 adverb::task<adverb::result<void>> answer(adverb::queue_pair& qp, adverb::remote_slice window) {
@@ -27,13 +31,13 @@ adverb::task<adverb::result<void>> answer(adverb::queue_pair& qp, adverb::remote
   if (!accepted) co_return accepted;
 
   for (;;) {
-    const auto received = co_await adverb::with_timeout(sample::idle_limit, receive.completion());
+    const auto received = co_await adverb::with_timeout(idle_limit, receive.completion());
     if (!received) co_return received.error();
     std::ranges::copy(message.bytes(), reply.bytes().begin());
     if (const auto posted = receive.post(); !posted) co_return posted;
 
-    const auto sent = co_await adverb::with_timeout(
-        sample::idle_limit, qp.send(reply.slice(0, received->byte_length())));
+    const auto sent =
+        co_await adverb::with_timeout(idle_limit, qp.send(reply.slice(0, received->byte_length())));
     if (!sent) co_return sent.error();
   }
 }
@@ -57,10 +61,30 @@ adverb::task<adverb::result<void>> serve_client(adverb::connection_request& requ
   co_return outcome;
 }
 
+adverb::task<void> attend(adverb::connection_request request, adverb::semaphore& places) {
+  if (!places.try_acquire()) co_return;  // Dropping the request rejects it.
+  const auto served = co_await serve_client(request);
+  places.release();
+  if (!served && served != adverb::errc::disconnected && served != adverb::errc::cancelled) {
+    fmt::print(stderr, "client {}: {}\n", request.peer_address(), served.error());
+  }
+}
+
 }  // namespace
 
 adverb::task<void> serve(std::string address) {
-  return sample::serve_until_signal(std::move(address), serve_client);
+  sample::server_process process;
+  adverb::listener listener = (co_await adverb::listen(address)).value();
+  adverb::semaphore places{max_clients};
+  const auto take_clients = [&](adverb::scope& clients) -> adverb::task<adverb::result<void>> {
+    for (;;) {
+      auto request = co_await listener.next_request();
+      if (request == adverb::errc::cancelled) co_return {};
+      if (!request) co_return request.error();
+      clients.spawn(attend(std::move(*request), places));
+    }
+  };
+  co_await process.run(listener.local_address(), adverb::with_scope(take_clients));
 }
 
 }  // namespace operations

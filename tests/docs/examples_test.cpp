@@ -39,6 +39,31 @@ CONFORMANCE_CASE("the tutorial's clients work with its server") {
   CHECK(race.winner == 0);
 }
 
+CONFORMANCE_CASE("the tutorial's shared receive queue takes a message") {
+  listener server = must(co_await listen(address_under_test(), usual_options()));
+  auto answer = [&]() -> task<std::uint32_t> {
+    connection_request request = must(co_await server.next_request());
+    co_return co_await tutorial::first_message_length(std::move(request));
+  };
+  auto speak = [&]() -> task<> {
+    queue_pair qp = must(co_await connect(server.local_address(), usual_options()));
+    const region memory = must(qp.domain().allocate(7));
+    static_cast<void>(co_await qp.send(memory));
+    must(co_await qp.wait_closed());
+  };
+  const auto both = co_await when_all(answer(), speak());
+  CHECK(std::get<0>(both) == 7);
+}
+
+CONFORMANCE_CASE("the server of the page on channels greets its client") {
+  const std::string reply = co_await channels::serve_one_question(address_under_test());
+  CHECK(reply == "hello, world");
+}
+
+TEST_CASE("a plain thread reaches a reactor through another") {
+  CHECK(channels::ask_from_a_plain_thread() == 1);
+}
+
 CONFORMANCE_CASE("a shielded goodbye goes out after the stop") {
   connection link = co_await connected();
   receive_request receive = co_await posted_receive(link.server, link.target);

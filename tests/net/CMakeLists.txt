@@ -6,7 +6,9 @@ adverb_add_program(adverb-test-leaving-client leaving_client.cpp)
 target_link_libraries(adverb-test-leaving-client PRIVATE adverb::adverb)
 add_dependencies(adverb-test-net adverb-test-leaving-client)
 
-adverb_add_test_cases(net SOURCES ${conformance} ${others})
+adverb_add_test_cases(net SOURCES ${others})
 set_tests_properties(net.vm_network PROPERTIES LABELS rdma RUN_SERIAL ON)
-adverb_add_device_test(net conformance DEVICES rxe siw SOURCES ${conformance})
+adverb_add_conformance_tests(net ${conformance})
 adverb_add_device_test(net rping DEVICES rxe siw SOURCES rping_test.cpp)
+
+add_subdirectory(channel)

@@ -6,12 +6,14 @@ namespace {
 TEST_CASE("an address is taken apart, and put together again") {
   struct example {
     std::string_view text;
-    transport way;
+    std::optional<transport> way;
     std::string_view host;
     std::uint16_t port;
   };
   for (const example& each :
        {example{"rdma://192.0.2.1:7471", transport::rdma, "192.0.2.1", 7471},
+        example{"node:7471", std::nullopt, "node", 7471},
+        example{"shm://my-service_1.0", transport::shm, "my-service_1.0", 0},
         example{"tcp://0.0.0.0:0", transport::tcp, "0.0.0.0", 0},
         example{"tcp://[::1]:65535", transport::tcp, "::1", 65535},
         example{"rdma://[fe80::1%lo]:1", transport::rdma, "fe80::1%lo", 1},
@@ -28,8 +30,11 @@ TEST_CASE("an address is taken apart, and put together again") {
 TEST_CASE("a malformed address is refused with its fault and the right form") {
   using namespace std::string_view_literals;
   const std::vector<std::pair<std::string_view, std::string_view>> faults{
-      {"", "no scheme"},
-      {"localhost:80", "no scheme"},
+      {"", "no port"},
+      {"localhost", "no port"},
+      {"shm://", "1 to 64"},
+      {"shm://a/b", "1 to 64"},
+      {"shm://name:80", "1 to 64"},
       {"udp://localhost:80", "unknown scheme"},
       {"://localhost:80", "unknown scheme"},
       {"tcp://", "no port"},

@@ -7,7 +7,7 @@ namespace {
 
 CONFORMANCE_CASE("both ends of a connection agree on their addresses") {
   listener server = co_await listening();
-  CHECK(must(address::parse(server.local_address())).port() != 0);
+  CHECK_FALSE(server.local_address().ends_with(":0"));
   connection link = co_await connected_to(server);
   CHECK(link.client.peer_address() == server.local_address());
   CHECK(link.server.local_address() == server.local_address());

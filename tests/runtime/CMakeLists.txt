@@ -3,6 +3,7 @@ set(sources
   blocking_test.cpp
   embedding_test.cpp
   mailbox_test.cpp
+  reactor_group_test.cpp
   reactor_test.cpp
   readiness_test.cpp
   result_test.cpp

@@ -1,6 +1,3 @@
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <functional>
@@ -48,30 +45,13 @@ struct scripted_poller final : poller {
   bool armed = false;
 };
 
-/// From now on the kernel kills this process for any system call but exit, or reading a clock that
-/// the vDSO cannot serve.
-void forbid_system_calls() {
-  std::array<sock_filter, 5> rules{{
-      {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
-      {BPF_JMP | BPF_JEQ | BPF_K, 2, 0, SYS_exit_group},
-      {BPF_JMP | BPF_JEQ | BPF_K, 1, 0, SYS_clock_gettime},
-      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_KILL_PROCESS},
-      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW},
-  }};
-  const sock_fprog program{rules.size(), rules.data()};
-  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-      ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
-    std::abort();
-  }
-}
-
 /// Waits with a timer and a descriptor pending, and exits after many polls without a system call.
 test::child_outcome idle_without_system_calls(wait_policy policy) {
   const auto idle = []() -> task<> {
     const test::pipe_ends pipe;
     scripted_poller source;
     source.has_work = [&source] {
-      if (source.polls == 1000) forbid_system_calls();
+      if (source.polls == 1000) test::forbid_system_calls();
       if (source.polls == 100'000) ::syscall(SYS_exit_group, 42);
       return source.polls <= 1000;
     };

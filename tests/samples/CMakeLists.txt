@@ -1,5 +1,5 @@
-set(conformance echo_test.cpp operations_test.cpp)
-set(others arguments_test.cpp demo_test.cpp server_limits_test.cpp)
+set(conformance echo_test.cpp failing_process_test.cpp operations_test.cpp)
+set(others arguments_test.cpp demo_test.cpp transport_test.cpp)
 adverb_add_connection_test_program(samples ${conformance} ${others})
 target_compile_definitions(adverb-test-samples PRIVATE
   ADVERB_BIN_DIR="$<TARGET_FILE_DIR:adverb-echo>"
@@ -7,6 +7,6 @@ target_compile_definitions(adverb-test-samples PRIVATE
   ADVERB_VERSION="${PROJECT_VERSION}")
 add_dependencies(adverb-test-samples adverb-echo adverb-operations)
 
-adverb_add_test_cases(samples SOURCES ${conformance} ${others})
-set_tests_properties(samples.demo PROPERTIES LABELS rdma)
-adverb_add_device_test(samples programs DEVICES rxe siw SOURCES ${conformance})
+adverb_add_test_cases(samples SOURCES ${others})
+set_tests_properties(samples.demo samples.transport PROPERTIES LABELS rdma)
+adverb_add_conformance_tests(samples ${conformance})

@@ -25,7 +25,8 @@ TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") 
       mistake{"adverb-echo", "command"},
       mistake{"adverb-echo sned", "sned"},
       mistake{"adverb-echo send", "ADDRESS"},
-      mistake{"adverb-echo serve 127.0.0.1:0", "127.0.0.1:0"},
+      mistake{"adverb-echo serve 127.0.0.1", "no port"},
+      mistake{"adverb-echo serve 127.0.0.1:0 --cores 1025", "--cores"},
       mistake{"adverb-echo serve tcp://127.0.0.1:65536", "65536"},
       mistake{"adverb-echo serve tcp://127.0.0.1:0 --count 1", "--count"},
       mistake{"adverb-operations run tcp://127.0.0.1:0 --count 0", "--count"},
@@ -37,7 +38,7 @@ TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") 
 
   for (const std::string_view option :
        {"--count", "--count -1", "--count 1.5", "--count 99999999999999999999", "--size -1",
-        "--size -1k", "--size 65MiB", "--size 4q", "--size k", "--size 99999999999GiB",
+        "--size -1k", "--size 1025MiB", "--size 4q", "--size k", "--size 99999999999GiB",
         "--timeout 0", "--timeout nan", "--timeout 1e30", "--from localhost", "--fast"}) {
     process program{fmt::format("adverb-echo send tcp://127.0.0.1:0 {}", option)};
     co_await check_fails(program, 2, std::string{option.substr(0, option.find(' '))});

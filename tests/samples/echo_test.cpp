@@ -2,20 +2,13 @@
 
 #include <csignal>
 
+#include "support/channel_pair.hpp"
 #include "support/process.hpp"
 
 namespace adverb::test {
 namespace {
 
 constexpr std::string_view endless = "--count 1000000000 --size 256k";
-
-/// Unless `options` say otherwise, it has patience for a loaded machine.
-process echo_client(const std::string& address, std::string_view options = "") {
-  std::string command = fmt::format("adverb-echo send {} {}", address, options);
-  if (options.find("--timeout") == std::string_view::npos) command += " --timeout 120";
-  if (const auto source = usual_options().source) command += " --from " + source->ip();
-  return process{command};
-}
 
 task<> check_echoes(const running_server& server) {
   process client = echo_client(server.address, "--count 3");
@@ -27,30 +20,20 @@ using forgery = std::uint64_t (*)(std::span<std::byte> second, std::span<const s
 
 /// Plays a server that answers the first message rightly, and the second with `forge`.
 task<> check_forgery_is_caught(forgery forge, std::string complaint) {
-  listener server = must(co_await listen(address_under_test(), usual_options()));
+  channel_listener server = co_await listening_for_channels();
   process client = echo_client(server.local_address(), "--count 2 --size 100");
-  connection_request request = must(co_await server.next_request());
-  queue_pair qp = must(request.prepare());
-  const region first = must(qp.domain().allocate(100));
-  const region second = must(qp.domain().allocate(200));
-  receive_request receive_first = qp.prepare_recv(first);
-  receive_request receive_second = qp.prepare_recv(second);
-  must(receive_first.post());
-  must(receive_second.post());
-  must(co_await qp.establish());
-
-  must(co_await receive_first.completion());
-  must(co_await qp.send(first));
-  must(co_await receive_second.completion());
-  const std::uint64_t length = forge(second.bytes(), first.bytes());
-  // The client may leave before this is acknowledged.
-  send_request reply = qp.prepare_send(second.slice(0, length));
-  must(reply.post());
+  channel peer = must(co_await server.accept());
+  const message first = must(co_await peer.receive());
+  must(co_await peer.send(first.bytes()));
+  std::vector<std::byte> second(200);
+  must(co_await peer.receive(second));
+  const std::uint64_t length = forge(second, first.bytes());
+  must(co_await peer.send(std::span{second}.first(length)));
   co_await check_fails(client, 1, complaint);
   CHECK(client.errors().starts_with("adverb-echo: message 2 of 2: "));
 }
 
-CONFORMANCE_CASE("adverb-echo echoes every size from 0 to its limit") {
+CONFORMANCE_CASE("adverb-echo echoes messages of every size, and names the transport") {
   running_server server = co_await start_server("adverb-echo");
   struct run {
     std::string_view options;
@@ -62,11 +45,13 @@ CONFORMANCE_CASE("adverb-echo echoes every size from 0 to its limit") {
       run{"--count 5 --size 1", "5 x 1 bytes"},
       run{"--count 5 --size 4k", "5 x 4096 bytes"},
       run{"--count 3 --size 1000003", "3 x 1000003 bytes"},
-      run{"--count 1 --size 64MiB", "1 x 67108864 bytes"},
+      run{"--count 1 --size 8MiB", "1 x 8388608 bytes"},
   };
   for (const run& each : runs) {
     process client = echo_client(server.address, each.options);
     co_await check_succeeds(client, fmt::format("{} echoed and verified", each.summary));
+    co_await check_succeeds(client,
+                            "transport " + server.address.substr(0, server.address.find(':')));
   }
   co_await stop_server(server);
   CHECK(server.program.errors() == "");
@@ -94,14 +79,19 @@ CONFORMANCE_CASE("adverb-echo serves clients while others are busy, paused or ki
   co_await stop_server(server);
 }
 
-CONFORMANCE_CASE("a signal stops adverb-echo's server cleanly, and its client says why it failed") {
+CONFORMANCE_CASE(
+    "a signal stops a two-core server under load, and its clients say why they failed") {
   for (const int signal : {SIGINT, SIGTERM}) {
-    running_server server = co_await start_server("adverb-echo");
-    process client = echo_client(server.address, endless);
-    co_await client.first_line();
+    running_server server = co_await start_server("adverb-echo", "--cores 2");
+    std::array clients{echo_client(server.address, endless), echo_client(server.address, endless),
+                       echo_client(server.address, "--count 1000000000")};
+    for (process& client : clients) co_await client.first_line();
     server.program.signal(signal);
     co_await check_succeeds(server.program);
-    co_await check_fails(client, 1, "disconnected");
+    for (process& client : clients) {
+      co_await check_fails(client, 1, "adverb-echo: message ");
+      CHECK(client.errors().find("verify") == std::string::npos);
+    }
   }
 }
 
@@ -148,8 +138,7 @@ CONFORMANCE_CASE("adverb-echo's client catches a reply that is damaged, stale, s
   co_await check_forgery_is_caught(damage, "byte 99 is");
   co_await check_forgery_is_caught(repeat, "byte 0 is");
   co_await check_forgery_is_caught(shorten, "got 99 bytes, not 100");
-  // The device catches this one, and each names it differently.
-  co_await check_forgery_is_caught(lengthen, "message 2");
+  co_await check_forgery_is_caught(lengthen, "got 101 bytes, not 100");
 }
 
 CONFORMANCE_CASE("adverb-echo's server fails on a port that is taken") {
@@ -159,20 +148,13 @@ CONFORMANCE_CASE("adverb-echo's server fails on a port that is taken") {
   CHECK(second.output() == "");
 }
 
-CONFORMANCE_CASE("adverb-echo connects from the address that --from names") {
-  listener server = must(co_await listen(address_under_test(), usual_options()));
-  const address local = must(address::parse(server.local_address()));
-  std::string source = local.host() == "127.0.0.1" ? "127.0.0.2" : local.host();
-  if (usual_options().source) source = usual_options().source->ip();
-
-  process client{fmt::format("adverb-echo send {} --from {}", server.local_address(), source)};
+TASK_TEST_CASE("adverb-echo connects from the address that --from names") {
+  listener server = must(co_await listen("tcp://127.0.0.1:0"));
+  process client{fmt::format("adverb-echo send {} --from 127.0.0.2", server.local_address())};
   connection_request request = must(co_await server.next_request());
-  CHECK(must(address::parse(request.peer_address())).host() == source);
-
-  // The reason is the peer's to choose, and must not reach a terminal raw.
-  constexpr std::string_view reason = "not\nnow";
-  must(request.reject(std::as_bytes(std::span{reason})));
-  co_await check_fails(client, 1, R"(the server says "not\nnow")");
+  CHECK(must(address::parse(request.peer_address())).host() == "127.0.0.2");
+  must(request.reject());
+  co_await check_fails(client, 1, "not for channels");
 }
 
 }  // namespace

@@ -16,6 +16,10 @@ struct child_outcome {
 /// This thread must have no reactor. Checks that `body` makes are not counted.
 child_outcome run_in_child(const std::function<void()>& body);
 
+/// From now on the kernel kills this process for any system call but exit, or reading a clock that
+/// the vDSO cannot serve.
+void forbid_system_calls();
+
 /// Checks that `body`, run as above, aborts with a message that contains `text`.
 void check_aborts(std::string_view text, const std::function<void()>& body);
 

@@ -8,6 +8,7 @@ endfunction()
 
 # What the tests of verbs/ and net/ share.
 add_library(adverb_test_connections STATIC
+  support/channel_pair.cpp
   support/connection.cpp
   support/device_tap.cpp
   support/device_under_test.cpp
@@ -25,6 +26,13 @@ adverb_set_compile_options(adverb_test_connections)
 function(adverb_add_connection_test_program name)
   adverb_add_test_program(${name} SOURCES ${ARGN} LIBRARIES adverb_test_connections)
   adverb_compile_quickly(adverb-test-${name})
+endfunction()
+
+# adverb_add_conformance_tests(PROGRAM FILE...) runs the sources' cases on every transport.
+function(adverb_add_conformance_tests program)
+  adverb_add_test_cases(${program} SOURCES ${ARGN})
+  adverb_add_test_cases(${program} SOURCES ${ARGN} VARIANT shm ENVIRONMENT ADVERB_TEST_ADDRESS=shm://)
+  adverb_add_device_test(${program} conformance DEVICES rxe siw SOURCES ${ARGN})
 endfunction()
 
 # adverb_add_device_test(PROGRAM TOPIC DEVICES DEVICE... SOURCES FILE... [ENVIRONMENT ...]) makes the

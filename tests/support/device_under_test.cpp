@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <optional>
 
@@ -43,8 +44,11 @@ void run_on_device(void (*body)()) {
   body();
 }
 
-std::string address_under_test(std::uint16_t port) {
-  return fmt::format("{}:{}", setting("ADVERB_TEST_ADDRESS", "tcp://127.0.0.1"), port);
+std::string address_under_test() {
+  static constinit std::atomic<unsigned> names = 0;
+  const std::string start = setting("ADVERB_TEST_ADDRESS", "tcp://127.0.0.1");
+  if (start == "shm://") return fmt::format("shm://test-{}-{}", ::getpid(), ++names);
+  return start + ":0";
 }
 
 std::chrono::milliseconds link_delay() {

@@ -1,7 +1,7 @@
 #pragma once
 
 // The environment chooses the device that the conformance cases run on:
-//   ADVERB_TEST_ADDRESS  where they listen, without a port; tcp://127.0.0.1 by default
+//   ADVERB_TEST_ADDRESS  where they listen, without a port; tcp://127.0.0.1 by default, or shm://
 //   ADVERB_TEST_SOURCE   the IP address that they connect from, if any
 //   ADVERB_TEST_DELAY    milliseconds by which each of the VM's links is slowed, if any
 
@@ -39,7 +39,8 @@ namespace adverb::test {
 /// Calls `body`, or skips if the environment asks for the VM's network and this is not the VM.
 void run_on_device(void (*body)());
 
-[[nodiscard]] std::string address_under_test(std::uint16_t port = 0);
+/// A free one.
+[[nodiscard]] std::string address_under_test();
 [[nodiscard]] std::chrono::milliseconds link_delay();
 
 /// With the source address, patience for a loaded machine, and no second chance for a message that

@@ -10,11 +10,19 @@ namespace {
 
 bool skipped = false;
 
+bool is_on(const char* variable) noexcept {
+  const char* const value = std::getenv(variable);
+  return value != nullptr && std::string_view{value} == "1";
+}
+
 }  // namespace
 
-bool in_vm() noexcept {
-  const char* const value = std::getenv("ADVERB_TEST_VM");
-  return value != nullptr && std::string_view{value} == "1";
+bool in_vm() noexcept { return is_on("ADVERB_TEST_VM"); }
+
+std::size_t scaled(std::size_t quick, std::size_t full) noexcept {
+  if (is_on("ADVERB_TEST_SOAK")) return full;
+  // Emulation is that much slower.
+  return in_vm() ? (quick + 4) / 5 : quick;
 }
 
 reactor_options default_options() noexcept {

@@ -13,6 +13,9 @@ namespace adverb::test {
 /// thread, so spinning only keeps the peer from running.
 [[nodiscard]] reactor_options default_options() noexcept;
 
+/// How often to repeat something: `full` in a soak run, which sets ADVERB_TEST_SOAK=1.
+[[nodiscard]] std::size_t scaled(std::size_t quick, std::size_t full) noexcept;
+
 /// Marks the run as skipped, unless something fails; the caller then returns. In the VM, which has
 /// all that the tests need, it is a failure.
 void skip(std::string_view reason);

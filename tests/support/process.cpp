@@ -29,8 +29,10 @@ process::process(std::string_view command)
   std::vector<std::string> words{std::istream_iterator<std::string>{text}, {}};
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
-  if (words.at(0).starts_with("adverb-")) words[0].insert(0, ADVERB_BIN_DIR "/");
-  for (std::string& word : words) arguments.push_back(word.data());
+  for (std::string& word : words) {
+    if (word.starts_with("adverb-")) word.insert(0, ADVERB_BIN_DIR "/");
+    arguments.push_back(word.data());
+  }
   arguments.push_back(nullptr);
 
   id_ = ::fork();
@@ -108,13 +110,24 @@ task<> check_fails(process& program, int status, std::string text) {
   CHECK(std::ranges::count(errors, '\n') == 1);
 }
 
-task<running_server> start_server(std::string_view sample) {
+task<running_server> start_server(std::string_view sample, std::string_view options) {
+  return await_listening(
+      process{fmt::format("{} serve {} {}", sample, address_under_test(), options)});
+}
+
+task<running_server> await_listening(process program) {
   constexpr std::string_view announcement = "listening on ";
-  process program{fmt::format("{} serve {}", sample, address_under_test())};
   const std::string line = co_await program.first_line();
   REQUIRE_MESSAGE(line.starts_with(announcement), line);
   running_server server{std::move(program), line.substr(announcement.size())};
   co_return server;
+}
+
+process echo_client(const std::string& address, std::string_view options) {
+  std::string command = fmt::format("adverb-echo send {} {}", address, options);
+  if (options.find("--timeout") == std::string_view::npos) command += " --timeout 120";
+  if (const auto source = usual_options().source) command += " --from " + source->ip();
+  return process{command};
 }
 
 task<> stop_server(running_server& server) {

@@ -17,12 +17,12 @@ namespace adverb::test {
 /// A program that runs beside the test's reactor. Destroying this kills it.
 class process {
  public:
-  /// `command` is split at spaces. Its first word is one of our programs, or is looked for in
-  /// PATH.
+  /// `command` is split at spaces. A word that starts with "adverb-" is one of our programs.
   explicit process(std::string_view command);
   process(process&& other) noexcept;
   ~process();
 
+  [[nodiscard]] pid_t id() const noexcept { return id_; }
   void signal(int number) const;
 
   /// Waits for the first line on standard output, and gives it without its end.
@@ -56,7 +56,11 @@ struct running_server {
 };
 
 /// Starts `SAMPLE serve` on the device under test, and waits until it listens.
-task<running_server> start_server(std::string_view sample);
+task<running_server> start_server(std::string_view sample, std::string_view options = "");
+task<running_server> await_listening(process program);
+
+/// Unless `options` say otherwise, it has patience for a loaded machine.
+process echo_client(const std::string& address, std::string_view options = "");
 /// Checks that SIGTERM ends it with status 0.
 task<> stop_server(running_server& server);
 

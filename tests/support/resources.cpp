@@ -1,8 +1,11 @@
 #include "support/resources.hpp"
 
+#include <sys/resource.h>
 #include <cerrno>
 #include <filesystem>
+#include <fstream>
 #include <iterator>
+#include <string>
 
 namespace {
 
@@ -61,6 +64,22 @@ int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexc
 namespace adverb::test {
 
 std::size_t heap_allocations() noexcept { return allocations; }
+
+std::size_t memory_status(std::string_view field) {
+  std::ifstream status{"/proc/self/status"};
+  std::string word;
+  while (status >> word && word != std::string{field} + ':') {
+  }
+  status >> word;
+  return std::stoul(word) * 1024;
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 std::size_t open_descriptors() {
   const std::filesystem::directory_iterator listing{"/proc/self/fd"};

@@ -3,6 +3,7 @@
 #include <sanitizer/asan_interface.h>
 
 #include <cstddef>
+#include <string_view>
 
 namespace adverb::test {
 
@@ -16,6 +17,19 @@ inline constexpr bool frames_are_pooled = true;
 /// How many heap allocations this thread has made, by `new` or by `malloc` and its kin.
 /// A passing CHECK may allocate, so keep checks out of what is counted.
 [[nodiscard]] std::size_t heap_allocations() noexcept;
+
+/// A sanitizer's own memory swamps that of the program.
+#if __has_feature(thread_sanitizer) || defined(__SANITIZE_THREAD__)
+inline constexpr bool memory_is_measurable = false;
+#else
+inline constexpr bool memory_is_measurable = frames_are_pooled;
+#endif
+
+/// A size from /proc/self/status, such as "VmRSS", in bytes.
+[[nodiscard]] std::size_t memory_status(std::string_view field);
+
+/// Lets this process and its children open as many descriptors as the system allows.
+void raise_descriptor_limit();
 
 /// How many file descriptors this process has open.
 [[nodiscard]] std::size_t open_descriptors();

@@ -10,13 +10,14 @@ set(conformance
   operations_test.cpp
   posting_test.cpp
   prepared_request_test.cpp
+  shared_receive_test.cpp
   teardown_test.cpp
   waiting_test.cpp)
 adverb_add_connection_test_program(verbs
   ${conformance} builtin_rules_test.cpp cut_link_test.cpp device_event_test.cpp)
 
-adverb_add_test_cases(verbs SOURCES ${conformance} builtin_rules_test.cpp)
-adverb_add_device_test(verbs conformance DEVICES rxe siw SOURCES ${conformance})
+adverb_add_conformance_tests(verbs ${conformance})
+adverb_add_test_cases(verbs SOURCES builtin_rules_test.cpp)
 adverb_add_device_test(verbs device_event DEVICES rxe siw SOURCES device_event_test.cpp)
 adverb_add_device_test(verbs cut_link DEVICES builtin rxe siw SOURCES cut_link_test.cpp)
 adverb_add_device_test(verbs buffer_reuse_delayed DEVICES builtin rxe siw

@@ -22,7 +22,8 @@ class bare_end final : inner::endpoint_observer {
       : completions_(must(driver_.create_completion_queue(channel_, completion_depth, nullptr))),
         endpoint_(std::move(connection)) {
     ibv_qp_init_attr attributes{.cap = {depth, depth, 1, 1, 16}};
-    native = must(endpoint_->create_queue_pair({domain_, completions_}, attributes, *this));
+    native = must(
+        endpoint_->create_queue_pair({domain_, completions_, completions_}, attributes, *this));
   }
 
   void establish() { must(endpoint_->establish({.rnr_retry = 0}, {})); }

@@ -1,4 +1,4 @@
-#include "support/connection.hpp"
+#include "support/channel_pair.hpp"
 
 namespace adverb::test {
 namespace {
@@ -19,6 +19,17 @@ CONFORMANCE_CASE("a READ that is cut off leaves its buffer alone when its data c
   }
   CHECK(holds(link.local.bytes(), 2));
   co_await check_ended(link.client);
+}
+
+CONFORMANCE_CASE("both ends of an idle channel notice a cut link") {
+  channel_options options = usual_channel_options();
+  options.liveness_limit = 1s;
+  channel_pair link = co_await connected_channels(options);
+  co_await check_alive(link);
+  const impaired_links cut{"loss 100%"};
+  auto [near, far] = co_await when_all(link.client.receive(), link.server.receive());
+  must_fail(near, errc::disconnected);
+  must_fail(far, errc::disconnected);
 }
 
 CONFORMANCE_CASE("a connection rides out a short cut") {

@@ -13,7 +13,7 @@ CONFORMANCE_CASE("the device list ends with the built-in device, and holds the o
   CHECK(std::ranges::count(devices, link.client.device()) == 1);
 
   const device& used = link.client.device();
-  CHECK((used == device::builtin()) == address_under_test().starts_with("tcp://"));
+  CHECK((used == device::builtin()) != address_under_test().starts_with("rdma://"));
   CHECK_FALSE(used.name().empty());
   CHECK(used.native_handle() == link.client.native_handle()->context);
   CHECK(link.client.domain().native_handle(used) == link.client.native_handle()->pd);

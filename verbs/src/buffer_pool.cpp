@@ -39,12 +39,15 @@ class detail::pool_state final : public counted {
       waiters_.front().buffer_ = take();
       waiters_.pop_front().succeed();
     }
+    if (on_return) (*on_return)();
   }
 
   void on_handle_gone() noexcept override {
     waiters_.fail_all(errc::closed);
     retired_ = true;
   }
+
+  std::optional<callback<>> on_return;
 
  private:
   region memory_;
@@ -86,6 +89,10 @@ buffer_pool::acquire_operation buffer_pool::acquire() noexcept {
 }
 
 std::optional<pooled_buffer> buffer_pool::try_acquire() noexcept { return state_->take(); }
+
+void buffer_pool::call_on_return(std::optional<detail::callback<>> action) noexcept {
+  state_->on_return = action;
+}
 
 std::uint32_t buffer_pool::available() const noexcept {
   return static_cast<std::uint32_t>(state_->available());

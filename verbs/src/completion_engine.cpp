@@ -1,5 +1,6 @@
 #include "completion_engine.hpp"
 
+#include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/reactor.hpp>
 
 #include <poll.h>
@@ -128,6 +129,14 @@ void completion_engine::attachment::drain() const noexcept {
   }
 }
 
+void completion_engine::attachment::await_last_receive(duration limit) const noexcept {
+  for (const time_point deadline = deadline_after(limit); now() < deadline;) {
+    const std::optional<device_event> event = engine_->forward_event();
+    if (event && event->type == IBV_EVENT_QP_LAST_WQE_REACHED && event->subject == identity())
+      return;
+  }
+}
+
 bool completion_engine::poll() noexcept {
   int found = 0;
   for (const auto& queue : queues_) found += poll_batch(*queue);
@@ -171,16 +180,22 @@ void completion_engine::on_channel_ready(poll_events events) noexcept {
 }
 
 void completion_engine::on_device_events(poll_events /*events*/) noexcept {
-  engine_directory& directory = engine_directory::instance();
-  while (const std::optional<device_event> event = driver::of(device_).take_device_event()) {
-    const std::scoped_lock lock{directory.mutex};
-    for (const engine_directory::entry& known : directory.entries) {
-      if (known.device != device_.native_handle()) continue;
-      known.home_mail.post([engine = known.engine, event = *event] {
-        if (const auto alive = engine.lock()) alive->handle(event);
-      });
-    }
+  while (forward_event()) {
   }
+}
+
+std::optional<device_event> completion_engine::forward_event() noexcept {
+  const std::optional<device_event> event = driver::of(device_).take_device_event();
+  if (!event) return event;
+  engine_directory& directory = engine_directory::instance();
+  const std::scoped_lock lock{directory.mutex};
+  for (const engine_directory::entry& known : directory.entries) {
+    if (known.device != device_.native_handle()) continue;
+    known.home_mail.post([engine = known.engine, event = *event] {
+      if (const auto alive = engine.lock()) alive->handle(event);
+    });
+  }
+  return event;
 }
 
 void completion_engine::handle(const device_event& event) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/watch.hpp>
 #include <adverb/runtime/poller.hpp>
@@ -51,6 +52,8 @@ class completion_engine final : public poller {
     [[nodiscard]] void* identity() const noexcept;
     /// Delivers all that the completion queue holds, to this sink and to the others.
     void drain() const noexcept;
+    /// Blocks until the device says that a failed queue pair will take no more shared receives.
+    void await_last_receive(duration limit) const noexcept;
 
    private:
     std::shared_ptr<completion_engine> engine_;
@@ -99,6 +102,8 @@ class completion_engine final : public poller {
   void fail(shared_queue& queue, const char* cause) noexcept;
   void on_channel_ready(poll_events events) noexcept;
   void on_device_events(poll_events events) noexcept;
+  /// Takes an event, if there is one, and passes it to every reactor.
+  std::optional<device_event> forward_event() noexcept;
 
   device device_;
   driver::owned<ibv_comp_channel> channel_;

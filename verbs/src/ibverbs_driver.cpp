@@ -64,6 +64,8 @@ device_capabilities capabilities_of(const ibv_device_attr& attributes, const ibv
                                                 : std::min(port.max_msg_sz, longest_safe_message),
       .max_queue_depth = clamped<std::uint32_t>(attributes.max_qp_wr),
       .max_completion_queue_depth = clamped<std::uint32_t>(attributes.max_cqe),
+      .max_shared_receives =
+          attributes.max_srq > 0 ? clamped<std::uint32_t>(attributes.max_srq_wr) : 0,
       .max_elements = clamped<std::uint32_t>(attributes.max_sge),
       .max_read_elements = clamped<std::uint32_t>(
           attributes.max_sge_rd > 0 ? attributes.max_sge_rd : default_read_elements),
@@ -75,6 +77,8 @@ device_capabilities capabilities_of(const ibv_device_attr& attributes, const ibv
 const void* subject_of(const ibv_async_event& event) noexcept {
   switch (event.event_type) {
     case IBV_EVENT_CQ_ERR: return event.element.cq->cq_context;
+    case IBV_EVENT_SRQ_ERR: return event.element.srq->srq_context;
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
@@ -146,6 +150,14 @@ class ibverbs_driver final : public driver {
           .with_peer(name);
     }
     return own(queue, ibv_destroy_cq, channel);
+  }
+
+  result<owned<ibv_srq>> create_shared_receive_queue(const owned<ibv_pd>& domain,
+                                                     std::uint32_t depth, void* identity) override {
+    ibv_srq_init_attr attributes{identity, {.max_wr = depth, .max_sge = 1}};
+    ibv_srq* const queue = ibv_create_srq(domain.get(), &attributes);
+    if (queue == nullptr) return pinning_error("", fmt::format("{} entries", depth));
+    return own(queue, ibv_destroy_srq, domain);
   }
 
   ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept override {

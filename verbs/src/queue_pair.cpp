@@ -78,6 +78,11 @@ const protection_domain& queue_pair::domain() const noexcept { return state_->do
 const device& queue_pair::device() const noexcept { return state_->info().local_device; }
 ibv_qp* queue_pair::native_handle() const noexcept { return state_->native(); }
 
+std::uint32_t queue_pair::number() const noexcept { return state_->number(); }
+
+transport queue_pair::transport() const noexcept { return state_->info().way; }
+const std::string& queue_pair::passed_over() const noexcept { return state_->info().passed_over; }
+
 const std::string& queue_pair::local_address() const noexcept {
   return state_->info().local_address;
 }

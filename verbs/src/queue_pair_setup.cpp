@@ -25,6 +25,16 @@ intrusive_list<queue_pair_state>& open_connections() noexcept {
 
 }  // namespace
 
+queue_pair_setup::queue_pair_setup(const queue_pair_options& given) : options(given) {
+  if (given.receive_queue != nullptr) {
+    receive_queue = shared_receive_state::of(*given.receive_queue);
+    domain = (*receive_queue)->domain();
+  }
+  if (given.domain != nullptr) domain = *given.domain;
+  options.domain = nullptr;
+  options.receive_queue = nullptr;
+}
+
 result<void> queue_pair_setup::check() const {
   const std::array rules{
       std::pair{options.send_depth >= 1, "send_depth must be at least 1"},
@@ -59,7 +69,7 @@ result<queue_pair> make_queue_pair(std::unique_ptr<endpoint> connection,
       setup.domain ? *setup.domain : protection_domain::create({&connection->info.local_device, 1});
   if (!domain) return domain.error();
   auto state = make_counted<queue_pair_state>(std::move(connection), *domain, setup.options);
-  if (const result<void> opened = state->open(); !opened) return opened.error();
+  if (const result<void> opened = state->open(setup.receive_queue); !opened) return opened.error();
   return queue_pair{std::move(state)};
 }
 
@@ -70,7 +80,8 @@ queue_pair_state::queue_pair_state(std::unique_ptr<endpoint> connection, protect
       options_(options),
       endpoint_(std::move(connection)) {}
 
-result<void> queue_pair_state::open() {
+result<void> queue_pair_state::open(
+    const std::optional<counted_ptr<shared_receive_state>>& receive_queue) {
   const device_capabilities& device = info_.local_device.capabilities();
   const literal operation = set_up_operation(info_.side);
   const auto index = domain_state::of(domain_).index_of(info_.local_device);
@@ -78,6 +89,11 @@ result<void> queue_pair_state::open() {
     return located(error{errc::no_device}.with_cause(fmt::format(
                        "the protection domain does not span {}", info_.local_device.name())),
                    operation);
+  }
+  if (receive_queue) {
+    const result<void> fits = (*receive_queue)->check_member(domain_, info_.local_device);
+    if (!fits) return located(fits.error(), operation);
+    options_.receive_depth = 0;
   }
   const std::uint64_t room = std::uint64_t{options_.send_depth} + options_.receive_depth;
   if (std::max(options_.send_depth, options_.receive_depth) > device.max_queue_depth ||
@@ -96,12 +112,15 @@ result<void> queue_pair_state::open() {
       completion_engine::attach(info_.local_device, *this, static_cast<std::uint32_t>(room));
   if (!attached) return attached.error();
   completions_ = std::move(*attached);
+  shared_receives_ = receive_queue;
   if (const result<void> created = create_native(); !created) {
     return located(created.error(), operation);
   }
   const std::uint64_t id_base = completions_->id_base();
-  sends_.open(rules_.limits.send_depth, id_base, native_->qp_num);
-  receives_.open(rules_.limits.receive_depth, id_base | receive_id_bit, native_->qp_num);
+  number_ = native_->qp_num;
+  sends_.open(rules_.limits.send_depth, id_base, number_);
+  receives_.open(rules_.limits.receive_depth, id_base | receive_id_bit, number_);
+  if (shared_receives_) (*shared_receives_)->add(*this);
   residence_.move_in();
   open_connections().push_back(*this);
   return {};
@@ -111,8 +130,12 @@ result<void> queue_pair_state::create_native() {
   constexpr std::uint32_t most_inline_bytes = 1024;
   constexpr std::uint32_t inline_step = 16;
   const device_capabilities& device = rules_.capabilities;
-  const queue_pair_parents parents{rules_.domain->natives[rules_.device_index],
-                                   completions_->queue()};
+  queue_pair_parents parents{rules_.domain->natives[rules_.device_index], completions_->queue(),
+                             completions_->queue()};
+  if (shared_receives_) {
+    parents.receive_completions = (*shared_receives_)->queue();
+    parents.shared_receives = (*shared_receives_)->native();
+  }
   const std::uint32_t elements = std::min(options_.max_elements, device.max_elements);
   ibv_qp_cap wanted{options_.send_depth, options_.receive_depth, elements, elements,
                     std::min(options_.max_inline_bytes, most_inline_bytes)};
@@ -120,8 +143,9 @@ result<void> queue_pair_state::create_native() {
   // No device states how much goes inline. It only refuses a queue pair that asks for more.
   for (;; wanted.max_inline_data = (wanted.max_inline_data - 1) / inline_step * inline_step) {
     attributes = {.qp_context = completions_->identity(),
-                  .send_cq = parents.completions.get(),
-                  .recv_cq = parents.completions.get(),
+                  .send_cq = parents.send_completions.get(),
+                  .recv_cq = parents.receive_completions.get(),
+                  .srq = parents.shared_receives.get(),
                   .cap = wanted,
                   .qp_type = IBV_QPT_RC};
     const result<ibv_qp*> created = endpoint_->create_queue_pair(parents, attributes, *this);
@@ -131,8 +155,8 @@ result<void> queue_pair_state::create_native() {
   }
   // Some devices grant less than they were asked for. More than that has no room reserved.
   const ibv_qp_cap& granted = attributes.cap;
-  const std::uint32_t max_elements =
-      std::min({elements, granted.max_send_sge, granted.max_recv_sge});
+  const std::uint32_t max_elements = std::min(
+      {elements, granted.max_send_sge, shared_receives_ ? elements : granted.max_recv_sge});
   rules_.limits = {.send_depth = std::min(wanted.max_send_wr, granted.max_send_wr),
                    .receive_depth = std::min(wanted.max_recv_wr, granted.max_recv_wr),
                    .max_elements = max_elements,

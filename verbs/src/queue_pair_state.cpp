@@ -66,6 +66,13 @@ bool queue_pair_state::refuse(request<Entry>& work, refusal why_not) const {
   return false;
 }
 
+void queue_pair_state::ring_doorbells() noexcept {
+  receive_doorbell_.cancel();
+  send_doorbell_.cancel();
+  post_receives();
+  post_sends();
+}
+
 void queue_pair_state::post_sends() noexcept {
   if (phase_ != phase::connected) return;
   if (const int status = sends_.post(*native_); status != 0) on_refused_post(status);

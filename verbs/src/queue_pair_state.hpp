@@ -21,6 +21,7 @@
 #include "completion_engine.hpp"
 #include "receive_queue.hpp"
 #include "send_queue.hpp"
+#include "shared_receive_state.hpp"
 
 namespace adverb::detail {
 
@@ -44,7 +45,7 @@ class queue_pair_state final : public counted,
   void on_handle_gone() noexcept override { end(errc::closed); }
 
   /// Creates the native queue pair.
-  result<void> open();
+  result<void> open(const std::optional<counted_ptr<shared_receive_state>>& receive_queue);
   static task<result<void>> establish(counted_ptr<queue_pair_state> self,
                                       std::vector<std::byte> private_data);
   static task<result<void>> wait_closed(counted_ptr<queue_pair_state> self);
@@ -54,8 +55,13 @@ class queue_pair_state final : public counted,
   void stop(request<send_entry>& work) noexcept;
   void stop(request<receive_entry>& work) noexcept;
 
+  void ring_doorbells() noexcept;
   void enrol(running_transfer& bulk) noexcept { transfers_.push_back(bulk); }
+  void call_when_ended(callback<> action) noexcept { on_ended_ = action; }
 
+  /// Notes the reason, and has the teardown follow from a safe place.
+  void on_failure(const error& reason) noexcept override;
+  [[gnu::cold, gnu::noinline]] void on_failed_completion(const completion_record& failed) noexcept;
   /// Tears the connection down now. Not to be called while completions are being delivered.
   void end(const error& reason) noexcept;
   /// Ends this thread's connections that have a request in flight on the region.
@@ -71,6 +77,7 @@ class queue_pair_state final : public counted,
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
   [[nodiscard]] const queue_pair_options& options() const noexcept { return options_; }
   [[nodiscard]] const request_rules& rules() const noexcept { return rules_; }
+  [[nodiscard]] std::uint32_t number() const noexcept { return number_; }
   [[nodiscard]] ibv_qp* native() const noexcept { return native_; }
 
  private:
@@ -79,14 +86,13 @@ class queue_pair_state final : public counted,
   void on_completion(const ibv_wc& completion) noexcept override;
   void on_first_message() noexcept override;
   void on_established() noexcept override;
-  /// Notes the reason, and has the teardown follow from a safe place.
-  void on_failure(const error& reason) noexcept override;
 
   result<void> create_native();
   void post_sends() noexcept;
   void post_receives() noexcept;
   [[gnu::cold]] void on_refused_post(int status) noexcept;
   void review() noexcept;
+  void leave_shared_receives() noexcept;
   void check_grace() noexcept;
   void on_eviction() noexcept;
 
@@ -96,7 +102,6 @@ class queue_pair_state final : public counted,
   bool enqueue(request<send_entry>& work) noexcept;
   template <class Entry>
   bool withdraw(work_queue<Entry>& queue, request<Entry>& work) noexcept;
-  [[gnu::cold, gnu::noinline]] void on_failed_completion(const completion_record& failed) noexcept;
   template <class Entry>
   error explain_end(const request<Entry>& work, Entry& entry) const;
   [[nodiscard]] bool uses(const region_keys& region) noexcept;
@@ -115,7 +120,9 @@ class queue_pair_state final : public counted,
   queue_pair_options options_;
   request_rules rules_;
   std::unique_ptr<completion_engine::attachment> completions_;
+  std::optional<counted_ptr<shared_receive_state>> shared_receives_;
   std::unique_ptr<endpoint> endpoint_;
+  std::uint32_t number_ = 0;
   intrusive_list<running_transfer> transfers_;
 
   /// A flush says only that something went wrong, so it leaves this empty for the real reason.
@@ -123,6 +130,7 @@ class queue_pair_state final : public counted,
   bool was_connected_ = false;
   event settled_;  ///< Connected, or ended.
   event ended_;
+  std::optional<callback<>> on_ended_;
   time_point last_progress_;
   timer grace_timer_{callback<>::to<&queue_pair_state::check_grace>(this)};
   deferred review_{callback<>::to<&queue_pair_state::review>(this)};

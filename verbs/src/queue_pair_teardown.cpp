@@ -13,6 +13,7 @@ error ended_because(std::string cause) {
 queue_pair_state::~queue_pair_state() { end(errc::closed); }
 
 void queue_pair_state::on_failure(const error& reason) noexcept {
+  if (phase_ == phase::ended) return;
   if (!reason_) reason_ = reason;
   phase_ = std::max(phase_, phase::failing);
   review_.request();
@@ -50,12 +51,14 @@ void queue_pair_state::end(const error& reason) noexcept {
   // Some devices erase a destroyed queue pair's completions, so results are collected before.
   // Others leave them and add flushes, which must be gone before the room is given to another.
   if (completions_) completions_->drain();
+  if (shared_receives_) leave_shared_receives();
   if (!reason_) reason_ = reason;
   phase_ = phase::ended;
   native_ = nullptr;
   endpoint_.reset();
   if (completions_) completions_->drain();
   completions_.reset();
+  shared_receives_.reset();
 
   const auto explain = [this](const auto& work, auto& entry) { return explain_end(work, entry); };
   sends_.fail_all(explain);
@@ -69,6 +72,18 @@ void queue_pair_state::end(const error& reason) noexcept {
   grace_timer_.cancel();
   residence_.move_out();
   unlink();
+  if (on_ended_) (*on_ended_)();
+}
+
+/// A buffer whose completion went with the queue pair would be lost to all the other connections.
+void queue_pair_state::leave_shared_receives() noexcept {
+  // Not every device sends the event that it owes.
+  constexpr std::chrono::milliseconds patience{2};
+  shared_receive_state& shared = **shared_receives_;
+  shared.drain();
+  shared.remove(*this);
+  if (native_ != nullptr && endpoint_->begin_flush()) completions_->await_last_receive(patience);
+  shared.drain();
 }
 
 template <class Entry>

@@ -9,6 +9,16 @@
 
 namespace adverb::detail {
 
+/// Copies what a device says of a receive that succeeded.
+inline void record_receipt(completion_record& record, const ibv_wc& native) noexcept {
+  record.opcode = native.opcode == IBV_WC_RECV_RDMA_WITH_IMM ? opcode::recv_of_write : opcode::recv;
+  record.byte_length = native.byte_len;
+  record.flags = static_cast<completion_flags>(native.wc_flags);
+  record.immediate = ntohl(native.imm_data);
+  record.source_queue_pair = native.src_qp;
+  record.pkey_index = native.pkey_index;
+}
+
 class receive_queue : public work_queue<receive_entry> {
  public:
   /// Hands the device, in one call, every waiting receive that has room. Returns an `errno` value.
@@ -29,14 +39,7 @@ class receive_queue : public work_queue<receive_entry> {
   /// Returns the entry if it failed.
   const receive_entry* complete(const ibv_wc& native) noexcept {
     return account_for(native, [&native](receive_entry& entry, std::uint32_t /*slot*/) {
-      completion_record& record = entry.completion;
-      record.opcode =
-          native.opcode == IBV_WC_RECV_RDMA_WITH_IMM ? opcode::recv_of_write : opcode::recv;
-      record.byte_length = native.byte_len;
-      record.flags = static_cast<completion_flags>(native.wc_flags);
-      record.immediate = ntohl(native.imm_data);
-      record.source_queue_pair = native.src_qp;
-      record.pkey_index = native.pkey_index;
+      record_receipt(entry.completion, native);
     });
   }
 };

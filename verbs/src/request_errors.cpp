@@ -54,6 +54,9 @@ error explain(refusal why_not, const request_rules& rules) {
       return because(errc::unsupported, "this device carries no immediate data",
                      "put the value in a SEND, after the WRITE if there is one");
     case refusal::no_atomics: return because(errc::unsupported, "this device has no atomics");
+    case refusal::receives_are_shared:
+      return because(errc::invalid_argument, "the connection has a shared receive queue",
+                     "receive from that");
     case refusal::no_fenced_reads:
       return because(errc::unsupported, "this device can't fence a READ",
                      "await the earlier READs first");

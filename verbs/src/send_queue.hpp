@@ -45,9 +45,9 @@ class send_queue : public work_queue<send_entry> {
       last->entry->native.next = &next.entry->native;
       // A request that waits for a receive at the peer holds its own report back, and the peer may
       // be waiting in turn for what the caller of the one before it does next.
-      if (++unsignalled == signal_interval || needs_receive(next.entry->completion.opcode)) {
-        signal(*last);
-      }
+      const bool may_wait =
+          needs_receive(next.entry->completion.opcode) && !next.entry->receive_is_certain;
+      if (++unsignalled == signal_interval || may_wait) signal(*last);
       if (last->unreported) unsignalled = 0;
       last = &next;
     }

@@ -155,7 +155,8 @@ class work_queue : pinned {
       work.stopping = false;
       --stopping_;
     }
-    if (waiter* const sleeper = std::exchange(work.awaited_by, nullptr)) sleeper->wake();
+    if (waiter* const sleeper = std::exchange(work.awaited_by, nullptr)) return sleeper->wake();
+    if (work.on_end != nullptr) (*work.on_end)();
   }
 
   intrusive_list<request<Entry>> waiting_;

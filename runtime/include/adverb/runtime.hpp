@@ -8,12 +8,15 @@
 #include <adverb/runtime/error.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/log.hpp>
 #include <adverb/runtime/mailbox.hpp>
 #include <adverb/runtime/mutex.hpp>
 #include <adverb/runtime/poller.hpp>
 #include <adverb/runtime/reactor.hpp>
+#include <adverb/runtime/reactor_group.hpp>
 #include <adverb/runtime/readiness.hpp>
 #include <adverb/runtime/result.hpp>
+#include <adverb/runtime/run_on.hpp>
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/semaphore.hpp>
 #include <adverb/runtime/signal_set.hpp>

@@ -12,6 +12,8 @@
 #include <adverb/verbs/region.hpp>
 #include <adverb/verbs/registered_slice.hpp>
 #include <adverb/verbs/remote_slice.hpp>
+#include <adverb/verbs/shared_receive_queue.hpp>
 #include <adverb/verbs/transfer.hpp>
+#include <adverb/verbs/transport.hpp>
 #include <adverb/verbs/work_completion.hpp>
 #include <adverb/verbs/work_request.hpp>

@@ -5,6 +5,7 @@
 #include "builtin_queue_pair.hpp"
 #include "completion_ring.hpp"
 #include "key_table.hpp"
+#include "receive_stock.hpp"
 
 namespace adverb::detail::builtin {
 namespace {
@@ -21,6 +22,7 @@ class builtin_driver final : public driver {
                     .max_message_bytes = max_message_bytes,
                     .max_queue_depth = 1U << 15U,
                     .max_completion_queue_depth = 1U << 22U,
+                    .max_shared_receives = 1U << 20U,
                     .max_elements = most_elements,
                     .max_read_elements = most_elements,
                     .max_outgoing_reads = 128,
@@ -33,6 +35,9 @@ class builtin_driver final : public driver {
     };
     native_.ops.post_recv = [](ibv_qp* pair, ibv_recv_wr* first, ibv_recv_wr** refused) {
       return static_cast<soft_queue_pair*>(pair)->post_recv(first, refused);
+    };
+    native_.ops.post_srq_recv = [](ibv_srq* stock, ibv_recv_wr* first, ibv_recv_wr** refused) {
+      return static_cast<receive_stock*>(stock)->post(first, refused);
     };
     native_.ops.poll_cq = [](ibv_cq* queue, int count, ibv_wc* into) {
       return static_cast<completion_ring*>(queue)->poll({into, static_cast<std::size_t>(count)});
@@ -61,6 +66,11 @@ class builtin_driver final : public driver {
                                                 std::uint32_t depth, void* identity) override {
     return std::make_shared<completion_ring>(std::static_pointer_cast<completion_channel>(channel),
                                              depth, identity);
+  }
+
+  result<owned<ibv_srq>> create_shared_receive_queue(const owned<ibv_pd>& domain,
+                                                     std::uint32_t depth, void* identity) override {
+    return std::make_shared<receive_stock>(domain, depth, identity);
   }
 
   ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept override {

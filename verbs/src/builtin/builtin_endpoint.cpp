@@ -12,13 +12,12 @@ namespace adverb::detail {
 namespace {
 
 using builtin::greeting;
-using builtin::greeting_kind;
 
 /// The exchange of greetings, after which the link is the queue pair's.
 class builtin_endpoint final : public endpoint {
  public:
   builtin_endpoint(link_ends ends, std::optional<greeting> request)
-      : endpoint({device::builtin(), request ? role::accepting : role::connecting,
+      : endpoint({device::builtin(), request ? role::accepting : role::connecting, ends.way,
                   std::move(ends.local_address), std::move(ends.peer_address)}),
         link_(std::move(ends.link)),
         request_(std::move(request)) {
@@ -54,12 +53,9 @@ class builtin_endpoint final : public endpoint {
 
   void reject(std::span<const std::byte> private_data) noexcept override {
     if (!std::exchange(request_, std::nullopt)) return;
-    greeting_bytes answer = greeting{.kind = greeting_kind::reject,
-                                     .private_data = {private_data.begin(), private_data.end()}}
-                                .encode();
-    // A link that has carried nothing yet has room for this. If it has failed, nobody listens.
-    iovec vector{answer.data(), answer.size()};
-    static_cast<void>(link_->write({&vector, 1}));
+    const greeting answer{.kind = greeting_kind::reject,
+                          .private_data = {private_data.begin(), private_data.end()}};
+    write_greeting(*link_, answer.encode());
   }
 
  private:
@@ -72,14 +68,10 @@ class builtin_endpoint final : public endpoint {
   }
 
   result<void> read_answer() {
-    while (answer_size_ < answer_.size() &&
-           could_be_greeting(std::span{answer_}.first(answer_size_))) {
-      iovec rest{&answer_[answer_size_], answer_.size() - answer_size_};
-      const result<std::size_t> count = link_->read({&rest, 1});
-      if (!count) return count.error();
-      if (*count == 0) return {};
-      answer_size_ += *count;
-    }
+    const result<bool> complete = read_greeting(*link_, answer_, answer_size_);
+    if (!complete) return complete.error();
+    if (!*complete) return {};
+
     result<greeting> answer = greeting::decode(answer_);
     if (!answer) return answer.error();
     if (answer->kind == greeting_kind::reject) {
@@ -107,6 +99,23 @@ class builtin_endpoint final : public endpoint {
 };
 
 }  // namespace
+
+result<bool> read_greeting(byte_link& link, greeting_bytes& wire, std::size_t& size) {
+  while (size < wire.size() && could_be_greeting(std::span{wire}.first(size))) {
+    iovec rest{&wire[size], wire.size() - size};
+    const result<std::size_t> count = link.read({&rest, 1});
+    if (!count) return count.error();
+    if (*count == 0) return false;
+    size += *count;
+  }
+  return true;
+}
+
+void write_greeting(byte_link& link, greeting_bytes wire) noexcept {
+  iovec vector{wire.data(), wire.size()};
+  // If the link has failed, nobody listens.
+  static_cast<void>(link.write({&vector, 1}));
+}
 
 std::unique_ptr<endpoint> make_connecting_endpoint(link_ends ends) {
   return std::make_unique<builtin_endpoint>(std::move(ends), std::nullopt);

@@ -45,22 +45,34 @@ soft_queue_pair::soft_queue_pair(const queue_pair_parents& parents,
     : ibv_qp{.context = parents.domain->context,
              .qp_context = attributes.qp_context,
              .pd = parents.domain.get(),
-             .send_cq = parents.completions.get(),
-             .recv_cq = parents.completions.get(),
+             .send_cq = parents.send_completions.get(),
+             .recv_cq = parents.receive_completions.get(),
+             .srq = parents.shared_receives.get(),
              .qp_num = next_queue_pair_number(),
              .state = IBV_QPS_INIT,
              .qp_type = IBV_QPT_RC},
-      keys_(std::static_pointer_cast<key_table>(parents.domain)),
-      completions_(std::static_pointer_cast<completion_ring>(parents.completions)),
+      parents_(parents),
+      keys_(static_cast<key_table&>(*pd)),
       link_(link),
       observer_(observer),
-      context_{.keys = *keys_, .completions = *completions_, .queue_pair_number = qp_num},
+      context_{.keys = keys_,
+               .send_completions = static_cast<completion_ring&>(*send_cq),
+               .receive_completions = static_cast<completion_ring&>(*recv_cq),
+               .shared_receives = static_cast<receive_stock*>(srq),
+               .queue_pair_number = qp_num},
       requester_(context_, attributes.cap),
-      responder_(context_, attributes.cap) {}
+      responder_(context_, attributes.cap, callback<>::to<&soft_queue_pair::on_restock>(this)) {}
 
 soft_queue_pair::~soft_queue_pair() {
   closing_ = true;
   if (state == IBV_QPS_RTS) static_cast<void>(write_link());
+  if (srq != nullptr) responder_.flush();
+}
+
+void soft_queue_pair::on_restock() noexcept {
+  if (state != IBV_QPS_RTS) return;
+  responder_.claim_wanted();
+  transmit_soon_.request();
 }
 
 void soft_queue_pair::greet(greeting own) {
@@ -108,8 +120,8 @@ void soft_queue_pair::receive() noexcept {
 }
 
 bool soft_queue_pair::read_link() noexcept {
-  const auto pin = keys_->pin();
-  if (!reader_.unfinished().accessible(*keys_)) {
+  const auto pin = keys_.pin();
+  if (!reader_.unfinished().accessible(keys_)) {
     if (is_request(reader_.header().kind)) {
       responder_.refuse_access(reader_.header());
     } else {
@@ -127,7 +139,10 @@ std::optional<memory_cursor> soft_queue_pair::on_header(const frame_header& head
   if (context_.fault) return std::nullopt;
   if (is_request(header.kind)) return responder_.on_request_header(header);
   if (is_response(header.kind)) return requester_.on_response_header(header);
-  if (header.kind == frame_kind::counters && header.length == 0) return memory_cursor{};
+  if (header.kind == frame_kind::counters && header.length == 0) {
+    if (header.reason == refusal_reason::no_receive) responder_.on_wish(header.immediate);
+    return memory_cursor{};
+  }
   if (header.kind == frame_kind::refusal) {
     requester_.on_refusal(header);
   } else {
@@ -156,8 +171,8 @@ void soft_queue_pair::transmit() noexcept {
 }
 
 result<void> soft_queue_pair::write_link() noexcept {
-  const auto pin = keys_->pin();
-  if (!writer_.unfinished().accessible(*keys_)) {
+  const auto pin = keys_.pin();
+  if (!writer_.unfinished().accessible(keys_)) {
     // Half a frame is out, so the peer can't be told.
     if (last_sender_ == sender::requester) requester_.fail_sending(IBV_WC_LOC_PROT_ERR);
     context_.fail(error{errc::disconnected}.with_cause("a region went while the peer read it"));
@@ -175,10 +190,11 @@ std::optional<frame> soft_queue_pair::next_frame() noexcept {
   const bool responded_last = last_sender_ == sender::responder;
   std::optional<frame> next = frame_from(responded_last ? sender::requester : sender::responder);
   if (!next) next = frame_from(responded_last ? sender::responder : sender::requester);
-  if (!next && responder_.owes_counters()) {
+  if (!next) {
     last_sender_ = sender::nobody;
-    next = frame{};
+    next = requester_.next_wish();
   }
+  if (!next && responder_.owes_counters()) next = frame{};
   if (next) responder_.stamp_counters(next->header);
   return next;
 }

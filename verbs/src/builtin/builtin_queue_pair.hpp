@@ -49,12 +49,13 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   bool read_link() noexcept;
   void transmit() noexcept;
   result<void> write_link() noexcept;
+  void on_restock() noexcept;
   void watch_starvation() noexcept;
   void on_starved_too_long() noexcept;
   void act_on_fault() noexcept;
 
-  std::shared_ptr<key_table> keys_;
-  std::shared_ptr<completion_ring> completions_;
+  queue_pair_parents parents_;
+  key_table& keys_;
   byte_link& link_;
   endpoint_observer& observer_;
   connection_context context_;

@@ -7,6 +7,7 @@
 
 #include "completion_ring.hpp"
 #include "key_table.hpp"
+#include "receive_stock.hpp"
 #include "wire.hpp"
 
 namespace adverb::detail::builtin {
@@ -23,7 +24,9 @@ struct connection_context {
   }
 
   const key_table& keys;
-  completion_ring& completions;
+  completion_ring& send_completions;
+  completion_ring& receive_completions;
+  receive_stock* shared_receives;  ///< Or null.
   std::uint32_t queue_pair_number;
   greeting own;
   greeting peer;

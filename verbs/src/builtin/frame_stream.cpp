@@ -34,7 +34,8 @@ result<pumped> frame_reader::pump(byte_link& link, frame_sink& sink) {
     vectors into;
     iovec* const last = payload_.describe(into.data(), direct);
     *last = {buffer.data(), buffer.size()};
-    const result<std::size_t> count = link.read({into.data(), last + 1});
+    const result<std::size_t> count =
+        payload_.touch([&] { return link.read({into.data(), last + 1}); });
     if (!count) return count.error();
     if (*count == 0) return pumped::all;
     total += *count;
@@ -81,7 +82,8 @@ result<pumped> frame_writer::pump(byte_link& link, frame_source& source) {
     vectors from;
     from[0] = {staged_.data() + written_, unwritten};
     iovec* const end = payload_.describe(&from[1], bytes_per_share);
-    const result<std::size_t> count = link.write({from.data(), end});
+    const result<std::size_t> count =
+        payload_.touch([&] { return link.write({from.data(), end}); });
     if (!count) return count.error();
     if (*count == 0) return pumped::all;
     total += *count;

@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 
+#include "device_access.hpp"
 #include "key_table.hpp"
 
 namespace adverb::detail::builtin {
@@ -38,6 +39,14 @@ class memory_cursor {
     });
   }
 
+  /// Calls `copy`, which reads or writes this memory.
+  template <class Copy>
+  auto touch(Copy copy) const {
+    constexpr unsigned remote = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    [[maybe_unused]] const device_access marked{(rights_.value_or(0) & remote) != 0};
+    return copy();
+  }
+
   /// Calls `visit` with each stretch of the next `count` bytes, and moves past them.
   template <class Visit>
   void consume(std::size_t count, Visit visit) noexcept {
@@ -45,7 +54,8 @@ class memory_cursor {
     while (count > 0) {
       const ibv_sge& element = list_.front();
       const std::size_t length = std::min<std::size_t>(count, element.length - offset_);
-      if (length > 0) visit(std::span{std::bit_cast<std::byte*>(element.addr + offset_), length});
+      const std::span stretch{std::bit_cast<std::byte*>(element.addr + offset_), length};
+      if (length > 0) touch([&] { visit(stretch); });
       count -= length;
       offset_ += static_cast<std::uint32_t>(length);
       if (offset_ == element.length) {

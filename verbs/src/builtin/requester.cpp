@@ -87,6 +87,7 @@ int requester::post(const ibv_send_wr& request) noexcept {
     slot.own_payload = element_for({copy, length});
   }
   ++queue_.posted;
+  if (needs_receive(kind)) ++peer_receives_wanted_;
   return 0;
 }
 
@@ -116,6 +117,12 @@ std::optional<frame> requester::next_frame() noexcept {
   // The requests before it finish first.
   if (queue_.completed == sent_) fail_sending(IBV_WC_LOC_PROT_ERR);
   return std::nullopt;
+}
+
+std::optional<frame> requester::next_wish() noexcept {
+  if (!starved_ || peer_receives_wished_ == peer_receives_wanted_) return std::nullopt;
+  peer_receives_wished_ = peer_receives_wanted_;
+  return frame{{.reason = refusal_reason::no_receive, .immediate = peer_receives_wished_}, {}};
 }
 
 void requester::on_frame_taken() noexcept {
@@ -179,7 +186,7 @@ void requester::complete_in_order() noexcept {
         completion_ring::poisoned(done.id, IBV_WC_SUCCESS, context_.queue_pair_number);
     completion.opcode = traits_by_opcode[static_cast<std::size_t>(done.kind)].completion;
     completion.wc_flags = 0;
-    context_.completions.push(completion, {&queue_.freed, queue_.completed});
+    context_.send_completions.push(completion, {&queue_.freed, queue_.completed});
   }
 }
 
@@ -191,7 +198,7 @@ void requester::blame(std::uint32_t serial, ibv_wc_status status) noexcept {
 void requester::flush() noexcept {
   while (queue_.completed != queue_.posted) {
     const work& lost = queue_[queue_.completed++];
-    context_.completions.push(
+    context_.send_completions.push(
         completion_ring::poisoned(lost.id, lost.failure, context_.queue_pair_number),
         {&queue_.freed, queue_.completed});
   }

@@ -21,7 +21,7 @@ namespace adverb::detail::builtin {
 class requester : pinned {
  public:
   requester(connection_context& context, const ibv_qp_cap& capacity);
-  ~requester() { context_.completions.forget(&queue_.freed); }
+  ~requester() { context_.send_completions.forget(&queue_.freed); }
 
   /// Returns an `errno` value.
   int post(const ibv_send_wr& request) noexcept;
@@ -29,6 +29,8 @@ class requester : pinned {
   /// The next request, if it may go now.
   std::optional<frame> next_frame() noexcept;
   void on_frame_taken() noexcept;
+  /// Tells a peer whose receives are shared, once, how many this end wants.
+  std::optional<frame> next_wish() noexcept;
   /// The number of the next request, while it is held back only for want of a receive at the peer.
   [[nodiscard]] std::optional<std::uint32_t> starved() const noexcept { return starved_; }
 
@@ -70,6 +72,8 @@ class requester : pinned {
   std::uint32_t fetches_under_way_ = 0;
   std::uint32_t peer_receives_posted_ = 0;
   std::uint32_t peer_receives_used_ = 0;
+  std::uint32_t peer_receives_wanted_ = 0;
+  std::uint32_t peer_receives_wished_ = 0;
   std::optional<std::uint32_t> starved_;
 };
 

@@ -14,14 +14,39 @@
 namespace adverb::detail::builtin {
 namespace {
 
+/// So that no one peer can hold all of a shared queue.
+constexpr std::uint32_t most_claims = 8;
+
 bool is_message(frame_kind kind) noexcept {
   return kind == frame_kind::send || kind == frame_kind::send_with_immediate;
 }
 
 }  // namespace
 
-responder::responder(connection_context& context, const ibv_qp_cap& capacity)
-    : context_(context), receives_(capacity.max_recv_wr, capacity.max_recv_sge) {}
+responder::responder(connection_context& context, const ibv_qp_cap& capacity, callback<> on_restock)
+    : context_(context),
+      receives_(context.shared_receives != nullptr ? most_claims : capacity.max_recv_wr,
+                capacity.max_recv_sge),
+      claim_{.on_restock = on_restock} {}
+
+void responder::on_wish(std::uint32_t receives) noexcept {
+  if (context_.shared_receives == nullptr) return;
+  receives_wished_ = receives;
+  claim_wanted();
+}
+
+void responder::claim_wanted() noexcept {
+  while (static_cast<std::int32_t>(receives_wished_ - receives_.posted) > 0 && claim_one()) {
+  }
+}
+
+bool responder::claim_one() noexcept {
+  // These slots are only the device's notes. The shared queue's own are what must not overflow.
+  receives_.freed = receives_.completed;
+  if (receives_.full()) return false;
+  std::optional<receive_stock::receive> taken = context_.shared_receives->take(claim_);
+  return taken && post({.wr_id = taken->id, .sg_list = &taken->element, .num_sge = 1}) == 0;
+}
 
 int responder::post(const ibv_recv_wr& request) noexcept {
   if (receives_.full()) return ENOMEM;
@@ -56,6 +81,7 @@ std::optional<memory_cursor> responder::on_request_header(const frame_header& he
 
 bool responder::has_receive() noexcept {
   if (receives_.completed != receives_.posted) return true;
+  if (context_.shared_receives != nullptr && claim_one()) return true;
   refuse(refusal_reason::no_receive, errc::receiver_not_ready,
          "a message came while no receive was posted");
   return false;
@@ -122,7 +148,8 @@ void responder::complete_receive(const frame_header& header) noexcept {
                     .src_qp = context_.peer.queue_pair_number,
                     .wc_flags = has_immediate ? unsigned{IBV_WC_WITH_IMM} : 0U};
   completion.imm_data = htonl(header.immediate);
-  context_.completions.push(completion, {&receives_.freed, receives_.completed});
+  context_.receive_completions.push(completion, {&receives_.freed, receives_.completed});
+  if (context_.shared_receives != nullptr && context_.own.rnr_retry > 0) claim_wanted();
 }
 
 void responder::run_atomic(const frame_header& header) noexcept {
@@ -189,7 +216,7 @@ void responder::stamp_counters(frame_header& header) noexcept {
 void responder::flush() noexcept {
   while (receives_.completed != receives_.posted) {
     const receive& lost = receives_[receives_.completed++];
-    context_.completions.push(
+    context_.receive_completions.push(
         completion_ring::poisoned(lost.id, lost.failure, context_.queue_pair_number),
         {&receives_.freed, receives_.completed});
   }

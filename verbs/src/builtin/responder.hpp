@@ -18,11 +18,16 @@ namespace adverb::detail::builtin {
 /// The receive queue, and the serving of the peer's requests, which no coroutine takes part in.
 class responder : pinned {
  public:
-  responder(connection_context& context, const ibv_qp_cap& capacity);
-  ~responder() { context_.completions.forget(&receives_.freed); }
+  responder(connection_context& context, const ibv_qp_cap& capacity, callback<> on_restock);
+  ~responder() { context_.receive_completions.forget(&receives_.freed); }
 
   /// Returns an `errno` value.
   int post(const ibv_recv_wr& request) noexcept;
+
+  /// The peer holds messages back until this many receives have ever been posted.
+  void on_wish(std::uint32_t receives) noexcept;
+  /// Takes receives for those messages from the shared queue, as far as it has any.
+  void claim_wanted() noexcept;
 
   /// Checks a request, and says where its payload goes.
   std::optional<memory_cursor> on_request_header(const frame_header& header) noexcept;
@@ -58,6 +63,7 @@ class responder : pinned {
   std::optional<memory_cursor> place_message(const frame_header& header) noexcept;
   std::optional<memory_cursor> open_target(const frame_header& header, unsigned rights) noexcept;
   bool has_receive() noexcept;
+  bool claim_one() noexcept;
   void complete_receive(const frame_header& header) noexcept;
   void run_atomic(const frame_header& header) noexcept;
   void queue_response(const frame_header& header) noexcept;
@@ -65,6 +71,8 @@ class responder : pinned {
 
   connection_context& context_;
   slot_ring<receive> receives_;
+  receive_stock::claim claim_;
+  std::uint32_t receives_wished_ = 0;
   std::vector<response> responses_;
   std::size_t first_response_ = 0;
   std::size_t response_count_ = 0;

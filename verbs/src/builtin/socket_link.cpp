@@ -21,6 +21,8 @@ class socket_link final : public byte_link {
     watch_.start(socket_.get(), POLLIN | POLLOUT | POLLRDHUP);
   }
 
+  void stop() noexcept override { watch_.stop(); }
+
   void set_type_of_service(std::uint8_t value) noexcept override {
     // An IPv6 socket may carry either version, and an IPv4 one refuses the second harmlessly.
     const int setting = value;

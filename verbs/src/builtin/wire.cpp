@@ -21,13 +21,30 @@ bool could_be_greeting(std::span<const std::byte> start) noexcept {
   return std::ranges::equal(start.first(known), std::span{magic}.first(known));
 }
 
-namespace builtin {
-
-greeting_bytes greeting::encode() const noexcept {
+greeting_bytes blank_greeting(greeting_kind kind) noexcept {
   greeting_bytes wire{};
   std::ranges::copy(magic, wire.begin());
   put<3>(wire, wire_version);
   put<4>(wire, static_cast<std::uint8_t>(kind));
+  return wire;
+}
+
+result<greeting_kind> kind_of(const greeting_bytes& wire) {
+  if (!could_be_greeting(wire)) {
+    return error{errc::protocol_violation}.with_cause("the peer does not speak adverb");
+  }
+  const auto version = std::to_integer<std::uint8_t>(wire[3]);
+  if (version != wire_version) {
+    return error{errc::unsupported}.with_cause(fmt::format(
+        "the peer speaks version {} of the wire format, and this end {}", version, wire_version));
+  }
+  return static_cast<greeting_kind>(wire[4]);
+}
+
+namespace builtin {
+
+greeting_bytes greeting::encode() const noexcept {
+  greeting_bytes wire = blank_greeting(kind);
   put<5>(wire, rnr_retry);
   put<6>(wire, outgoing_reads);
   put<7>(wire, incoming_reads);
@@ -37,16 +54,10 @@ greeting_bytes greeting::encode() const noexcept {
 }
 
 result<greeting> greeting::decode(const greeting_bytes& wire) {
-  const error violation{errc::protocol_violation};
-  if (!could_be_greeting(wire)) return violation.with_cause("the peer does not speak adverb");
+  const result<greeting_kind> kind = kind_of(wire);
+  if (!kind) return kind.error();
   const std::span fields{wire};
-  std::uint8_t version = 0;
-  get<3>(fields, version);
-  if (version != wire_version) {
-    return error{errc::unsupported}.with_cause(fmt::format(
-        "the peer speaks version {} of the wire format, and this end {}", version, wire_version));
-  }
-  greeting decoded{.kind = static_cast<greeting_kind>(wire[4])};
+  greeting decoded{.kind = *kind};
   get<5>(fields, decoded.rnr_retry);
   get<6>(fields, decoded.outgoing_reads);
   get<7>(fields, decoded.incoming_reads);
@@ -57,10 +68,11 @@ result<greeting> greeting::decode(const greeting_bytes& wire) {
     case greeting_kind::connect: private_size = max_connect_private_data; break;
     case greeting_kind::accept: private_size = max_accept_private_data; break;
     case greeting_kind::reject: private_size = max_reject_private_data; break;
+    default: break;
   }
   const bool usable = decoded.rnr_retry <= retry_forever && decoded.incoming_reads > 0;
   if (private_size == 0 || (decoded.kind != greeting_kind::reject && !usable)) {
-    return violation.with_cause("the peer's greeting is malformed");
+    return error{errc::protocol_violation}.with_cause("the peer's greeting is malformed");
   }
   const auto data = fields.subspan(private_data_offset, private_size);
   decoded.private_data.assign(data.begin(), data.end());

@@ -14,8 +14,6 @@
 
 namespace adverb::detail::builtin {
 
-enum class greeting_kind : std::uint8_t { connect = 1, accept, reject };
-
 struct greeting {
   greeting_kind kind = greeting_kind::connect;
   std::uint8_t rnr_retry = 0;

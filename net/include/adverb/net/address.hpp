@@ -1,43 +1,42 @@
 #pragma once
 
 #include <adverb/runtime/result.hpp>
+#include <adverb/verbs/transport.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 namespace adverb {
 
-enum class transport : std::uint8_t {
-  rdma,  ///< InfiniBand, RoCE or iWARP, connected by rdma_cm.
-  tcp,   ///< The built-in device over a TCP socket.
-};
-
-/// The scheme of an address, such as "rdma".
-[[nodiscard]] std::string_view to_string(transport way) noexcept;
-
-/// Where to listen or connect: `rdma://HOST:PORT` or `tcp://HOST:PORT`. HOST is a name, an IPv4
-/// address, or an IPv6 address in brackets. The scheme is never fallen back from.
+/// Where to listen or connect.
+///
+/// `HOST:PORT` leaves the transport open: a listener serves all that it can, and a connection gets
+/// the best that both ends have. `rdma://HOST:PORT`, `tcp://HOST:PORT` and `shm://NAME` each demand
+/// one, and never fall back. HOST is a name, an IPv4 address, or an IPv6 address in brackets. NAME
+/// is up to 64 letters, digits, dots, dashes and underscores.
 class address {
  public:
   /// Checks the form only, and looks no name up.
   /// Errors: invalid_address.
   static result<address> parse(std::string_view text);
 
-  [[nodiscard]] adverb::transport transport() const noexcept { return transport_; }
-  /// Without brackets.
+  /// Empty if the address has no scheme.
+  [[nodiscard]] std::optional<adverb::transport> transport() const noexcept { return transport_; }
+  /// HOST without brackets, or NAME.
   [[nodiscard]] const std::string& host() const noexcept { return host_; }
+  /// 0 for `shm://`.
   [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
   [[nodiscard]] std::string to_string() const;
 
   bool operator==(const address&) const = default;
 
  private:
-  address(adverb::transport way, std::string host, std::uint16_t port) noexcept
-      : transport_(way), host_(std::move(host)), port_(port) {}
+  address(std::optional<adverb::transport> way, std::string_view host, std::uint16_t port)
+      : transport_(way), host_(host), port_(port) {}
 
-  adverb::transport transport_;
+  std::optional<adverb::transport> transport_;
   std::string host_;
   std::uint16_t port_;
 };

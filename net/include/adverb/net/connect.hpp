@@ -21,7 +21,8 @@ task<result<queue_pair>> connect(std::string_view to, const queue_pair_options& 
                                  std::span<const std::byte> private_data = {});
 
 /// The first half of `connect`: finds the way to the peer, and gives the unconnected queue pair.
-/// Post receives on it, then await its `establish`. Each half has `options.timeout` to itself.
+/// Post receives on it, then await its `establish`. Each half has `options.timeout` to itself. If
+/// `establish` fails, an address without a scheme gets no try on another transport.
 task<result<queue_pair>> prepare_connection(std::string_view to,
                                             const queue_pair_options& options = {});
 

@@ -14,7 +14,7 @@
 namespace adverb {
 
 namespace detail {
-struct listener_state;
+class listener_state;
 }
 
 /// Takes connections at one address. It belongs to the reactor that made it. Destroying it closes
@@ -47,7 +47,8 @@ class listener {
 /// Listens at the `address` in `at`; port 0 takes a free one. The options are those of the
 /// connections to come. The arguments are copied at once.
 ///
-/// `rdma://` refuses a loopback address, because rdma_cm would open it to the whole fabric.
+/// `rdma://` refuses a loopback address, because rdma_cm would open it to the whole fabric. For the
+/// same reason, a loopback address without a scheme gets shared memory and TCP only.
 /// Errors: invalid_address, name_not_found, address_in_use, no_device, permission_denied,
 /// invalid_argument, timed_out, cancelled.
 task<result<listener>> listen(std::string_view at, const queue_pair_options& options = {});

@@ -25,9 +25,6 @@ task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop);
 /// Runs and destroys `job` on the pool, with nobody waiting. It must not throw.
 void detach_to_pool(std::function<void()> job);
 
-template <class T>
-using as_result_t = std::conditional_t<is_result<T>, T, result<T>>;
-
 template <class Function, class... Args>
 task<as_result_t<std::invoke_result_t<Function&, Args...>>> call_on_pool(Function function,
                                                                          Args... args) {
@@ -52,8 +49,8 @@ task<as_result_t<std::invoke_result_t<Function&, Args...>>> call_on_pool(Functio
 /// Calls `function(args...)` on the pool for blocking work, and gives its value as a `result`, or
 /// rethrows its exception. A named `function` is used in place; a temporary one must own nothing.
 ///
-/// The pool is the library's only threads: up to 16 for the process, each started when it is first
-/// needed, with every signal blocked.
+/// The pool has up to 16 threads for the process, each started when it is first needed. They take
+/// no signals.
 /// Stop: `cancelled` if the call has not begun; otherwise it is waited for.
 template <class Function, class... Args>
 auto run_blocking(Function&& function, Args... args) {

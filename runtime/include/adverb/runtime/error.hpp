@@ -40,6 +40,8 @@ enum class errc : std::uint8_t {
   receiver_not_ready,  ///< A message found no receive posted.
   effect_unknown,      ///< A stopped operation had to be cut off; the peer may have seen it.
   device_failure,      ///< The device reported a fault of its own.
+  end_of_stream,       ///< The peer closed the channel in order, and no message is left.
+  handler_failed,      ///< A server's handler threw.
   system,              ///< Any other failure of a system call; see `error::system_code()`.
 };
 

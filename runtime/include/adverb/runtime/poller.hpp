@@ -4,9 +4,13 @@
 
 namespace adverb {
 
+class poller;
+
 namespace detail {
 class event_loop;
-}
+/// Adds a poller ahead of the others, because what it finds gives them work.
+void add_feeding_poller(poller& source);
+}  // namespace detail
 
 /// A source of work that a reactor checks in every turn, without a system call, such as a
 /// completion queue. Add one with `reactor::add_poller`; destroying it removes it.

@@ -98,6 +98,8 @@ template <class T>
 inline constexpr bool is_result = false;
 template <class T>
 inline constexpr bool is_result<result<T>> = true;
+template <class T>
+using as_result_t = std::conditional_t<is_result<T>, T, result<T>>;
 }  // namespace detail
 
 }  // namespace adverb

@@ -77,6 +77,8 @@ class socket_listener {
   /// Errors: cancelled, closed; out_of_resources, after which a later call can succeed.
   task<result<stream_socket>> accept();
 
+  /// Gives up the descriptor, and leaves this listener closed.
+  [[nodiscard]] file_descriptor release() noexcept;
   /// Frees the port at once.
   void close() noexcept;
 

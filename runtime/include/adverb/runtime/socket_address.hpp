@@ -26,6 +26,7 @@ class socket_address {
 
   [[nodiscard]] std::string ip() const;
   [[nodiscard]] std::uint16_t port() const noexcept;
+  [[nodiscard]] socket_address with_port(std::uint16_t port) const noexcept;
   [[nodiscard]] bool is_ipv6() const noexcept { return storage_.sin6_family == AF_INET6; }
   [[nodiscard]] bool is_loopback() const noexcept;
   /// "10.0.0.1:7471" or "[::1]:7471".

@@ -15,6 +15,10 @@
 
 namespace adverb {
 
+namespace detail {
+class shared_receive_state;
+}
+
 struct buffer_pool_options {
   std::uint64_t buffer_size = 4096;
   std::uint32_t capacity = 64;   ///< How many buffers there are.
@@ -68,6 +72,10 @@ class buffer_pool {
   [[nodiscard]] std::uint32_t available() const noexcept;
 
  private:
+  friend detail::shared_receive_state;
+
+  void call_on_return(std::optional<detail::callback<>> action) noexcept;
+
   explicit buffer_pool(detail::counted_ptr<detail::pool_state> state) noexcept
       : state_(std::move(state)) {}
 

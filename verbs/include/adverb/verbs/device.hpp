@@ -33,9 +33,10 @@ struct device_capabilities {
   std::uint32_t max_message_bytes = 0;
   std::uint32_t max_queue_depth = 0;
   std::uint32_t max_completion_queue_depth = 0;
-  std::uint32_t max_elements = 0;       ///< Per scatter/gather list.
-  std::uint32_t max_read_elements = 0;  ///< Per scatter list of a READ.
-  std::uint8_t max_outgoing_reads = 0;  ///< READs and atomics under way, per connection.
+  std::uint32_t max_shared_receives = 0;  ///< 0 on a device without shared receive queues.
+  std::uint32_t max_elements = 0;         ///< Per scatter/gather list.
+  std::uint32_t max_read_elements = 0;    ///< Per scatter list of a READ.
+  std::uint8_t max_outgoing_reads = 0;    ///< READs and atomics under way, per connection.
   std::uint8_t max_incoming_reads = 0;
 };
 
@@ -44,7 +45,7 @@ class device {
  public:
   explicit device(std::shared_ptr<detail::driver> driver) noexcept : driver_(std::move(driver)) {}
 
-  /// The device behind `tcp://`: verbs in software, on any machine.
+  /// The device behind `tcp://` and `shm://`: verbs in software, on any machine.
   [[nodiscard]] static device builtin();
   /// This host's RDMA devices, which may be none, followed by the built-in one.
   static result<std::vector<device>> list();
@@ -54,7 +55,7 @@ class device {
   [[nodiscard]] const device_capabilities& capabilities() const noexcept;
 
   /// The built-in device's native handles serve only the inline calls of the data path:
-  /// `ibv_post_send`, `ibv_post_recv`, `ibv_poll_cq` and `ibv_req_notify_cq`.
+  /// `ibv_post_send`, `ibv_post_recv`, `ibv_post_srq_recv`, `ibv_poll_cq` and `ibv_req_notify_cq`.
   [[nodiscard]] ibv_context* native_handle() const noexcept;
 
   bool operator==(const device&) const = default;

@@ -12,6 +12,7 @@
 #include <adverb/verbs/registered_slice.hpp>
 #include <adverb/verbs/remote_slice.hpp>
 #include <adverb/verbs/transfer.hpp>
+#include <adverb/verbs/transport.hpp>
 
 #include <infiniband/verbs.h>
 
@@ -21,6 +22,10 @@
 #include <string>
 
 namespace adverb {
+
+namespace detail {
+class protocol_port;
+}
 
 /// One end of a reliable connection, made by `connect` or by a `listener`. It belongs to the
 /// reactor that made it. Destroying it closes it.
@@ -163,6 +168,12 @@ class queue_pair {
   [[nodiscard]] const protection_domain& domain() const noexcept;
   [[nodiscard]] const adverb::device& device() const noexcept;
   [[nodiscard]] const queue_pair_limits& limits() const noexcept { return rules_.limits; }
+  /// What its completions give as their `queue_pair_number()`.
+  [[nodiscard]] std::uint32_t number() const noexcept;
+  [[nodiscard]] adverb::transport transport() const noexcept;
+  /// Why connecting to an address without a scheme did not take a better transport, as in
+  /// "rdma: the listener is on loopback". Empty if none was passed over, and at the accepting end.
+  [[nodiscard]] const std::string& passed_over() const noexcept;
   /// With their scheme, as in "rdma://10.0.0.1:7471".
   [[nodiscard]] const std::string& local_address() const noexcept;
   [[nodiscard]] const std::string& peer_address() const noexcept;
@@ -172,6 +183,8 @@ class queue_pair {
   [[nodiscard]] ibv_qp* native_handle() const noexcept;
 
  private:
+  friend detail::protocol_port;
+
   template <class Memory>
   [[gnu::always_inline]] detail::send_operation<Memory> start(const detail::send_header& header,
                                                               const Memory& memory) noexcept {

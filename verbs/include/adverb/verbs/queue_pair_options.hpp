@@ -12,6 +12,7 @@
 namespace adverb {
 
 class protection_domain;
+class shared_receive_queue;
 
 /// The most private data that every transport carries. It may arrive padded with zeros.
 inline constexpr std::size_t max_connect_private_data = 56;
@@ -33,6 +34,10 @@ struct queue_pair_options {
   /// Null gives the connection a domain of its own, so that its peer can use no other peer's keys.
   /// The pointer is read during the call that is given these options, and not kept.
   const protection_domain* domain = nullptr;
+  /// Takes the connection's messages, in place of its own receives, and supplies the domain if none
+  /// is given. The pointer is not kept either. A listener's peers may come to any device, so give
+  /// it to `connection_request::prepare`, not to `listen`.
+  const shared_receive_queue* receive_queue = nullptr;
   /// The local address to connect from.
   std::optional<socket_address> source;
   /// The longest that setting up may take.
@@ -69,7 +74,7 @@ struct queue_pair_options {
 /// What a queue pair was granted.
 struct queue_pair_limits {
   std::uint32_t send_depth = 0;
-  std::uint32_t receive_depth = 0;
+  std::uint32_t receive_depth = 0;  ///< 0 with a shared receive queue.
   std::uint32_t max_elements = 0;
   std::uint32_t max_read_elements = 0;
   std::uint32_t max_inline_bytes = 0;

@@ -13,7 +13,7 @@ namespace adverb::detail {
 class counted : pinned {
  public:
   virtual ~counted() = default;
-  virtual void on_handle_gone() noexcept = 0;
+  virtual void on_handle_gone() noexcept {}
 
  private:
   template <class>

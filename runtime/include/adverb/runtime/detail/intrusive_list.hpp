@@ -64,6 +64,7 @@ class intrusive_list : pinned {
   [[nodiscard]] iterator begin() noexcept { return iterator{ends_.next_}; }
   [[nodiscard]] iterator end() noexcept { return iterator{&ends_}; }
   [[nodiscard]] T& front() noexcept { return *begin(); }
+  [[nodiscard]] T& back() noexcept { return static_cast<T&>(*ends_.previous_); }
 
   void push_back(T& item) noexcept { static_cast<list_node&>(item).link_before(ends_); }
   void push_front(T& item) noexcept { static_cast<list_node&>(item).link_before(*ends_.next_); }

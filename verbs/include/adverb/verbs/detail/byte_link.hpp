@@ -24,6 +24,8 @@ class byte_link : pinned {
   /// Joins this thread's reactor, which calls `on_ready` whenever a `read` or `write` that gave 0
   /// may give more, and once at the start.
   virtual void start(callback<> on_ready) = 0;
+  /// Leaves the reactor. Another thread may then start the link.
+  virtual void stop() noexcept = 0;
 
   /// Marks what is written, on a link that crosses a network.
   virtual void set_type_of_service(std::uint8_t /*value*/) noexcept {}

@@ -19,7 +19,7 @@ namespace adverb::detail {
 /// An asynchronous event, copied and acknowledged.
 struct device_event {
   ibv_event_type type;
-  /// The `qp_context` or `cq_context` of what it concerns, or null for the device or a port.
+  /// The context value of what it concerns, or null for the device or a port.
   const void* subject;
 };
 
@@ -45,6 +45,10 @@ class driver : public std::enable_shared_from_this<driver>, pinned {
   virtual result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
                                                         std::uint32_t depth, void* identity) = 0;
 
+  /// Each receive has one element.
+  virtual result<owned<ibv_srq>> create_shared_receive_queue(const owned<ibv_pd>& domain,
+                                                             std::uint32_t depth,
+                                                             void* identity) = 0;
   /// A completion queue whose arming has fired, or null.
   virtual ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept = 0;
   /// Reads `context->async_fd`, which is negative on a device that raises no events.
@@ -56,7 +60,7 @@ class driver : public std::enable_shared_from_this<driver>, pinned {
   ibv_context* context = nullptr;
 };
 
-/// A value for `qp_context` or `cq_context` that is never used twice, as an address could be.
+/// A value for `qp_context` and its kin that is never used twice, as an address could be.
 [[nodiscard]] void* new_identity() noexcept;
 
 /// The device for a context that librdmacm opened.

@@ -5,6 +5,7 @@
 #include <adverb/verbs/detail/driver.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
+#include <adverb/verbs/transport.hpp>
 
 #include <infiniband/verbs.h>
 
@@ -32,15 +33,19 @@ class endpoint_observer {
 struct connection_info {
   device local_device;
   role side;
+  transport way;
   std::string local_address;
   std::string peer_address;
   std::vector<std::byte> peer_private_data;
+  std::string passed_over;
 };
 
 /// What a native queue pair is attached to.
 struct queue_pair_parents {
   driver::owned<ibv_pd> domain;
-  driver::owned<ibv_cq> completions;
+  driver::owned<ibv_cq> send_completions;
+  driver::owned<ibv_cq> receive_completions;
+  driver::owned<ibv_srq> shared_receives;  ///< Or null.
 };
 
 /// The control path of one connection. Until it has a queue pair it may move between threads.
@@ -62,6 +67,10 @@ class endpoint : pinned {
 
   /// Turns a request down, in place of `establish`.
   virtual void reject(std::span<const std::byte> private_data) noexcept = 0;
+
+  /// Fails the queue pair, so that it gives back what it took from a shared receive queue. Says
+  /// whether that happens only later, and is announced by an event.
+  virtual bool begin_flush() noexcept { return false; }
 
   /// The device saw data before the connection manager saw the end of the handshake.
   virtual void notice_first_message() noexcept {}

@@ -160,6 +160,7 @@ constexpr int posted_elements(opcode kind, const list_summary& list) noexcept {
 [[gnu::always_inline]] inline refusal seal(const request_rules& rules, receive_entry& entry,
                                            const list_summary& list) noexcept {
   entry.native.num_sge = posted_elements(opcode::recv, list);
+  if (rules.limits.receive_depth == 0) return refusal::receives_are_shared;
   return check_list(rules, list);
 }
 

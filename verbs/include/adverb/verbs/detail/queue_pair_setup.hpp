@@ -13,18 +13,18 @@
 
 namespace adverb::detail {
 
-/// Options that are safe to keep: they own the domain that the caller's pointed to.
+class shared_receive_state;
+
+/// Options that are safe to keep: they own what the caller's pointed to.
 struct queue_pair_setup {
-  explicit queue_pair_setup(const queue_pair_options& given) : options(given) {
-    if (given.domain != nullptr) domain = *given.domain;
-    options.domain = nullptr;
-  }
+  explicit queue_pair_setup(const queue_pair_options& given);
 
   /// Refuses the values that no device takes.
   result<void> check() const;
 
   queue_pair_options options;
   std::optional<protection_domain> domain;
+  std::optional<counted_ptr<shared_receive_state>> receive_queue;
 };
 
 /// Gives `connection` its queue pair, on this thread's reactor.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/waiter.hpp>
@@ -28,6 +29,8 @@ struct send_entry {
   std::uint8_t device_flags = 0;
   /// The queue supplies the one element, and copies what the device put there to `fetched`.
   bool uses_scratch = false;
+  /// The peer is known to have a receive for it, so it will not wait for one.
+  bool receive_is_certain = false;
   std::uint64_t fetched = 0;
 };
 
@@ -54,6 +57,7 @@ enum class refusal : std::uint8_t {
   no_immediate_data,
   no_atomics,
   no_fenced_reads,
+  receives_are_shared,
 };
 
 /// A chain of work requests on its way through a work queue. Nothing is posted in any other way:
@@ -73,6 +77,7 @@ struct request : list_node {
   bool in_flight = false;
   bool stopping = false;
   waiter* awaited_by = nullptr;
+  const callback<>* on_end = nullptr;  ///< For a request that no coroutine awaits.
   std::optional<error> failure;
 };
 

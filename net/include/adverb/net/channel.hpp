@@ -1,0 +1,148 @@
+#pragma once
+
+#include <adverb/net/channel_options.hpp>
+#include <adverb/net/detail/channel_operations.hpp>
+#include <adverb/net/message.hpp>
+#include <adverb/runtime/detail/counted.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/task.hpp>
+#include <adverb/verbs/queue_pair.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace adverb {
+
+class channel_listener;
+
+/// Ordered, reliable messages of any size, in ordinary memory, with flow control and heartbeats. It
+/// belongs to the reactor that made it, where any number of coroutines may send and receive at
+/// once.
+///
+/// Destroying it closes it in order, in the background, and a reactor that is going waits for that
+/// for the grace period. If a `send` is still waiting then, the channel is aborted instead.
+class channel {
+ public:
+  /// Connects to the `address` in `to`. The arguments are copied at once.
+  /// Errors: those of `adverb::connect`; rejected, if the listener is full; unsupported, if it
+  /// speaks another version.
+  static task<result<channel>> connect(std::string_view to, const channel_options& options = {});
+  /// Listens at the `address` in `at`. Errors: those of `adverb::listen`.
+  static task<result<channel_listener>> listen(std::string_view at,
+                                               const channel_options& options = {});
+
+  explicit channel(detail::counted_ptr<detail::channel_state> state) noexcept
+      : state_(std::move(state)) {}
+
+  /// Sends one message, after those that were awaited before it. Gives `result<void>`. It waits
+  /// while the peer has no room, so two ends that both send much and don't receive wait for ever.
+  /// Success means that the bytes are free again, not that the peer has them.
+  /// Stop: `cancelled`, and the peer receives no part of the message.
+  /// Errors: too_large, which leaves the channel alone; closed; disconnected.
+  detail::message_send send(std::span<const std::byte> bytes) noexcept {
+    return {state_.share(), bytes};
+  }
+
+  detail::message_send send(std::string_view text) noexcept {
+    return send(std::as_bytes(std::span{text}));
+  }
+
+  /// One message from several parts. The list, too, must outlive the await.
+  detail::message_send send(std::span<const std::span<const std::byte>> parts) noexcept {
+    return {state_.share(), parts};
+  }
+
+  /// From 128 KiB on, memory of `domain()` with `access::remote_read` is offered to the peer, which
+  /// learns its region's key. A receive into registered memory then READs it, with no copy.
+  /// Stop: as above, once the peer has let go of the memory. If that takes more than the grace
+  /// period, the channel is aborted.
+  detail::message_send send(registered_slice memory) { return {state_.share(), memory}; }
+
+  /// Takes the next message. Gives `result<message>`.
+  /// Stop: `cancelled`, and nothing is lost: the next receive gets the message whole.
+  /// Errors, which come only after the messages that had arrived, unless the channel was aborted:
+  /// end_of_stream, after an orderly close; closed; disconnected; protocol_violation.
+  detail::message_receive<message> receive() noexcept { return {state_.share(), std::nullopt}; }
+
+  /// The same into the caller's memory, which holds junk after an error. Gives the size, as
+  /// `result<std::size_t>`.
+  /// Errors: also length_mismatch, which keeps a longer message for the next receive.
+  detail::message_receive<std::size_t> receive(std::span<std::byte> into) noexcept {
+    return receive(registered_slice{into, {}});
+  }
+
+  /// Memory of `domain()` with `access::read_target` takes an offered message with no copy.
+  /// Stop: also waits for the READ of up to 4 MiB that may be under way.
+  detail::message_receive<std::size_t> receive(registered_slice into) noexcept {
+    return {state_.share(), into};
+  }
+
+  /// One-sided operations on the same connection, with the arguments and the rules of those of
+  /// `queue_pair`. A message sent after a WRITE arrives after it, but a WRITE may overtake one.
+  template <class... Args>
+  auto read(const Args&... args) {
+    return connection().read(args...);
+  }
+
+  template <class... Args>
+  auto write(const Args&... args) {
+    return connection().write(args...);
+  }
+
+  detail::atomic_operation fetch_add(remote_slice target, std::uint64_t addend) noexcept {
+    return connection().fetch_add(target, addend);
+  }
+
+  detail::atomic_operation compare_swap(remote_slice target, std::uint64_t expected,
+                                        std::uint64_t desired) noexcept {
+    return connection().compare_swap(target, expected, desired);
+  }
+
+  detail::flush_operation flush(remote_slice readable) noexcept {
+    return connection().flush(readable);
+  }
+
+  result<remote_slice> describe(registered_slice slice) const {
+    return connection().describe(slice);
+  }
+
+  /// Lets the sends that are waiting finish, and ends the connection once the peer's reactor has
+  /// every message. The peer can still receive them, and this end those that the peer had sent.
+  /// Stop: aborts.
+  /// Errors: cancelled; closed, after `abort`; whatever else ended the channel.
+  task<result<void>> close();
+  /// Ends the connection now. Operations fail as `closed`, and messages on their way may be lost.
+  void abort() noexcept;
+  /// Waits until the connection has ended, from either side. Errors: cancelled.
+  task<result<void>> wait_closed() { return connection().wait_closed(); }
+  /// Success while the connection has not ended, and then the reason why it did.
+  result<void> status() const;
+
+  /// The lower of the two ends' limits.
+  [[nodiscard]] std::uint64_t max_message_bytes() const noexcept;
+
+  /// These are as on `queue_pair`.
+  [[nodiscard]] const protection_domain& domain() const noexcept { return connection().domain(); }
+  [[nodiscard]] const adverb::device& device() const noexcept { return connection().device(); }
+  [[nodiscard]] adverb::transport transport() const noexcept { return connection().transport(); }
+  [[nodiscard]] const std::string& passed_over() const noexcept {
+    return connection().passed_over();
+  }
+  [[nodiscard]] const std::string& local_address() const noexcept {
+    return connection().local_address();
+  }
+  [[nodiscard]] const std::string& peer_address() const noexcept {
+    return connection().peer_address();
+  }
+
+ private:
+  [[nodiscard]] queue_pair& connection() const noexcept;
+
+  detail::handle<detail::channel_state> state_;
+};
+
+}  // namespace adverb

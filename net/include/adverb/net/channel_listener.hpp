@@ -1,0 +1,74 @@
+#pragma once
+
+#include <adverb/net/channel.hpp>
+#include <adverb/net/channel_options.hpp>
+#include <adverb/runtime/detail/callable.hpp>
+#include <adverb/runtime/detail/counted.hpp>
+#include <adverb/runtime/reactor_group.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/task.hpp>
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <utility>
+
+namespace adverb {
+
+namespace detail {
+class listener_state;
+using channel_handler = std::function<task<void>(channel)>;
+}  // namespace detail
+
+struct serve_options {
+  /// Each connection goes to the one of these reactors that has the fewest, and the handler is
+  /// called on all of them at once. Null keeps connections on the listener's reactor. The group
+  /// must outlive `serve`.
+  const reactor_group* reactors = nullptr;
+  /// While there are this many, a further peer's `connect` fails as `rejected`.
+  std::size_t max_connections = 4096;
+  /// How long handlers get to finish after a stop request, before they see it.
+  duration drain_period = std::chrono::seconds{5};
+};
+
+/// Takes channels at one address; `channel::listen` makes it. It belongs to the reactor that made
+/// it. Destroying it closes it; the channels that it made live on.
+class channel_listener {
+ public:
+  channel_listener(detail::counted_ptr<detail::listener_state> state,
+                   const channel_options& options) noexcept
+      : state_(std::move(state)), options_(options) {}
+
+  /// Accepts the next peer, passing over those that go away or are no channel of this version.
+  /// Errors: cancelled, closed, out_of_resources.
+  task<result<channel>> accept();
+
+  /// Runs the task `handler(channel)` for each peer, until it is stopped or the listener is closed,
+  /// and then waits for the handlers. A named `handler` is used in place; a temporary one must own
+  /// nothing. If one throws, its channel is aborted, the log hook hears of it, and the rest go on.
+  ///
+  /// Stop: closes the listener and drains. A handler's `receive` gives what has begun to arrive,
+  /// and then `cancelled`; all else that it awaits is stopped only after the drain period.
+  /// Errors: device_failure. A stop is none.
+  template <class Handler>
+    requires std::same_as<std::invoke_result_t<Handler&, channel>, task<void>>
+  task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {
+    return serve_with(detail::hold_callable(std::forward<Handler>(handler)), options);
+  }
+
+  /// Frees the address at once, and turns away the peers that have not been taken.
+  void close() noexcept;
+
+  /// The address as bound, with the real port.
+  [[nodiscard]] const std::string& local_address() const noexcept;
+
+ private:
+  task<result<void>> serve_with(detail::channel_handler handler, const serve_options& options);
+
+  detail::handle<detail::listener_state> state_;
+  channel_options options_;
+};
+
+}  // namespace adverb

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/verbs/queue_pair_options.hpp>
+
+#include <chrono>
+#include <cstdint>
+
+namespace adverb {
+
+/// How a channel is set up. The two ends need not agree. A value outside its range is
+/// `invalid_argument`.
+struct channel_options {
+  /// The longest message. Both ends keep to the lower of their two limits.
+  std::uint64_t max_message_bytes = std::uint64_t{1} << 30U;
+  /// The most memory that the connection registers, from 32 KiB to 256 MiB. Two fifths of it hold
+  /// what has arrived and not been received.
+  std::uint64_t buffer_bytes = std::uint64_t{256} << 10U;
+  /// How long the peer's reactor may be silent before the channel fails, from 10 ms to 24 h.
+  /// Heartbeats keep an idle channel alive.
+  duration liveness_limit = std::chrono::seconds{10};
+  /// How long `connect` goes on trying while the listener is absent, unreachable or full. The pause
+  /// between tries doubles from 10 ms to 1 s. With 0 it tries once.
+  duration retry_for = duration::zero();
+  /// The domain, the source address, the time for one handshake and the rest. The channel chooses
+  /// `receive_depth` and `rnr_retry` itself.
+  queue_pair_options connection;
+};
+
+}  // namespace adverb

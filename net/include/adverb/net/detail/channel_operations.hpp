@@ -1,0 +1,130 @@
+#pragma once
+
+#include <adverb/net/message.hpp>
+#include <adverb/runtime/detail/counted.hpp>
+#include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/waiter.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/verbs/detail/buffer_hold.hpp>
+#include <adverb/verbs/registered_slice.hpp>
+#include <adverb/verbs/remote_slice.hpp>
+
+#include <concepts>
+#include <coroutine>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace adverb::detail {
+
+class channel_state;
+
+/// What the awaiters of a channel share. They queue up in place, so any number can wait without an
+/// allocation.
+template <class Derived>
+class channel_wait : public waiter, public list_node {
+ public:
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+
+  template <class Promise>
+  bool await_suspend(std::coroutine_handle<Promise> coroutine) noexcept {
+    stop_state& stop = stop_state_of(coroutine);
+    const bool done = static_cast<Derived&>(*this).start(stop.requested());
+    return done ? proceed(coroutine) : suspend(coroutine, stop);
+  }
+
+  std::optional<error> failure;
+  /// It was asked to stop, but the device or the peer may still be using its memory.
+  bool stopping = false;
+
+ protected:
+  counted_ptr<channel_state> owner_;
+
+ private:
+  friend Derived;
+  explicit channel_wait(counted_ptr<channel_state> owner) noexcept : owner_(std::move(owner)) {}
+  channel_wait(channel_wait&&) noexcept = default;
+  ~channel_wait() = default;
+};
+
+class [[nodiscard]] message_send final : public channel_wait<message_send> {
+ public:
+  enum class stage : std::uint8_t { fresh, streaming, offered, taken };
+  using gather_list = std::span<const std::span<const std::byte>>;
+
+  message_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept
+      : channel_wait(owner), remaining(bytes.size()), current_(bytes) {}
+  message_send(const counted_ptr<channel_state>& owner, gather_list parts) noexcept;
+  message_send(const counted_ptr<channel_state>& owner, registered_slice memory);
+
+  /// Says whether it has ended already.
+  bool start(bool stopped) noexcept;
+
+  result<void> await_resume() const noexcept {
+    if (failure) [[unlikely]] {
+      return *failure;
+    }
+    return {};
+  }
+
+  /// Moves the next `count` bytes of the message to `into`.
+  void copy_next(std::byte* into, std::size_t count) noexcept;
+
+  std::uint64_t remaining = 0;
+  /// Where the peer may read the message for itself.
+  std::optional<remote_slice> offer;
+  stage reached = stage::fresh;
+
+ private:
+  void on_stop() noexcept override;
+
+  std::span<const std::byte> current_;
+  gather_list later_;
+  buffer_hold hold_;
+};
+
+class pending_receive : public channel_wait<pending_receive> {
+ public:
+  /// Says whether it has ended already.
+  bool start(bool stopped) noexcept;
+
+  /// The caller's memory. Without it, the message is leased.
+  std::optional<registered_slice> into;
+  std::size_t filled = 0;
+  message leased;
+
+ protected:
+  pending_receive(const counted_ptr<channel_state>& owner,
+                  std::optional<registered_slice> memory) noexcept
+      : channel_wait(owner), into(memory), hold_(memory ? origin_of(*memory).cell : nullptr) {}
+  pending_receive(pending_receive&&) noexcept = default;
+  ~pending_receive() = default;
+
+ private:
+  void on_stop() noexcept override;
+
+  buffer_hold hold_;
+};
+
+/// `Value` is a `message`, or the size of what was put in the caller's memory.
+template <class Value>
+class [[nodiscard]] message_receive final : public pending_receive {
+ public:
+  message_receive(const counted_ptr<channel_state>& owner,
+                  std::optional<registered_slice> memory) noexcept
+      : pending_receive(owner, memory) {}
+
+  result<Value> await_resume() noexcept {
+    if (failure) [[unlikely]] {
+      return *failure;
+    }
+    if constexpr (std::same_as<Value, message>) {
+      return std::move(leased);
+    } else {
+      return filled;
+    }
+  }
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <adverb/runtime/detail/frame_pool.hpp>
+#include <adverb/verbs/detail/buffer_hold.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace adverb {
+
+namespace detail {
+
+struct release_bytes {
+  void operator()(std::byte* start) const noexcept { pooled_frame::operator delete(start, size); }
+  std::size_t size;
+};
+using heap_bytes = std::unique_ptr<std::byte, release_bytes>;
+
+/// The bytes are not cleared, and small blocks are recycled as coroutine frames are.
+inline heap_bytes allocate_bytes(std::size_t size) {
+  size = std::max<std::size_t>(size, 1);
+  return {static_cast<std::byte*>(pooled_frame::operator new(size)), {size}};
+}
+
+}  // namespace detail
+
+/// A message that a channel received: a lease on the buffer where it arrived, or a copy on the heap
+/// if it spanned buffers or too many are leased. So keeping it never holds the channel up.
+///
+/// It belongs to the channel's reactor, and may outlive both. Its bytes have no alignment.
+class message {
+ public:
+  message() noexcept = default;
+  message(std::span<const std::byte> bytes, detail::buffer_hold lease) noexcept
+      : bytes_(bytes), lease_(std::move(lease)) {}
+  message(detail::heap_bytes copy, std::size_t size) noexcept
+      : bytes_(copy.get(), size), copy_(std::move(copy)) {}
+
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept {
+    return lease_ || copy_ ? bytes_ : std::span<const std::byte>{};
+  }
+
+  [[nodiscard]] std::string_view text() const noexcept {
+    return {reinterpret_cast<const char*>(bytes().data()), size()};
+  }
+
+  [[nodiscard]] std::size_t size() const noexcept { return bytes().size(); }
+
+ private:
+  std::span<const std::byte> bytes_;
+  detail::buffer_hold lease_;
+  detail::heap_bytes copy_;
+};
+
+}  // namespace adverb

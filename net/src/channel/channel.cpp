@@ -1,0 +1,59 @@
+#include <adverb/net/channel.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+#include "channel_state.hpp"
+
+namespace adverb {
+
+task<result<void>> channel::close() { return detail::channel_state::close(state_.share()); }
+void channel::abort() noexcept { state_->abort(); }
+result<void> channel::status() const { return state_->status(); }
+std::uint64_t channel::max_message_bytes() const noexcept { return state_->writer().limit(); }
+queue_pair& channel::connection() const noexcept { return state_->connection(); }
+
+namespace detail {
+
+message_send::message_send(const counted_ptr<channel_state>& owner, gather_list parts) noexcept
+    : channel_wait(owner), later_(parts) {
+  for (const std::span<const std::byte> part : parts) remaining += part.size();
+}
+
+message_send::message_send(const counted_ptr<channel_state>& owner, registered_slice memory)
+    : message_send(owner, memory.bytes()) {
+  // Below this, copying costs less than the two more round trips.
+  constexpr std::uint64_t smallest_offer = 128U << 10U;
+  const slice_origin& origin = origin_of(memory);
+  hold_ = buffer_hold{origin.cell};
+  if (memory.size() < smallest_offer || !has(origin.region->allowed, access::remote_read)) return;
+  if (const result<remote_slice> described = owner_->connection().describe(memory))
+    offer = *described;
+}
+
+bool message_send::start(bool stopped) noexcept { return owner_->writer().start(*this, stopped); }
+void message_send::on_stop() noexcept { owner_->writer().stop(*this); }
+
+void message_send::copy_next(std::byte* into, std::size_t count) noexcept {
+  remaining -= count;
+  while (count > 0) {
+    while (current_.empty()) {
+      current_ = later_.front();
+      later_ = later_.subspan(1);
+    }
+    const std::size_t length = std::min(count, current_.size());
+    std::memcpy(into, current_.data(), length);
+    current_ = current_.subspan(length);
+    into += length;
+    count -= length;
+  }
+}
+
+bool pending_receive::start(bool stopped) noexcept {
+  return owner_->reader().start(*this, stopped);
+}
+
+void pending_receive::on_stop() noexcept { owner_->reader().stop(*this); }
+
+}  // namespace detail
+}  // namespace adverb

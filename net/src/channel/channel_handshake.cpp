@@ -1,0 +1,124 @@
+#include "channel_handshake.hpp"
+
+#include <adverb/net/channel.hpp>
+#include <adverb/runtime/sleep.hpp>
+
+#include <algorithm>
+#include <random>
+
+#include "dial.hpp"
+
+namespace adverb {
+namespace detail {
+namespace {
+
+/// A listener of channels rejects with its greeting, and only a peer that it has no room for or
+/// can't understand.
+error explain_refusal(const error& failure) {
+  const auto* const reason = failure.attachment<rejection>();
+  if (reason == nullptr) return failure;
+  const result<channel_greeting> listener = channel_greeting::decode(reason->private_data);
+  if (listener) return failure.with_cause("the listener is at its limit of connections");
+  if (listener == errc::unsupported) return listener.error();
+  return error{errc::refused}.with_cause(
+      "the listener is closing, short of resources, or not for channels");
+}
+
+task<result<channel>> connect_once(const address& peer, const queue_pair_setup& setup,
+                                   const channel_greeting& own) {
+  counted_ptr<channel_state> connected;
+  const handshake finish = [&](queue_pair unconnected) -> task<result<void>> {
+    auto state = channel_state::create(std::move(unconnected), own, setup.options.grace_period);
+    if (!state) co_return state.error();
+    queue_pair& connection = (*state)->connection();
+    const auto greeting = own.encode();
+    const result<void> established = co_await connection.establish(greeting);
+    if (!established) co_return explain_refusal(established.error());
+    const result<channel_greeting> answer =
+        channel_greeting::decode(connection.peer_private_data());
+    if (!answer) co_return answer.error();
+    (*state)->start(*answer, role::connecting);
+    connected = *state;
+    co_return {};
+  };
+  const result<void> dialled = co_await dial(peer, setup, finish);
+  if (!dialled) co_return dialled.error();
+  co_return channel{std::move(connected)};
+}
+
+bool may_pass(const error& failure) noexcept {
+  constexpr std::array passing{errc::refused,       errc::rejected,  errc::unreachable,
+                               errc::no_route,      errc::timed_out, errc::disconnected,
+                               errc::name_not_found};
+  return std::ranges::find(passing, failure.code()) != passing.end();
+}
+
+task<result<channel>> connect_with_retries(result<address> peer, queue_pair_setup setup,
+                                           result<channel_greeting> own, duration retry_for) {
+  using std::chrono::milliseconds;
+  if (!peer) co_return peer.error().with_operation("connect");
+  if (!own) co_return own.error().with_operation("connect to").with_peer(peer->to_string());
+  const time_point deadline = deadline_after(retry_for);
+  // Clients that lost their server together must not all come back together.
+  std::minstd_rand jitter{static_cast<std::uint32_t>(now().time_since_epoch().count())};
+  if (retry_for > duration::zero())
+    setup.options.timeout = std::min(setup.options.timeout, retry_for);
+  for (duration pause = milliseconds{10};;
+       pause = std::min<duration>(2 * pause, milliseconds{1000})) {
+    result<channel> attempt = co_await connect_once(*peer, setup, *own);
+    if (attempt || !may_pass(attempt.error()) || now() >= deadline) co_return attempt;
+    const duration delay{std::uniform_int_distribution{pause.count() / 2, pause.count()}(jitter)};
+    const result<void> slept = co_await sleep_for(std::min(delay, deadline - now()));
+    if (!slept) co_return attempt.error().with_code(errc::cancelled);
+    // A try with next to no time could only hide the reason why the others failed.
+    if (deadline - now() < milliseconds{5}) co_return attempt;
+    setup.options.timeout = std::min(setup.options.timeout, deadline - now());
+  }
+}
+
+}  // namespace
+
+queue_pair_setup setup_for_channel(const channel_options& options) {
+  queue_pair_setup setup{options.connection};
+  setup.options.receive_depth = data_packets + control_packets;
+  setup.options.rnr_retry = 0;
+  return setup;
+}
+
+void reject_channel(connection_request request, const channel_options& options) {
+  static_cast<void>(request.reject(channel_greeting::from(options)->encode()));
+}
+
+task<result<counted_ptr<channel_state>>> accept_channel(connection_request request,
+                                                        channel_options options) {
+  const std::string client = request.peer_address();
+  const auto located = [&client](const error& failure) {
+    return failure.with_operation("accept from").with_peer(client);
+  };
+  const result<channel_greeting> peer = channel_greeting::decode(request.private_data());
+  if (!peer) {
+    reject_channel(std::move(request), options);
+    co_return located(peer.error());
+  }
+  result<queue_pair> unconnected = request.prepare();
+  if (!unconnected) co_return unconnected.error();
+  const channel_greeting own = *channel_greeting::from(options);
+  auto state = channel_state::create(std::move(*unconnected), own, options.connection.grace_period);
+  if (!state) co_return located(state.error());
+
+  // Before the handshake, since the peer's first packet can overtake the news of its end.
+  (*state)->start(*peer, role::accepting);
+  const auto greeting = own.encode();
+  const result<void> established = co_await (*state)->connection().establish(greeting);
+  if (!established) co_return established.error();
+  co_return state;
+}
+
+}  // namespace detail
+
+task<result<channel>> channel::connect(std::string_view to, const channel_options& options) {
+  return detail::connect_with_retries(address::parse(to), detail::setup_for_channel(options),
+                                      detail::channel_greeting::from(options), options.retry_for);
+}
+
+}  // namespace adverb

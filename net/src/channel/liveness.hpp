@@ -1,0 +1,57 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/timer.hpp>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "packet_outbox.hpp"
+
+namespace adverb::detail {
+
+/// Sends heartbeats, and notices a peer that sends nothing. A device acknowledges packets for a
+/// process that hangs, so only a packet of the peer's own shows that it lives.
+///
+/// It counts ticks and not time. That spares each packet a look at the clock, and a pause of this
+/// process is not held against the peer.
+class liveness : pinned {
+ public:
+  liveness(packet_outbox& outbox, callback<> on_silence) noexcept
+      : outbox_(outbox), on_silence_(on_silence) {}
+
+  void start(duration own_limit, duration peer_limit) {
+    constexpr int ticks_per_limit = 10;
+    interval_ = std::min(own_limit, peer_limit) / ticks_per_limit;
+    // The silence began at some time in the tick before the first silent one.
+    allowed_silence_ = own_limit / interval_ - 1;
+    // Many idle channels then share a few wake-ups, and still don't all beat in one turn.
+    constexpr int phases = 16;
+    next_tick_ = now() + interval_;
+    next_tick_ -= next_tick_.time_since_epoch() % (interval_ / phases);
+    timer_.start(next_tick_);
+  }
+
+  void stop() noexcept { timer_.cancel(); }
+  void hear() noexcept { silent_ticks_ = -1; }
+
+ private:
+  void tick() noexcept {
+    if (++silent_ticks_ >= allowed_silence_) return on_silence_();
+    // The heartbeat is activity too, so an idle channel has one at every second tick.
+    if (!outbox_.take_activity()) outbox_.send_heartbeat();
+    next_tick_ = std::max(next_tick_ + interval_, now() + interval_ / 2);
+    timer_.start(next_tick_);
+  }
+
+  packet_outbox& outbox_;
+  callback<> on_silence_;
+  duration interval_{};
+  time_point next_tick_;
+  std::int64_t allowed_silence_ = 0;
+  std::int64_t silent_ticks_ = -1;
+  timer timer_{callback<>::to<&liveness::tick>(this)};
+};
+
+}  // namespace adverb::detail

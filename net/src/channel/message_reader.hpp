@@ -1,0 +1,83 @@
+#pragma once
+
+#include <adverb/net/detail/channel_operations.hpp>
+#include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "assembly.hpp"
+#include "packet_inbox.hpp"
+#include "packet_outbox.hpp"
+
+namespace adverb::detail {
+
+/// Turns records into messages, but only while a receive waits. So what the program does not ask
+/// for stays in the inbox, and holds the peer back.
+class message_reader : pinned {
+ public:
+  /// `on_fault` must end the channel, and with it this reader.
+  message_reader(const protocol_port& port, packet_inbox& inbox, packet_outbox& outbox,
+                 std::uint64_t max_message_bytes, callback<const error&> on_fault) noexcept
+      : port_(port),
+        inbox_(inbox),
+        outbox_(outbox),
+        limit_(max_message_bytes),
+        on_fault_(on_fault) {}
+
+  /// Whether the device is filling a receiver's memory.
+  [[nodiscard]] bool pulling() const noexcept { return pull_.in_flight(); }
+
+  /// Says whether `receive` has ended already.
+  bool start(pending_receive& receive, bool stopped) noexcept;
+  void stop(pending_receive& receive) noexcept;
+  /// Serves the receives that wait, as far as records have come.
+  void resume() noexcept;
+
+  void on_offer(remote_slice offer) noexcept;
+  void on_withdrawal() noexcept;
+
+  /// A receive no longer waits for a message that has not begun to arrive.
+  void drain() noexcept;
+  /// Once the records that have arrived are used up, receives fail with the first reason given.
+  void end(const error& reason) noexcept;
+  /// They fail with this reason from now on.
+  void abandon(const error& reason) noexcept;
+
+ private:
+  /// These say whether `receive` has its outcome.
+  bool serve(pending_receive& receive) noexcept;
+  bool serve_from_nothing(pending_receive& receive) noexcept;
+  bool take_record(pending_receive& receive, std::span<const std::byte> records) noexcept;
+  void deliver_whole(pending_receive& receive, std::span<const std::byte> body) noexcept;
+  void deliver_assembly(pending_receive& receive) noexcept;
+  bool copy_out(pending_receive& receive, std::span<const std::byte> bytes) noexcept;
+
+  void begin_assembly(pending_receive& receive, std::span<const std::byte> body) noexcept;
+  void pull_next(pending_receive& receive) noexcept;
+  void on_pulled() noexcept;
+  void answer(packet_flag verdict) noexcept;
+
+  void fail(pending_receive& receive, const error& reason) const noexcept;
+  void violate(const char* rule) const noexcept;
+  void run_out_of_memory() const noexcept;
+
+  const protocol_port& port_;
+  packet_inbox& inbox_;
+  packet_outbox& outbox_;
+  std::uint64_t limit_;
+  callback<const error&> on_fault_;
+  intrusive_list<pending_receive> waiting_;
+  std::optional<assembly> assembly_;
+  /// On iWARP a READ can outlast its source's owner, so pulled bytes count only once it confirms.
+  bool unconfirmed_ = false;
+  std::optional<remote_slice> offer_;  ///< Until it is answered.
+  bool withdrawn_ = false;
+  bool draining_ = false;
+  std::optional<error> ended_;
+  standing_request<send_entry> pull_{callback<>::to<&message_reader::on_pulled>(this)};
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,114 @@
+#include "listener_state.hpp"
+
+#include <adverb/runtime/log.hpp>
+#include <adverb/runtime/stop.hpp>
+
+#include <random>
+
+#include "pending_connection.hpp"
+#include "resolver.hpp"
+
+namespace adverb::detail {
+namespace {
+
+/// So that a client on another host finds nobody there by that name.
+std::string unique_shm_name() {
+  std::random_device entropy;
+  return fmt::format("{:08x}{:08x}{:08x}", entropy(), entropy(), entropy());
+}
+
+}  // namespace
+
+task<result<counted_ptr<listener_state>>> listener_state::open(result<address> where,
+                                                               queue_pair_setup setup) {
+  if (!where) co_return where.error().with_operation("listen");
+  result<void> bound = setup.check();
+  if (setup.receive_queue) {
+    bound = error{errc::invalid_argument}
+                .with_cause("a listener takes no shared receive queue")
+                .with_remedy("give it to connection_request::prepare");
+  }
+  auto self = make_counted<listener_state>(std::move(setup));
+  if (bound) bound = co_await self->bind(*where);
+  if (!bound) co_return bound.error().with_operation("listen on").with_peer(where->to_string());
+  self->residence_.move_in();
+  co_return self;
+}
+
+task<result<void>> listener_state::bind(const address& where) {
+  const std::optional<transport> way = where.transport();
+  if (way == transport::shm) {
+    result<std::unique_ptr<acceptor>> source = listen_by_shm(where.host(), inlet_);
+    if (!source) co_return source.error();
+    sources_.push_back(std::move(*source));
+    local_address_ = where.to_string();
+    co_return {};
+  }
+
+  const auto candidates = co_await with_timeout(setup_.options.timeout, resolve(where));
+  if (!candidates) co_return candidates.error();
+  const auto listen_on = way == transport::rdma ? listen_by_rdma : listen_by_tcp;
+  result<ip_acceptor> first = error{errc::name_not_found};
+  for (const socket_address& candidate : *candidates) {
+    first = listen_on(candidate, setup_.options, inlet_);
+    // Going on to the name's next address would leave two servers behind one name.
+    if (first || first == errc::address_in_use) break;
+  }
+  if (!first) co_return first.error();
+  sources_.push_back(std::move(first->source));
+  local_address_ = way ? with_scheme(*way, first->bound) : first->bound.to_string();
+  if (!way) add_alternatives(first->bound);
+  co_return {};
+}
+
+void listener_state::add_alternatives(socket_address bound) {
+  const auto why_not = [this](const error& failure) {
+    if (failure == errc::no_device || failure == errc::invalid_address) return absence::no_device;
+    log(failure.with_operation("open another transport beside").with_peer(local_address_));
+    return absence::failed;
+  };
+  transport_offer& offer = inlet_.offer;
+  offer = {absence::none, absence::none, 0, unique_shm_name()};
+  if (bound.is_loopback()) {
+    offer.no_rdma = absence::on_loopback;
+  } else if (auto rdma = listen_by_rdma(bound.with_port(0), setup_.options, inlet_)) {
+    offer.rdma_port = rdma->bound.port();
+    sources_.push_back(std::move(rdma->source));
+  } else {
+    offer.no_rdma = why_not(rdma.error());
+  }
+  if (auto shm = listen_by_shm(offer.shm_name, inlet_)) {
+    sources_.push_back(std::move(*shm));
+  } else {
+    offer.no_shm = why_not(shm.error());
+  }
+}
+
+task<result<connection_request>> listener_state::take_request(counted_ptr<listener_state> self) {
+  listener_inlet& inlet = self->inlet_;
+  const bool stopped = co_await stop_requested();
+  if (stopped) co_return self->located(errc::cancelled);
+  while (inlet.requests.empty()) {
+    if (inlet.ended) co_return self->located(*inlet.ended);
+    inlet.changed.reset();
+    const result<void> waited = co_await inlet.changed.wait();
+    if (!waited) co_return self->located(waited.error());
+  }
+  std::unique_ptr<endpoint> peer = std::move(inlet.requests.front());
+  inlet.requests.pop_front();
+  for (const auto& source : self->sources_) source->admit();
+  co_return connection_request{std::make_unique<pending_connection>(
+      pending_connection{peer->info, std::move(peer), self->setup_})};
+}
+
+void listener_state::close() noexcept {
+  inlet_.end(errc::closed);
+  sources_.clear();
+  residence_.move_out();
+}
+
+error listener_state::located(const error& failure) const {
+  return failure.with_operation("accept on").with_peer(local_address_);
+}
+
+}  // namespace adverb::detail

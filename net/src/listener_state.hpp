@@ -1,0 +1,43 @@
+#pragma once
+
+#include <adverb/net/address.hpp>
+#include <adverb/net/connection_request.hpp>
+#include <adverb/runtime/detail/counted.hpp>
+#include <adverb/runtime/detail/resident.hpp>
+#include <adverb/verbs/detail/queue_pair_setup.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "transport.hpp"
+
+namespace adverb::detail {
+
+/// The acceptors behind one address, and the requests that they have taken in.
+class listener_state final : public counted {
+ public:
+  static task<result<counted_ptr<listener_state>>> open(result<address> where,
+                                                        queue_pair_setup setup);
+  static task<result<connection_request>> take_request(counted_ptr<listener_state> self);
+
+  explicit listener_state(queue_pair_setup setup) : setup_(std::move(setup)) {}
+
+  void on_handle_gone() noexcept override { close(); }
+  void close() noexcept;
+  [[nodiscard]] const std::string& local_address() const noexcept { return local_address_; }
+
+ private:
+  task<result<void>> bind(const address& where);
+  /// Opens the other transports beside a TCP socket.
+  void add_alternatives(socket_address bound);
+  error located(const error& failure) const;
+
+  queue_pair_setup setup_;
+  std::string local_address_;
+  listener_inlet inlet_{.greeting_timeout = setup_.options.timeout};
+  std::vector<std::unique_ptr<acceptor>> sources_;
+  resident residence_{callback<>::to<&listener_state::close>(this)};
+};
+
+}  // namespace adverb::detail

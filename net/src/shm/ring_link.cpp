@@ -1,0 +1,143 @@
+#include "ring_link.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace adverb::detail::shm {
+namespace {
+
+/// A position is published after this much, so that the two ends copy side by side.
+constexpr std::size_t bytes_per_call = ring_bytes / 4;
+
+/// Calls `copy(in the ring, in a vector, length)` for up to `limit` bytes from `position` on.
+template <class Copy>
+std::size_t copy_stretches(std::span<std::byte, ring_bytes> ring, std::uint64_t position,
+                           std::size_t limit, std::span<const iovec> vectors, Copy copy) noexcept {
+  std::size_t total = 0;
+  for (const iovec& vector : vectors) {
+    std::span rest{static_cast<std::byte*>(vector.iov_base),
+                   std::min(vector.iov_len, limit - total)};
+    while (!rest.empty()) {
+      const std::size_t offset = (position + total) % ring_bytes;
+      const std::size_t length = std::min(rest.size(), ring_bytes - offset);
+      copy(&ring[offset], rest.data(), length);
+      rest = rest.subspan(length);
+      total += length;
+    }
+  }
+  return total;
+}
+
+error peer_closed() {
+  return error{errc::disconnected}.with_cause("the peer closed the connection");
+}
+
+error impossible_position() {
+  return error{errc::protocol_violation}.with_cause("the peer corrupted the shared memory");
+}
+
+}  // namespace
+
+ring_link::ring_link(file_descriptor socket, mapped_rings memory, role side) noexcept
+    : socket_(std::move(socket)),
+      memory_(std::move(memory)),
+      in_(memory_->control[side == role::accepting ? 0 : 1]),
+      out_(memory_->control[side == role::accepting ? 1 : 0]),
+      in_data_(memory_->data[side == role::accepting ? 0 : 1]),
+      out_data_(memory_->data[side == role::accepting ? 1 : 0]) {}
+
+void ring_link::start(callback<> on_ready) {
+  on_ready_ = on_ready;
+  poller_ = ring_poller::for_this_reactor();
+  watch_.start(socket_.get(), POLLIN | POLLRDHUP);
+  // No position is this one, so the first look reports.
+  peer_written_ = taken_ - 1;
+  wake_self();
+}
+
+void ring_link::stop() noexcept {
+  on_ready_.reset();
+  watch_.stop();
+  unlink();
+  poller_ = {};
+}
+
+result<std::size_t> ring_link::read(std::span<iovec> into) {
+  peer_written_ = in_.written.load();
+  const std::uint64_t waiting = peer_written_ - taken_;
+  if (waiting > ring_bytes) return impossible_position();
+  if (waiting == 0) return hung_up_ ? peer_closed() : result<std::size_t>{0U};
+
+  const std::size_t count =
+      copy_stretches(in_data_, taken_, std::min<std::size_t>(waiting, bytes_per_call), into,
+                     [](const std::byte* ring, std::byte* own, std::size_t size) {
+                       std::memcpy(own, ring, size);
+                     });
+  in_.taken.store(taken_ += count);
+  wake_peer_if(in_.writer_sleeps);
+  return count;
+}
+
+result<std::size_t> ring_link::write(std::span<iovec> from) {
+  if (hung_up_) return peer_closed();
+  // An answer is likely, and a full ring needs looking at.
+  wake_self();
+  // The peer's position is in a cache line of the peer's, so it is fetched only when it matters.
+  if (written_ - peer_taken_ > ring_bytes - bytes_per_call) peer_taken_ = out_.taken.load();
+  const std::uint64_t waiting = written_ - peer_taken_;
+  if (waiting > ring_bytes) return impossible_position();
+  blocked_ = waiting == ring_bytes;
+  if (blocked_) return 0U;
+
+  const std::size_t count = copy_stretches(
+      out_data_, written_, std::min<std::size_t>(ring_bytes - waiting, bytes_per_call), from,
+      [](std::byte* ring, const std::byte* own, std::size_t size) {
+        std::memcpy(ring, own, size);
+      });
+  out_.written.store(written_ += count);
+  wake_peer_if(out_.reader_sleeps);
+  return count;
+}
+
+void ring_link::report() noexcept {
+  peer_written_ = in_.written.load();
+  blocked_ = false;
+  active_ = true;
+  (*on_ready_)();
+}
+
+// One end stores its flag and then loads the position; the other stores the position and then loads
+// the flag. All four are sequentially consistent, so at least one end sees the other's store.
+void ring_link::try_to_sleep() noexcept {
+  in_.reader_sleeps.store(1);
+  if (blocked_) out_.writer_sleeps.store(1);
+  if (!has_news()) unlink();
+}
+
+void ring_link::wake_peer_if(std::atomic<std::uint32_t>& sleeps) const noexcept {
+  if (sleeps.load() == 0 || sleeps.exchange(0) == 0) return;
+  const std::byte knock{};
+  ::send(socket_.get(), &knock, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void ring_link::wake_self() noexcept {
+  active_ = true;
+  if (linked() || !on_ready_) return;
+  in_.reader_sleeps.store(0, std::memory_order_relaxed);
+  out_.writer_sleeps.store(0, std::memory_order_relaxed);
+  poller_->watch(*this);
+}
+
+void ring_link::on_socket(poll_events events) noexcept {
+  std::array<std::byte, 256> knocks;
+  ::recv(socket_.get(), knocks.data(), knocks.size(), MSG_DONTWAIT);
+  hung_up_ = hung_up_ || (events & (POLLRDHUP | POLLHUP | POLLERR)) != 0;
+  wake_self();
+  report();
+}
+
+}  // namespace adverb::detail::shm

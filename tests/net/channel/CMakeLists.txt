@@ -1,0 +1,12 @@
+set(conformance
+  bad_peer_test.cpp
+  cancellation_test.cpp
+  closing_test.cpp
+  flow_test.cpp
+  messages_test.cpp
+  scale_test.cpp
+  server_test.cpp)
+adverb_add_connection_test_program(channel ${conformance} choice_test.cpp shm_test.cpp)
+
+adverb_add_conformance_tests(channel ${conformance})
+adverb_add_test_cases(channel SOURCES shm_test.cpp choice_test.cpp LABELS rdma)

@@ -1,0 +1,138 @@
+#include <deque>
+
+#include "net/raw_peer.hpp"
+#include "support/channel_pair.hpp"
+
+namespace adverb::test {
+namespace {
+
+// The channel's wire format, written out a second time, apart from the library's code.
+
+/// Magic, version, 13 packets of 8320 bytes, a liveness limit of 60 s, and messages of 1 GiB.
+constexpr std::string_view usual_greeting =
+    "61647663 01 00 0d00 80200000 60ea0000 0000004000000000";
+
+/// A queue pair through which a test plays the connecting end of a channel by hand.
+struct hand_played {
+  static task<hand_played> connect_to(channel_listener& server) {
+    const bytes greeting = from_hex(usual_greeting);
+    auto [client, accepted] = co_await when_all(
+        connect(server.local_address(), usual_options(), greeting), server.accept());
+    queue_pair qp = must(std::move(client));
+    region memory = must(qp.domain().allocate(17 * 9 * kib));
+    hand_played made{std::move(memory), std::move(qp), must(std::move(accepted))};
+    for (std::size_t i = 1; i <= 16; ++i) {
+      made.receives.push_back(co_await posted_receive(made.qp, made.slot(i)));
+    }
+    co_return made;
+  }
+
+  [[nodiscard]] registered_slice slot(std::size_t index) const {
+    return memory.slice(index * 9 * kib, 9 * kib);
+  }
+
+  task<> send(std::string hex, std::size_t size = 0) {
+    const bytes packet = from_hex(hex, size);
+    std::ranges::copy(packet, slot(0).bytes().begin());
+    static_cast<void>(co_await qp.send(slot(0).slice(0, packet.size())));
+  }
+
+  task<> expect(std::string_view hex) {
+    const work_completion got = must(co_await receives[seen].completion());
+    CHECK(to_hex(slot(++seen).bytes().first(got.byte_length())) == to_hex(from_hex(hex)));
+  }
+
+  region memory;
+  queue_pair qp;
+  channel library;
+  std::deque<receive_request> receives;
+  std::size_t seen = 0;
+};
+
+CONFORMANCE_CASE("a channel's bytes are as documented") {
+  channel_listener server = co_await listening_for_channels();
+  hand_played peer = co_await hand_played::connect_to(server);
+  CHECK(to_hex(peer.qp.peer_private_data().first(24)) == to_hex(from_hex(usual_greeting)));
+
+  // A whole message, and one in two parts.
+  co_await peer.send("00000000 02000001 6869 08000002 0300000000000000 01000003 61 02000003 6263");
+  const message first = must(co_await peer.library.receive());
+  const message second = must(co_await peer.library.receive());
+  CHECK(first.text() == "hi");
+  CHECK(second.text() == "abc");
+
+  must(co_await peer.library.send("yo"));
+  co_await peer.expect("00 00 0100 02000001 796f");
+  co_await peer.send("01 00 0100");
+  co_await peer.expect("03 01 0000");
+  must_fail(co_await peer.library.receive(), errc::end_of_stream);
+}
+
+CONFORMANCE_CASE("a packet that breaks a rule ends its channel as a protocol violation") {
+  channel_listener server = co_await listening_for_channels();
+  channel_pair bystander = co_await channels_to(server);
+  const std::string slice = " 0010000000000000 0900000000000000 01000000";
+  const std::vector<std::string> packets{
+      "000000",                                             // No header.
+      "00 00 0100",                                         // A credit that was never spent.
+      "00 01 0000",                                         // The same for control.
+      "10 00 0000",                                         // An answer to no offer.
+      "04 00 0000",                                         // An offer of nothing.
+      "04000000 08000002 0800000000000000" + slice,         // An offer of another length.
+      "00000000 0100",                                      // Half a record header.
+      "00000000 09000001 61",                               // A record that is cut short.
+      "00000000 00000009",                                  // An unknown kind.
+      "00000000 01000003 61",                               // A part of nothing.
+      "00000000 00000004",                                  // A confirmation of nothing.
+      "00000000 08000002 0100004000000000",                 // One byte past the limit.
+      "00000000 08000002 ffffffffffffffff",                 // A huge length.
+      "00000000 08000002 0100000000000000 02000003 6162"};  // A part that is too long.
+  for (const std::string& packet : packets) {
+    CAPTURE(packet);
+    hand_played peer = co_await hand_played::connect_to(server);
+    co_await peer.send(packet);
+    must_fail(co_await peer.library.receive(), errc::protocol_violation);
+    must(co_await peer.qp.wait_closed());
+  }
+  co_await check_alive(bystander);
+}
+
+CONFORMANCE_CASE("a peer that sends past its credits is dropped") {
+  channel_listener server = co_await listening_for_channels();
+  hand_played peer = co_await hand_played::connect_to(server);
+  for (int i = 0; i < 14; ++i) co_await peer.send("00000000 401f0001", 8008);
+  must(co_await peer.library.wait_closed());
+  must_fail(peer.library.status(), errc::protocol_violation);
+}
+
+CONFORMANCE_CASE("a peer of another version or protocol is turned away, and told ours") {
+  channel_listener server = co_await listening_for_channels();
+  auto use = [&]() -> task<> {
+    for (const std::string_view hex :
+         {"", "61647663 02", "61647663 01 00 0000 80200000 60ea0000"}) {
+      const bytes greeting = from_hex(hex, 24);
+      const error failure = error_of(
+          co_await connect(server.local_address(), usual_options(), greeting), errc::rejected);
+      const rejection answer = attached<rejection>(failure);
+      CHECK(to_hex(std::span{answer.private_data}.first(24)) == to_hex(from_hex(usual_greeting)));
+    }
+    channel good = must(co_await channel::connect(server.local_address(), usual_channel_options()));
+    co_await check_echoed(good);
+  };
+  co_await while_serving(server.serve(echo_messages), use());
+}
+
+CONFORMANCE_CASE("connect names the version of a listener that speaks another") {
+  const std::string at = address_under_test();
+  listener newer = must(co_await listen(at, usual_options()));
+  auto refuse = [&]() -> task<> {
+    connection_request request = must(co_await newer.next_request());
+    must(request.reject(from_hex("61647663 02", 24)));
+  };
+  auto both =
+      co_await when_all(channel::connect(newer.local_address(), usual_channel_options()), refuse());
+  check_mentions(error_of(std::get<0>(both), errc::unsupported), "version 2");
+}
+
+}  // namespace
+}  // namespace adverb::test

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <adverb/runtime/detail/callback.hpp>
+#include <adverb/runtime/detail/counted.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/verbs/detail/layout.hpp>
+#include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/queue_pair.hpp>
+
+namespace adverb::detail {
+
+/// A request of one element that a protocol posts again and again. Its end calls back, while
+/// completions are being delivered, and only if the post was taken.
+template <class Entry>
+class standing_request : pinned {
+ public:
+  explicit standing_request(callback<> on_end) noexcept : on_end_(on_end) {
+    entry_.native.sg_list = &element_;
+    request_.entries = &entry_;
+    request_.on_end = &on_end_;
+  }
+
+  [[nodiscard]] bool in_flight() const noexcept { return request_.in_flight; }
+  [[nodiscard]] bool failed() const noexcept { return request_.failure.has_value(); }
+  [[nodiscard]] const completion_record& completion() const noexcept { return entry_.completion; }
+
+ private:
+  friend class protocol_port;
+
+  request<Entry> request_;
+  Entry entry_;
+  ibv_sge element_{};
+  callback<> on_end_;
+};
+
+/// A queue pair as a protocol on top of it drives it: from callbacks, because a coroutine of the
+/// protocol's own would be stopped with the program's, which may still need the connection.
+///
+/// A post says whether it was taken. No slice may be empty, and its memory is the caller's to keep.
+class protocol_port {
+ public:
+  /// `on_ended` is called once the device has let go of everything.
+  protocol_port(const queue_pair& connection, callback<> on_ended) noexcept;
+
+  bool post_receive(standing_request<receive_entry>& work, registered_slice into) const noexcept;
+  /// The protocol's credits must guarantee that the peer has a receive posted.
+  bool post_send(standing_request<send_entry>& work, registered_slice from) const noexcept;
+  bool post_read(standing_request<send_entry>& work, registered_slice into,
+                 remote_slice from) const noexcept;
+
+  /// Hands the device what is queued, receives first, without waiting for the end of the turn.
+  void ring_doorbells() const noexcept;
+  /// Ends the connection before this turn or the next is over. Safe inside a callback.
+  void end_soon(const error& reason) const noexcept;
+  /// `failure`, as that of an operation on this connection.
+  [[nodiscard]] error located(const error& failure, literal operation) const;
+
+ private:
+  counted_ptr<queue_pair_state> owner_;
+};
+
+}  // namespace adverb::detail

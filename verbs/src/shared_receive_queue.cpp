@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+
+#include "domain_state.hpp"
+#include "queue_pair_state.hpp"
+#include "request_errors.hpp"
+#include "shared_receive_state.hpp"
+
+namespace adverb {
+
+result<shared_receive_queue> shared_receive_queue::create(const protection_domain& domain,
+                                                          const device& on,
+                                                          shared_receive_queue_options options) {
+  const auto located = [&on](const error& failure) {
+    return failure.with_operation("create a shared receive queue on")
+        .with_peer(std::string{on.name()});
+  };
+  const device_capabilities& can = on.capabilities();
+  const std::uint32_t deepest = std::min(can.max_shared_receives, can.max_completion_queue_depth);
+  if (deepest == 0) return located(errc::unsupported);
+  if (domain.native_handle(on) == nullptr) {
+    return located(error{errc::no_device}.with_cause("the protection domain does not span it"));
+  }
+  if (options.depth > deepest || options.buffer_size > can.max_message_bytes) {
+    return located(error{errc::too_large}.with_cause(fmt::format(
+        "it allows a depth of {}, and buffers of {} bytes", deepest, can.max_message_bytes)));
+  }
+  result<buffer_pool> buffers =
+      buffer_pool::create(domain, {.buffer_size = options.buffer_size, .capacity = options.depth});
+  if (!buffers) return located(buffers.error());
+
+  auto state = detail::make_counted<detail::shared_receive_state>(domain, on, std::move(*buffers));
+  if (const result<void> opened = state->open(); !opened) return located(opened.error());
+  return shared_receive_queue{std::move(state)};
+}
+
+shared_receive_queue::recv_operation shared_receive_queue::recv() noexcept {
+  return recv_operation{state_.share()};
+}
+
+ibv_srq* shared_receive_queue::native_handle() const noexcept { return state_->native().get(); }
+
+bool shared_receive_queue::recv_operation::start() noexcept { return queue_->start(*this); }
+
+result<shared_receive> shared_receive_queue::recv_operation::await_resume() noexcept {
+  if (!taken_) return simple_wait::await_resume().error();
+  return *std::exchange(taken_, std::nullopt);
+}
+
+namespace detail {
+
+shared_receive_state::shared_receive_state(protection_domain domain, device on, buffer_pool buffers)
+    : domain_(std::move(domain)),
+      device_(std::move(on)),
+      buffers_(std::move(buffers)),
+      slots_(buffers_.available()) {
+  for (slot& each : slots_) empty_.push_back(each);
+}
+
+result<void> shared_receive_state::open() {
+  const auto depth = static_cast<std::uint32_t>(slots_.size());
+  auto attached = completion_engine::attach(device_, *this, depth);
+  if (!attached) return attached.error();
+  completions_ = std::move(*attached);
+
+  const domain_state& members = domain_state::of(domain_);
+  auto native = driver::of(device_).create_shared_receive_queue(
+      members.natives[*members.index_of(device_)], depth, completions_->identity());
+  if (!native) return native.error();
+  native_ = std::move(*native);
+
+  buffers_.call_on_return(callback<>::to<&shared_receive_state::on_buffer_returned>(this));
+  residence_.move_in();
+  refill();
+  if (failure_) return *failure_;
+  return {};
+}
+
+result<void> shared_receive_state::check_member(const protection_domain& domain,
+                                                const device& on) const {
+  if (!native_) return error{errc::closed}.with_cause("the shared receive queue is gone");
+  if (domain != domain_) {
+    return error{errc::invalid_argument}.with_cause(
+        "the shared receive queue is of another protection domain");
+  }
+  if (on == device_) return {};
+  return error{errc::no_device}.with_cause(fmt::format(
+      "the shared receive queue is on {}, and the connection on {}", device_.name(), on.name()));
+}
+
+void shared_receive_state::refill() noexcept {
+  const std::size_t device_index = *domain_state::of(domain_).index_of(device_);
+  ibv_recv_wr* first = nullptr;
+  while (std::optional<pooled_buffer> buffer = buffers_.try_acquire()) {
+    slot& next = empty_.pop_front();
+    const registered_slice memory = *buffer;
+    next.buffer = std::move(buffer);
+    next.element = {memory.address(), static_cast<std::uint32_t>(memory.size()),
+                    origin_of(memory).region->by_device[device_index].local};
+    const auto index = static_cast<std::uint64_t>(&next - slots_.data());
+    next.native = {completions_->id_base() | index, first, &next.element, 1};
+    first = &next.native;
+  }
+  ibv_recv_wr* refused = nullptr;
+  if (first != nullptr &&
+      (ibv_post_srq_recv(native_.get(), first, &refused) != 0 || refused != nullptr)) {
+    on_failure(error{errc::device_failure}.with_cause("the device refused a shared receive"));
+  }
+}
+
+void shared_receive_state::on_completion(const ibv_wc& completion) noexcept {
+  slot& full = slots_[static_cast<std::uint32_t>(completion.wr_id)];
+  if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+    const auto owner = std::ranges::find(members_, completion.qp_num, &queue_pair_state::number);
+    if (owner != members_.end()) {
+      (*owner)->on_failed_completion({.status = static_cast<completion_status>(completion.status)});
+    }
+    static_cast<void>(take(full));
+    return;
+  }
+  full.completion.queue_pair_number = completion.qp_num;
+  record_receipt(full.completion, completion);
+  if (waiters_.empty()) return filled_.push_back(full);
+  waiters_.front().taken_ = take(full);
+  waiters_.pop_front().succeed();
+}
+
+bool shared_receive_state::start(shared_receive_queue::recv_operation& receive) noexcept {
+  if (!filled_.empty()) {
+    receive.taken_ = take(filled_.pop_front());
+    return true;
+  }
+  if (!native_) return receive.refuse(failure_ ? errc::device_failure : errc::closed);
+  waiters_.push_back(receive);
+  return false;
+}
+
+shared_receive shared_receive_state::take(slot& full) noexcept {
+  empty_.push_back(full);
+  return {*std::exchange(full.buffer, std::nullopt), work_completion{full.completion}};
+}
+
+void shared_receive_state::on_failure(const error& reason) noexcept {
+  if (!failure_) failure_ = reason;
+  close_soon_.request();
+}
+
+void shared_receive_state::close() noexcept {
+  buffers_.call_on_return(std::nullopt);
+  const error reason = failure_.value_or(error{errc::disconnected}.with_cause(
+      "the connection was ended because its shared receive queue was destroyed"));
+  while (!members_.empty()) members_.back()->end(reason);
+  native_.reset();
+  completions_.reset();
+  waiters_.fail_all(failure_ ? errc::device_failure : errc::closed);
+  refill_.cancel();
+  close_soon_.cancel();
+  residence_.move_out();
+}
+
+}  // namespace detail
+}  // namespace adverb
