@@ -87,7 +87,7 @@ CONFORMANCE_CASE("a message waits for a shared buffer where the device can retry
     sends.push_back(as_task(link.client.send(link.local.slice(0, sends.size()))));
   auto receive_slowly = [&]() -> task<> {
     must(co_await sleep_for(20ms));
-    if (!link.can().receiver_not_ready_retry) co_return co_await check_ended(link.server);
+    if (!link.can().receiver_not_ready_retry) co_return co_await check_ended(link.client);
     for (std::size_t i = 0; i < 20; ++i) {
       const shared_receive got = must(co_await server.queue->recv());
       CHECK(got.completion.byte_length() == i);

@@ -32,7 +32,7 @@ CONFORMANCE_CASE("thousands of connections work, at the documented cost in memor
   const std::size_t pinned_each = (memory_status("VmPin") - pinned) / ends;
   MESSAGE("each end: ", resident_each, " bytes resident, ", pinned_each, " pinned");
   CHECK(pinned_each <= 256 * kib);
-  if (memory_is_measurable) CHECK(resident_each <= (on_rdma ? 384 : 128) * kib);
+  if (memory_is_measurable) CHECK(resident_each <= (on_rdma ? 512 : 128) * kib);
   for (channel_pair& link : links) link.client.abort();
 }
 

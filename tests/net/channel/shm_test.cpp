@@ -1,3 +1,4 @@
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <fstream>
@@ -72,13 +73,18 @@ TASK_TEST_CASE("a name has one listener, and is free again once that has gone") 
   must(co_await channel::listen(at));
 }
 
-/// Changes the rings after one end has written, and before the other looks.
+/// Maps the rings again, and changes them after one end has written, and before the other looks.
 class scribbler final : public poller {
  public:
   scribbler(std::span<std::byte> rings, std::uint32_t seed)
-      : rings_(rings), random_(seed), on_control_(seed % 2 == 0) {
+      : rings_(static_cast<std::byte*>(::mremap(rings.data(), 0, rings.size(), MREMAP_MAYMOVE)),
+               rings.size()),
+        random_(seed),
+        on_control_(seed % 2 == 0) {
     adverb::detail::add_feeding_poller(*this);
   }
+
+  ~scribbler() override { ::munmap(rings_.data(), rings_.size()); }
 
   bool poll() noexcept override {
     for (int i = 0; i < (on_control_ ? 1 : 1000); ++i) {
