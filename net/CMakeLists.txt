@@ -6,6 +6,8 @@ adverb_add_layer(net
   src/channel/channel_server.cpp
   src/channel/channel_state.cpp
   src/channel/channel_wire.cpp
+  src/channel/grant.cpp
+  src/channel/grant_book.cpp
   src/channel/message_reader.cpp
   src/channel/message_writer.cpp
   src/channel/packet_inbox.cpp
@@ -19,7 +21,14 @@ adverb_add_layer(net
   src/listener.cpp
   src/listener_state.cpp
   src/rdma_transport.cpp
+  src/rendezvous/recv_buf_resp_extra.cpp
+  src/rendezvous/rendezvous.cpp
+  src/rendezvous/rendezvous_client.cpp
   src/resolver.cpp
+  src/rpc/rpc_client.cpp
+  src/rpc/rpc_client_state.cpp
+  src/rpc/rpc_server.cpp
+  src/rpc/rpc_wire.cpp
   src/shm/ring_link.cpp
   src/shm/ring_poller.cpp
   src/shm/rings.cpp

@@ -17,3 +17,23 @@ target_link_libraries(adverb-echo PRIVATE adverb_sample_common)
 adverb_add_program(adverb-operations
   operations/client.cpp operations/main.cpp operations/server.cpp)
 target_link_libraries(adverb-operations PRIVATE adverb_sample_common)
+
+adverb_add_program(adverb-rendezvous rendezvous/main.cpp)
+target_link_libraries(adverb-rendezvous PRIVATE adverb_sample_common)
+
+pkg_check_modules(libxxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
+add_library(adverb_kv STATIC
+  kv/client.cpp
+  kv/heap.cpp
+  kv/methods.cpp
+  kv/resp_batch.cpp
+  kv/resp_parser.cpp
+  kv/resp_server.cpp
+  kv/resp_steps.cpp
+  kv/shard.cpp
+  kv/store.cpp)
+target_include_directories(adverb_kv PUBLIC .)
+target_link_libraries(adverb_kv PUBLIC adverb::adverb PkgConfig::libxxhash)
+adverb_set_compile_options(adverb_kv)
+adverb_add_program(adverb-kv kv/bench.cpp kv/main.cpp kv/server.cpp)
+target_link_libraries(adverb-kv PRIVATE adverb_kv adverb_sample_common)

@@ -17,7 +17,10 @@ link_acceptor::link_acceptor(file_descriptor listening, link_maker make_link, li
 
 void link_acceptor::admit() noexcept {
   constexpr std::chrono::milliseconds pause_when_out_of_descriptors{50};
-  while (newcomers_.size() + inlet_.requests.size() < listener_inlet::capacity) {
+  for (int left = 64; newcomers_.size() + inlet_.requests.size() < listener_inlet::capacity;
+       --left) {
+    // Peers that are refused take no room, so a flood of them would never end this loop.
+    if (left == 0) return retry_.start(now());
     file_descriptor accepted{
         ::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
     if (!accepted) {
@@ -27,7 +30,7 @@ void link_acceptor::admit() noexcept {
     if (result<link_ends> ends = make_link_(std::move(accepted))) {
       const auto place = newcomers_.emplace(newcomers_.end(), *this, std::move(*ends));
       place->place = place;
-    } else if (ends != errc::disconnected) {
+    } else if (ends != errc::disconnected && ends != errc::permission_denied) {
       log(ends.error());
     }
   }

@@ -31,6 +31,12 @@ result<transport_offer> transport_offer::decode(const greeting_bytes& wire) {
   get<8>(std::span{wire}, offer.rdma_port);
   const std::string_view name{reinterpret_cast<const char*>(&wire[name_offset]), name_room};
   offer.shm_name = name.substr(0, name.find('\0'));
+  // A listener on another host must not send us to a service that this host has under a plain name.
+  if (offer.no_shm == absence::none &&
+      (offer.shm_name.size() != 24 ||
+       offer.shm_name.find_first_not_of("0123456789abcdef") != std::string::npos)) {
+    offer.no_shm = absence::failed;
+  }
   return offer;
 }
 

@@ -166,6 +166,8 @@ std::string_view to_string(errc code) noexcept {
     case errc::device_failure: return "device failure";
     case errc::end_of_stream: return "end of stream";
     case errc::handler_failed: return "handler failed";
+    case errc::already_exists: return "already exists";
+    case errc::aborted: return "aborted";
     case errc::system: return "system error";
   }
   return "unknown error";

@@ -112,6 +112,34 @@ command& command::ip(const std::string& name, std::optional<adverb::socket_addre
   return *this;
 }
 
+command& command::tcp_address(const std::string& name, std::optional<adverb::socket_address>& value,
+                              const std::string& help) {
+  const auto store = [name, &value](const std::string& text) {
+    const auto where = adverb::address::parse(text);
+    if (!where || where->transport()) refuse(name, text, "HOST:PORT");
+    const auto parsed = adverb::socket_address::parse(
+        where->host() == "localhost" ? "127.0.0.1" : where->host(), where->port());
+    if (!parsed) refuse(name, where->host(), "an IP address or localhost");
+    value = *parsed;
+  };
+  parser_.add_option_function<std::string>(name, store, help)->type_name("HOST:PORT");
+  return *this;
+}
+
+command& command::word(const std::string& name, std::optional<std::string>& value,
+                       const std::string& help) {
+  const auto store = [&value](const std::string& text) { value = text; };
+  parser_.add_option_function<std::string>(name, store, help)->type_name("");
+  return *this;
+}
+
+command& command::required_word(const std::string& name, std::optional<std::string>& value,
+                                const std::string& help) {
+  word(name, value, help);
+  parser_.get_option(name)->required();
+  return *this;
+}
+
 command_line::command_line(const std::string& name, const std::string& description)
     : parser_(std::make_unique<CLI::App>(description, name)) {
   parser_->set_version_flag("--version", name + " " ADVERB_VERSION);

@@ -35,6 +35,15 @@ class command {
   command& ip(const std::string& name, std::optional<adverb::socket_address>& value,
               const std::string& help);
 
+  /// HOST:PORT, where HOST is an IP address or localhost.
+  command& tcp_address(const std::string& name, std::optional<adverb::socket_address>& value,
+                       const std::string& help);
+  /// Any text, after the words that were added before.
+  command& word(const std::string& name, std::optional<std::string>& value,
+                const std::string& help);
+  command& required_word(const std::string& name, std::optional<std::string>& value,
+                         const std::string& help);
+
  private:
   CLI::App& parser_;
 };

@@ -1,4 +1,4 @@
-#include "support/connection.hpp"
+#include "support/channel_pair.hpp"
 
 // The C++ blocks of docs/, each page in a namespace of its name.
 #include "examples.inc"
@@ -58,6 +58,29 @@ CONFORMANCE_CASE("the tutorial's shared receive queue takes a message") {
 CONFORMANCE_CASE("the server of the page on channels greets its client") {
   const std::string reply = co_await channels::serve_one_question(address_under_test());
   CHECK(reply == "hello, world");
+}
+
+CONFORMANCE_CASE("the calls of the page on RPC get their replies") {
+  rpc_server methods;
+  methods.handle("greet", rpc::greet);
+  methods.handle("read_block", rpc::read_block);
+  channel_listener server = co_await listening_for_channels();
+  auto use = [&]() -> task<> {
+    rpc_client client = must(co_await rpc_client::connect(server.local_address()));
+    co_await rpc::visit(client);
+    const std::string second = co_await rpc::visit(client);
+    CHECK(second == "hello world, visit 2");
+    const std::vector<std::byte> block = co_await rpc::fetch_block(client);
+    CHECK(same(block, std::vector(4096, std::byte{7})));
+  };
+  co_await while_serving(server.serve(methods), use());
+}
+
+CONFORMANCE_CASE("the rendezvous of that page copies its weights") {
+  const std::vector<float> weights{1, 2, 3};
+  const std::vector<float> copy =
+      co_await rpc::copy_through_a_rendezvous(address_under_test(), weights);
+  CHECK(copy == weights);
 }
 
 TEST_CASE("a plain thread reaches a reactor through another") {

@@ -12,3 +12,4 @@ adverb_add_conformance_tests(net ${conformance})
 adverb_add_device_test(net rping DEVICES rxe siw SOURCES rping_test.cpp)
 
 add_subdirectory(channel)
+add_subdirectory(rpc)

@@ -6,7 +6,7 @@ namespace adverb::test {
 namespace {
 
 TASK_TEST_CASE("the samples have --help and --version") {
-  for (const char* name : {"adverb-echo", "adverb-operations"}) {
+  for (const char* name : {"adverb-echo", "adverb-kv", "adverb-operations", "adverb-rendezvous"}) {
     process help{fmt::format("{} --help", name)};
     co_await check_succeeds(help, "serve");
     process version{fmt::format("{} --version", name)};
@@ -29,6 +29,8 @@ TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") 
       mistake{"adverb-echo serve 127.0.0.1:0 --cores 1025", "--cores"},
       mistake{"adverb-echo serve tcp://127.0.0.1:65536", "65536"},
       mistake{"adverb-echo serve tcp://127.0.0.1:0 --count 1", "--count"},
+      mistake{"adverb-kv get 127.0.0.1:1", "KEY"},
+      mistake{"adverb-kv serve 127.0.0.1:0 --resp 6379", "--resp"},
       mistake{"adverb-operations run tcp://127.0.0.1:0 --count 0", "--count"},
   };
   for (const mistake& each : mistakes) {

@@ -22,7 +22,7 @@ std::string contents_of(const file_descriptor& file) {
 }  // namespace
 
 // Files in place of pipes, so that a program never blocks on output that nobody reads.
-process::process(std::string_view command)
+process::process(std::string_view command, std::string_view input)
     : output_(::memfd_create("output", MFD_CLOEXEC)),
       errors_(::memfd_create("errors", MFD_CLOEXEC)) {
   std::istringstream text{std::string{command}};
@@ -35,10 +35,13 @@ process::process(std::string_view command)
   }
   arguments.push_back(nullptr);
 
+  const file_descriptor given{::memfd_create("input", MFD_CLOEXEC)};
+  REQUIRE(::pwrite(given.get(), input.data(), input.size(), 0) == std::ssize(input));
   id_ = ::fork();
   if (id_ == 0) {
     // A server must not outlive a test that the watchdog aborts.
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ::dup2(given.get(), STDIN_FILENO);
     ::dup2(output_.get(), STDOUT_FILENO);
     ::dup2(errors_.get(), STDERR_FILENO);
     ::execvp(arguments[0], arguments.data());

@@ -18,7 +18,7 @@ namespace adverb::test {
 class process {
  public:
   /// `command` is split at spaces. A word that starts with "adverb-" is one of our programs.
-  explicit process(std::string_view command);
+  explicit process(std::string_view command, std::string_view input = "");
   process(process&& other) noexcept;
   ~process();
 

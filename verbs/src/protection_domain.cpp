@@ -18,8 +18,11 @@ struct unmap {
 
 using mapping = std::unique_ptr<std::byte, unmap>;
 
-unsigned native_access(access allowed, const device_capabilities& device) noexcept {
-  unsigned native = IBV_ACCESS_LOCAL_WRITE;
+enum class local_use : bool { none, any };
+
+unsigned native_access(access allowed, local_use use, const device_capabilities& device) noexcept {
+  const bool read_only = use == local_use::none && allowed == access::remote_read;
+  unsigned native = read_only ? 0U : unsigned{IBV_ACCESS_LOCAL_WRITE};
   if (has(allowed, access::remote_read)) native |= IBV_ACCESS_REMOTE_READ;
   if (has(allowed, access::remote_atomic) && device.atomics) native |= IBV_ACCESS_REMOTE_ATOMIC;
   if (has(allowed, access::remote_write) ||
@@ -42,13 +45,13 @@ struct detail::region_state : pinned {
   ~region_state() { queue_pair_state::end_users_of(keys); }
 
   static result<region> create(const protection_domain& domain, std::span<std::byte> memory,
-                               access allowed, mapping owned) {
+                               access allowed, mapping owned, local_use use = local_use::any) {
     const domain_state& members = domain_state::of(domain);
     auto state = std::make_unique<region_state>(domain, memory, std::move(owned));
     for (std::size_t i = 0; i < members.devices.size(); ++i) {
       driver& device = driver::of(members.devices[i]);
       auto native = device.register_memory(members.natives[i], memory,
-                                           native_access(allowed, device.capabilities));
+                                           native_access(allowed, use, device.capabilities));
       if (!native) return native.error();
       state->keys.by_device.push_back({(*native)->lkey, (*native)->rkey});
       state->natives.push_back(std::move(*native));
@@ -122,6 +125,11 @@ result<region> protection_domain::register_memory(std::span<std::byte> memory,
                                                   access allowed) const {
   if (memory.empty()) return empty_region_error();
   return detail::region_state::create(*this, memory, allowed, nullptr);
+}
+
+result<region> detail::register_for_peer(const protection_domain& domain,
+                                         std::span<std::byte> memory, access allowed) {
+  return region_state::create(domain, memory, allowed, nullptr, local_use::none);
 }
 
 std::span<const device> protection_domain::devices() const noexcept {

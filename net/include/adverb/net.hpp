@@ -1,10 +1,16 @@
 #pragma once
 
-// Addresses, listening and connecting.
+// Addresses, connections, channels, RPC and rendezvous.
 
 #include <adverb/net/address.hpp>
 #include <adverb/net/channel.hpp>
 #include <adverb/net/channel_listener.hpp>
 #include <adverb/net/connect.hpp>
 #include <adverb/net/connection_request.hpp>
+#include <adverb/net/grant.hpp>
 #include <adverb/net/listener.hpp>
+#include <adverb/net/recv_buf_resp_extra.hpp>
+#include <adverb/net/rendezvous.hpp>
+#include <adverb/net/rendezvous_client.hpp>
+#include <adverb/net/rpc_client.hpp>
+#include <adverb/net/rpc_server.hpp>

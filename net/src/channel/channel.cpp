@@ -4,10 +4,19 @@
 #include <cstring>
 
 #include "channel_state.hpp"
+#include "grant_state.hpp"
 
 namespace adverb {
 
 task<result<void>> channel::close() { return detail::channel_state::close(state_.share()); }
+result<grant> channel::expose(registered_slice memory, access allowed) {
+  return detail::grant_state::create(state_.share(), memory, allowed);
+}
+
+task<result<void>> channel::release(remote_slice granted) {
+  return detail::channel_state::release(state_.share(), granted.key());
+}
+
 void channel::abort() noexcept { state_->abort(); }
 result<void> channel::status() const { return state_->status(); }
 std::uint64_t channel::max_message_bytes() const noexcept { return state_->writer().limit(); }

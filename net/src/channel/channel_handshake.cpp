@@ -28,7 +28,7 @@ task<result<channel>> connect_once(const address& peer, const queue_pair_setup& 
                                    const channel_greeting& own) {
   counted_ptr<channel_state> connected;
   const handshake finish = [&](queue_pair unconnected) -> task<result<void>> {
-    auto state = channel_state::create(std::move(unconnected), own, setup.options.grace_period);
+    auto state = channel_state::create(std::move(unconnected), own, setup.options);
     if (!state) co_return state.error();
     queue_pair& connection = (*state)->connection();
     const auto greeting = own.encode();
@@ -103,7 +103,7 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
   result<queue_pair> unconnected = request.prepare();
   if (!unconnected) co_return unconnected.error();
   const channel_greeting own = *channel_greeting::from(options);
-  auto state = channel_state::create(std::move(*unconnected), own, options.connection.grace_period);
+  auto state = channel_state::create(std::move(*unconnected), own, options.connection);
   if (!state) co_return located(state.error());
 
   // Before the handshake, since the peer's first packet can overtake the news of its end.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "channel_handshake.hpp"
+#include "handler_exception.hpp"
 #include "listener_state.hpp"
 
 namespace adverb::detail {
@@ -23,16 +24,6 @@ struct server_plan {
   serve_options serving;
 };
 
-error explain_exception() {
-  try {
-    throw;
-  } catch (const std::exception& thrown) {
-    return error{errc::handler_failed}.with_cause(thrown.what());
-  } catch (...) {
-    return errc::handler_failed;
-  }
-}
-
 task<void> run_handler(const server_plan& plan, counted_ptr<channel_state> state, event& finished) {
   try {
     task<void> handling = plan.handler(channel{state});
@@ -40,7 +31,8 @@ task<void> run_handler(const server_plan& plan, counted_ptr<channel_state> state
   } catch (...) {
     // The orderly close that the channel's destructor began would tell the peer that all is well.
     state->abort();
-    log(explain_exception().with_operation("serve").with_peer(state->connection().peer_address()));
+    log(explain_handler_exception().with_operation("serve").with_peer(
+        state->connection().peer_address()));
   }
   // The connection counts until it has ended, unless the handler has put the channel elsewhere.
   if (!state->has_handle()) static_cast<void>(co_await state->connection().wait_closed());

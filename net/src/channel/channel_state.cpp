@@ -16,20 +16,21 @@ error closed_by_peer() {
 
 result<counted_ptr<channel_state>> channel_state::create(queue_pair unconnected,
                                                          const channel_greeting& own,
-                                                         duration grace_period) {
+                                                         const queue_pair_options& options) {
   result<buffer_pool> buffers = buffer_pool::create(
       unconnected.domain(), {.buffer_size = own.packet_bytes, .capacity = packet_buffers});
   if (!buffers) return buffers.error();
-  return make_counted<channel_state>(std::move(unconnected), std::move(*buffers), own,
-                                     grace_period);
+  return make_counted<channel_state>(std::move(unconnected), std::move(*buffers), own, options);
 }
 
 channel_state::channel_state(queue_pair unconnected, buffer_pool buffers,
-                             const channel_greeting& own, duration grace_period) noexcept
+                             const channel_greeting& own,
+                             const queue_pair_options& options) noexcept
     : connection_(std::move(unconnected)),
       buffers_(std::move(buffers)),
       own_(own),
-      grace_period_(grace_period) {}
+      grace_period_(options.grace_period),
+      handshake_timeout_(options.timeout) {}
 
 void channel_state::start(const channel_greeting& peer, role side) {
   peer_ = peer;
@@ -51,7 +52,7 @@ void channel_state::on_packet(const packet_header& header,
   if (std::exchange(awaiting_first_packet_, false)) outbox_.open(peer_.packet_bytes);
   if (header.flags != 0) on_flags(header, offer);
   reader_.resume();
-  writer_.resume();
+  on_room();
 }
 
 void channel_state::on_flags(const packet_header& header,
@@ -63,8 +64,17 @@ void channel_state::on_flags(const packet_header& header,
       !writer_.on_answer(header.has(packet_flag::taken))) {
     return on_violation("the peer answered an offer that was not made");
   }
+  if (header.has(packet_flag::release_seen) && !grants_.on_confirmation()) {
+    return on_violation("the peer confirmed a release that was not made");
+  }
   if (header.has(packet_flag::closing)) on_peer_closing();
-  if (header.has(packet_flag::close_seen) && peer_closing_) port_.end_soon(closed_by_peer());
+  if (header.has(packet_flag::close_seen) && peer_closing_) close_confirmed_ = true;
+}
+
+void channel_state::on_room() noexcept {
+  grants_.resume();
+  writer_.resume();
+  if (close_confirmed_ && outbox_.idle()) port_.end_soon(closed_by_peer());
 }
 
 void channel_state::on_peer_closing() noexcept {
@@ -88,8 +98,14 @@ task<result<void>> channel_state::close(counted_ptr<channel_state> self) {
     self->abort();
     co_return waited.error().with_operation(operation);
   }
-  if (self->peer_closing_ && !self->fault_) co_return {};
-  co_return self->status().error().with_operation(operation);
+  if (self->close_confirmed_ && !self->fault_) co_return {};
+  co_return self->connection_.status().error().with_operation(operation);
+}
+
+task<result<void>> channel_state::release(counted_ptr<channel_state> self, std::uint32_t key) {
+  const result<void> confirmed = co_await self->grants_.release(key);
+  if (!confirmed) co_return self->port_.located(confirmed.error(), "release a grant of");
+  co_return {};
 }
 
 void channel_state::on_handle_gone() noexcept {
@@ -104,8 +120,8 @@ task<void> channel_state::linger(counted_ptr<channel_state> self) {
   static_cast<void>(co_await shield(self->grace_period_, close(self)));
 }
 
-void channel_state::abort() noexcept {
-  if (!ended_) on_fault(errc::closed);
+void channel_state::abort(const error& reason) noexcept {
+  if (!ended_) on_fault(reason);
   connection_.close();
   reader_.abandon(fault_.value_or(errc::closed));
 }
@@ -138,6 +154,7 @@ void channel_state::on_ended() noexcept {
   const error loss = fault_ || reason == errc::disconnected
                          ? reason
                          : error{errc::disconnected}.with_cause(reason.message());
+  grants_.on_ended();
   writer_.fail_all(loss);
   reader_.end(loss);
 }

@@ -46,6 +46,8 @@ enum class packet_flag : std::uint8_t {
   withdraw = 1U << 3U,  ///< Answer the offer now.
   taken = 1U << 4U,     ///< The answer: all of it has been read.
   declined = 1U << 5U,  ///< The answer: it won't be read.
+  release = 1U << 6U,   ///< The packet holds no records, but keys that are no longer used.
+  release_seen = 1U << 7U,
 };
 
 struct packet_header {
@@ -80,10 +82,11 @@ struct packet_header {
 };
 
 enum class record_kind : std::uint8_t {
-  whole = 1,  ///< A message. It drops one that is unfinished, as `begin` does.
+  whole = 1,  ///< A message.
   begin,      ///< The length of a message that follows in parts, or is offered.
   part,
   confirm,  ///< The offered memory did not change while it was read.
+  drop,     ///< The unfinished message was cancelled.
 };
 
 struct record_header {

@@ -25,17 +25,17 @@ void message_reader::resume() noexcept {
     // Out of the list meanwhile, since a fault in a record comes back here.
     pending_receive& oldest = waiting_.pop_front();
     if (!serve(oldest)) return waiting_.push_front(oldest);
-    oldest.wake();
+    oldest.complete();
   }
 }
 
 void message_reader::stop(pending_receive& receive) noexcept {
   const bool oldest = &receive == &waiting_.front();
   receive.stopping = true;
-  if (oldest && pulling()) return;
+  if (oldest && pulling()) return grace_timer_.start(deadline_after(grace_period_));
   fail(receive, errc::cancelled);
   receive.unlink();
-  receive.wake();
+  receive.complete();
   if (oldest && assembly_ && !assembly_->move_to_heap()) run_out_of_memory();
 }
 
@@ -79,7 +79,9 @@ bool message_reader::take_record(pending_receive& receive,
   } else if (header.kind == record_kind::part && assembly_ && body.size() <= assembly_->missing()) {
     assembly_->append(body);
     inbox_.consume(header_size + body.size());
-  } else if (header.kind == record_kind::confirm && unconfirmed_) {
+  } else if (header.kind == record_kind::drop ||
+             (header.kind == record_kind::confirm && unconfirmed_)) {
+    if (header.kind == record_kind::drop) assembly_.reset();
     unconfirmed_ = false;
     inbox_.consume(header_size + body.size());
   } else {
@@ -97,9 +99,7 @@ void message_reader::deliver_whole(pending_receive& receive,
   } else if (buffer_hold lease = inbox_.try_lease()) {
     receive.leased = {body, std::move(lease)};
   } else {
-    heap_bytes copy = allocate_bytes(body.size());
-    std::ranges::copy(body, copy.get());
-    receive.leased = {std::move(copy), body.size()};
+    receive.leased = message::copy_of(body);
   }
   inbox_.consume(record_header::wire_size + body.size());
 }
@@ -160,7 +160,13 @@ void message_reader::pull_next(pending_receive& receive) noexcept {
   answer(packet_flag::declined);
 }
 
+void message_reader::on_grace_over() noexcept {
+  port_.end_soon(error{errc::disconnected}.with_cause(
+      "the connection was ended because a stopped receive's READ made no progress"));
+}
+
 void message_reader::on_pulled() noexcept {
+  grace_timer_.cancel();
   pending_receive& receive = waiting_.front();
   if (pull_.failed() || ended_) {
     assembly_.reset();

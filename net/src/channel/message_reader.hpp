@@ -3,6 +3,7 @@
 #include <adverb/net/detail/channel_operations.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/timer.hpp>
 
 #include <cstdint>
 #include <optional>
@@ -20,11 +21,13 @@ class message_reader : pinned {
  public:
   /// `on_fault` must end the channel, and with it this reader.
   message_reader(const protocol_port& port, packet_inbox& inbox, packet_outbox& outbox,
-                 std::uint64_t max_message_bytes, callback<const error&> on_fault) noexcept
+                 std::uint64_t max_message_bytes, duration grace_period,
+                 callback<const error&> on_fault) noexcept
       : port_(port),
         inbox_(inbox),
         outbox_(outbox),
         limit_(max_message_bytes),
+        grace_period_(grace_period),
         on_fault_(on_fault) {}
 
   /// Whether the device is filling a receiver's memory.
@@ -58,6 +61,7 @@ class message_reader : pinned {
   void begin_assembly(pending_receive& receive, std::span<const std::byte> body) noexcept;
   void pull_next(pending_receive& receive) noexcept;
   void on_pulled() noexcept;
+  void on_grace_over() noexcept;
   void answer(packet_flag verdict) noexcept;
 
   void fail(pending_receive& receive, const error& reason) const noexcept;
@@ -68,6 +72,7 @@ class message_reader : pinned {
   packet_inbox& inbox_;
   packet_outbox& outbox_;
   std::uint64_t limit_;
+  duration grace_period_;
   callback<const error&> on_fault_;
   intrusive_list<pending_receive> waiting_;
   std::optional<assembly> assembly_;
@@ -77,6 +82,7 @@ class message_reader : pinned {
   bool withdrawn_ = false;
   bool draining_ = false;
   std::optional<error> ended_;
+  timer grace_timer_{callback<>::to<&message_reader::on_grace_over>(this)};
   standing_request<send_entry> pull_{callback<>::to<&message_reader::on_pulled>(this)};
 };
 

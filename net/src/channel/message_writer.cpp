@@ -28,6 +28,9 @@ bool message_writer::start(message_send& send, bool stopped) noexcept {
 }
 
 void message_writer::resume() noexcept {
+  if (owes_drop_) [[unlikely]] {
+    write_drop();
+  }
   if (waiting_.empty() || frozen_) return;
   while (!waiting_.empty() && advance(waiting_.front())) finish(waiting_.front(), std::nullopt);
   if (waiting_.empty() && refusal_) on_drained_();
@@ -36,7 +39,7 @@ void message_writer::resume() noexcept {
 bool message_writer::advance(message_send& send) noexcept {
   switch (send.reached) {
     case message_send::stage::fresh:
-      if (!outbox_.is_open()) return false;
+      if (!outbox_.is_open() || owes_drop_) return false;
       if (!send.offer && send.remaining <= outbox_.capacity() - record_header::wire_size) {
         return write(record_kind::whole, send, send.remaining);
       }
@@ -85,6 +88,16 @@ bool message_writer::stream(message_send& send) noexcept {
   return true;
 }
 
+void message_writer::write_drop() noexcept {
+  // No record may follow `closing`, which makes the peer drop the message too.
+  if (frozen_ || (refusal_ && waiting_.empty())) return;
+  const std::span<std::byte> room = outbox_.room(record_header::wire_size);
+  if (room.empty()) return;
+  record_header{record_kind::drop, 0}.encode(room.data());
+  outbox_.commit(record_header::wire_size);
+  owes_drop_ = false;
+}
+
 bool message_writer::on_answer(bool taken) noexcept {
   if (waiting_.empty() || waiting_.front().reached != message_send::stage::offered) return false;
   grace_timer_.cancel();
@@ -100,8 +113,8 @@ void message_writer::stop(message_send& send) noexcept {
     outbox_.signal(packet_flag::withdraw);
     return grace_timer_.start(deadline_after(grace_period_));
   }
-  // The peer drops an unfinished message when the next one begins.
   const bool delivered = send.reached == message_send::stage::taken && !frozen_ && advance(send);
+  owes_drop_ = owes_drop_ || (!delivered && send.reached != message_send::stage::fresh);
   finish(send, delivered ? std::nullopt : std::optional<error>{errc::cancelled});
   if (waiting_.empty() && refusal_) return on_drained_();
   resume();
@@ -130,7 +143,7 @@ void message_writer::fail_all(const error& reason) noexcept {
 void message_writer::finish(message_send& send, std::optional<error> failure) noexcept {
   if (failure) send.failure = port_.located(*failure, sending);
   send.unlink();
-  send.wake();
+  send.complete();
 }
 
 }  // namespace adverb::detail

@@ -43,6 +43,7 @@ class message_writer : pinned {
   /// Says whether the whole message is in packets now.
   bool advance(message_send& send) noexcept;
   bool begin(message_send& send) noexcept;
+  void write_drop() noexcept;
   bool stream(message_send& send) noexcept;
   bool write(record_kind kind, message_send& send, std::size_t length) noexcept;
   void finish(message_send& send, std::optional<error> failure) noexcept;
@@ -56,6 +57,7 @@ class message_writer : pinned {
   intrusive_list<message_send> waiting_;
   std::optional<error> refusal_;
   bool frozen_ = false;
+  bool owes_drop_ = false;
   timer grace_timer_{callback<>::to<&message_writer::on_grace_over>(this)};
 };
 

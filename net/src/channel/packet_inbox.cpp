@@ -39,6 +39,9 @@ void packet_inbox::on_received() noexcept {
     full.unread = full.unread.first(full.unread.size() - remote_slice::wire_size);
   }
 
+  if (header.has(packet_flag::release)) [[unlikely]] {
+    observer_.on_release(std::exchange(full.unread, {}));
+  }
   const packet_class kind = full.unread.empty() ? packet_class::control : packet_class::data;
   if (!credits_.admit(kind, header)) {
     return observer_.on_violation("the peer did not keep to its credits");

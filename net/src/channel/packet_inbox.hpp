@@ -22,6 +22,7 @@ class packet_observer {
   /// The packet's records are in the inbox by now.
   virtual void on_packet(const packet_header& header,
                          std::optional<remote_slice> offer) noexcept = 0;
+  virtual void on_release(std::span<const std::byte> keys) noexcept = 0;
   virtual void on_violation(const char* rule) noexcept = 0;
 
  protected:

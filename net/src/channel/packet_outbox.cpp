@@ -47,12 +47,21 @@ void packet_outbox::send_heartbeat() noexcept {
   reconsider();
 }
 
+bool packet_outbox::send_control(packet_flag flag, std::span<const std::byte> body) noexcept {
+  if (filled_ > 0) dispatch();
+  if (!is_open() || !credits_.may_send_control() || next().request->in_flight()) return false;
+  std::ranges::copy(body, &next().memory.bytes()[packet_header::wire_size]);
+  filled_ = packet_header::wire_size + body.size();
+  seal_with(flag);
+  return true;
+}
+
 void packet_outbox::reconsider() noexcept {
   if (is_open() && control_is_due()) flush_.request();
 }
 
 void packet_outbox::dispatch() noexcept {
-  const bool has_records = filled_ > packet_header::wire_size;
+  const bool has_records = filled_ > packet_header::wire_size && !header_.has(packet_flag::release);
   credits_.spend(has_records ? packet_class::data : packet_class::control, header_);
   slot& full = next();
   std::exchange(header_, {}).encode(full.memory.bytes().data());

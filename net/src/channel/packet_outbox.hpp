@@ -49,8 +49,16 @@ class packet_outbox : pinned {
   /// Has the next packet carry `flag`, and sees to it that there is one.
   void signal(packet_flag flag) noexcept;
   void send_heartbeat() noexcept;
+  /// Sends a control packet with a short body, if that is possible now.
+  [[nodiscard]] bool send_control(packet_flag flag, std::span<const std::byte> body) noexcept;
   /// To be called when credits have changed.
   void reconsider() noexcept;
+
+  /// Whether every flag has been sent, and the device is done with every packet.
+  [[nodiscard]] bool idle() const noexcept {
+    return header_.flags == 0 &&
+           !slots_[(next_ + slots_.size() - 1) % slots_.size()].request->in_flight();
+  }
 
   /// Whether a packet was sent since the last call.
   [[nodiscard]] bool take_activity() noexcept { return std::exchange(active_, false); }

@@ -27,6 +27,7 @@ class ring_link final : public byte_link, public list_node {
 
   void start(callback<> on_ready) override;
   void stop() noexcept override;
+  [[nodiscard]] bool hung_up() const noexcept override { return has_hung_up(socket_); }
   result<std::size_t> read(std::span<iovec> into) override;
   result<std::size_t> write(std::span<iovec> from) override;
 

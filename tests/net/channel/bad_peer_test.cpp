@@ -66,6 +66,10 @@ CONFORMANCE_CASE("a channel's bytes are as documented") {
   co_await peer.send("01 00 0100");
   co_await peer.expect("03 01 0000");
   must_fail(co_await peer.library.receive(), errc::end_of_stream);
+
+  // The peer goes without having confirmed anything.
+  peer.qp.close();
+  must_fail(co_await peer.library.close(), errc::disconnected);
 }
 
 CONFORMANCE_CASE("a packet that breaks a rule ends its channel as a protocol violation") {
@@ -77,6 +81,7 @@ CONFORMANCE_CASE("a packet that breaks a rule ends its channel as a protocol vio
       "00 00 0100",                                         // A credit that was never spent.
       "00 01 0000",                                         // The same for control.
       "10 00 0000",                                         // An answer to no offer.
+      "80 00 0000",                                         // The confirmation of no release.
       "04 00 0000",                                         // An offer of nothing.
       "04000000 08000002 0800000000000000" + slice,         // An offer of another length.
       "00000000 0100",                                      // Half a record header.

@@ -118,6 +118,33 @@ CONFORMANCE_CASE("a send that is stopped at any moment arrives whole if it succe
   CHECK(arrived == succeeded);
 }
 
+TASK_TEST_CASE("a stopped receive whose READ is never answered ends after the grace period") {
+  const channel_options options{.liveness_limit = 24h, .connection = {.grace_period = 20ms}};
+  channel_listener server = must(co_await channel::listen("tcp://127.0.0.1:0", options));
+  const reactor_group other{{.count = 1}};
+  std::promise<void> thaw;
+  auto offer_and_freeze = [&]() -> task<> {
+    channel peer = (co_await channel::connect(server.local_address(), options)).value();
+    const region from = peer.domain().allocate(mib, access::remote_read).value();
+    auto freeze = [&]() -> task<> {
+      (co_await peer.send("offered")).value();
+      for (int i = 0; i < 3; ++i) co_await yield();
+      thaw.get_future().wait();
+    };
+    co_await when_all(freeze(), peer.send(from));
+  };
+  std::future<void> sender = submit(other[0], offer_and_freeze);
+  channel peer = must(co_await server.accept());
+  const region into = must(peer.domain().allocate(mib, access::read_target));
+  must(co_await peer.receive());
+  must(co_await sleep_for(100ms));
+  const result<std::size_t> got = co_await with_timeout(10ms, peer.receive(into));
+  thaw.set_value();
+  sender.get();
+  must_fail(got, errc::timed_out);
+  check_mentions(error_of(peer.status(), errc::disconnected), "no progress");
+}
+
 CONFORMANCE_CASE("a task that was already stopped neither sends nor takes a message") {
   channel_pair link = co_await connected_channels();
   co_await send_pattern(link.server, 5, 1);

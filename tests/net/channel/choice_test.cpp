@@ -40,6 +40,32 @@ TASK_TEST_CASE("a bare address reaches a listener for tcp:// only, and says so")
                                     "rdma: the listener is for tcp:// only; shm: "));
 }
 
+TASK_TEST_CASE("a late accept passes over the attempt that the client gave up") {
+  channel_listener server = must(co_await channel::listen("127.0.0.1:0"));
+  must_fail(co_await with_timeout(50ms, channel::connect(server.local_address())), errc::timed_out);
+  channel_pair link = co_await channels_to(server);
+  co_await check_alive(link);
+}
+
+TASK_TEST_CASE("a listener can't send a client to a local service with a plain name") {
+  const std::string name = fmt::format("local-{}", ::getpid());
+  const std::string local = "shm://" + name;
+  channel_listener bystander = must(co_await channel::listen(local));
+  socket_listener liar = must(socket_listener::listen(must(socket_address::parse("127.0.0.1"))));
+  const std::string at = liar.local_address().to_string();
+  auto lie = [&]() -> task<> {
+    raw_peer client{must(co_await liar.accept())};
+    liar.close();
+    co_await client.skip(greeting_size);
+    const std::string offer =
+        "616476 01 05 02 00 00 0000 0000" + to_hex(std::as_bytes(std::span{name}));
+    co_await client.send(offer, greeting_size);
+  };
+  auto both =
+      co_await when_all(when_any(channel::connect(at), bystander.serve(echo_messages)), lie());
+  must_fail(std::get<0>(std::get<0>(both).results), errc::refused);
+}
+
 TASK_TEST_CASE("queue pairs take bare addresses too") {
   listener server = must(co_await listen("127.0.0.1:0", usual_options()));
   connection link = co_await connected_to(server);

@@ -77,6 +77,23 @@ CONFORMANCE_CASE("a stopped server finishes the requests that it has begun, and 
   must(std::get<0>(std::get<0>(both).results));
 }
 
+CONFORMANCE_CASE("a message that its sender cancelled does not hold a draining server up") {
+  channel_listener server = co_await listening_for_channels();
+  event cancelled;
+  auto read_late = [&](channel peer) -> task<> {
+    must(co_await cancelled.wait());
+    must_fail(co_await peer.receive(), errc::cancelled);
+  };
+  std::optional<channel> client;
+  auto use = [&]() -> task<> {
+    client = must(co_await connect_to(server));
+    const std::vector<std::byte> too_much(mib);
+    must_fail(co_await with_timeout(20ms, client->send(too_much)), errc::timed_out);
+    cancelled.set();
+  };
+  co_await while_serving(server.serve(read_late, {.drain_period = 1h}), use());
+}
+
 CONFORMANCE_CASE("a handler that outlasts the drain period is stopped") {
   channel_listener server = co_await listening_for_channels();
   std::optional<result<void>> slept;

@@ -38,6 +38,9 @@ class builtin_endpoint final : public endpoint {
 
   result<void> establish(const queue_pair_options& options,
                          std::span<const std::byte> private_data) override {
+    if (request_ && link_->hung_up()) {
+      return error{errc::disconnected}.with_cause("the peer left during the handshake");
+    }
     if (options.type_of_service) link_->set_type_of_service(*options.type_of_service);
     link_->start(callback<>::to<&builtin_endpoint::on_link_ready>(this));
     pair_->greet({.kind = request_ ? greeting_kind::accept : greeting_kind::connect,

@@ -6,6 +6,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
 #include <optional>
@@ -42,6 +43,11 @@ class receive_stock final : public ibv_srq, pinned {
     }
     while (!receives_.empty() && !claims_.empty()) claims_.pop_front().on_restock();
     return 0;
+  }
+
+  /// How many one connection may set aside, so that no one peer can hold them all.
+  [[nodiscard]] std::uint32_t most_claims() const noexcept {
+    return std::clamp(depth_ / 16, 1U, 8U);
   }
 
   /// If there is none, `waiting` hears when there is.

@@ -14,9 +14,6 @@
 namespace adverb::detail::builtin {
 namespace {
 
-/// So that no one peer can hold all of a shared queue.
-constexpr std::uint32_t most_claims = 8;
-
 bool is_message(frame_kind kind) noexcept {
   return kind == frame_kind::send || kind == frame_kind::send_with_immediate;
 }
@@ -25,12 +22,13 @@ bool is_message(frame_kind kind) noexcept {
 
 responder::responder(connection_context& context, const ibv_qp_cap& capacity, callback<> on_restock)
     : context_(context),
-      receives_(context.shared_receives != nullptr ? most_claims : capacity.max_recv_wr,
+      receives_(context.shared_receives != nullptr ? context.shared_receives->most_claims()
+                                                   : capacity.max_recv_wr,
                 capacity.max_recv_sge),
       claim_{.on_restock = on_restock} {}
 
 void responder::on_wish(std::uint32_t receives) noexcept {
-  if (context_.shared_receives == nullptr) return;
+  if (context_.shared_receives == nullptr || context_.own.rnr_retry == 0) return;
   receives_wished_ = receives;
   claim_wanted();
 }

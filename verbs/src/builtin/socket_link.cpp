@@ -23,6 +23,8 @@ class socket_link final : public byte_link {
 
   void stop() noexcept override { watch_.stop(); }
 
+  [[nodiscard]] bool hung_up() const noexcept override { return has_hung_up(socket_); }
+
   void set_type_of_service(std::uint8_t value) noexcept override {
     // An IPv6 socket may carry either version, and an IPv4 one refuses the second harmlessly.
     const int setting = value;
@@ -75,6 +77,11 @@ class socket_link final : public byte_link {
 };
 
 }  // namespace
+
+bool has_hung_up(const file_descriptor& socket) noexcept {
+  pollfd asked{.fd = socket.get(), .events = POLLRDHUP};
+  return ::poll(&asked, 1, 0) > 0;
+}
 
 std::unique_ptr<byte_link> make_socket_link(file_descriptor connected_socket) {
   return std::make_unique<socket_link>(std::move(connected_socket));

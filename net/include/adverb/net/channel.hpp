@@ -2,6 +2,7 @@
 
 #include <adverb/net/channel_options.hpp>
 #include <adverb/net/detail/channel_operations.hpp>
+#include <adverb/net/grant.hpp>
 #include <adverb/net/message.hpp>
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/result.hpp>
@@ -110,6 +111,24 @@ class channel {
     return connection().describe(slice);
   }
 
+  /// Opens any memory to the peer, until the grant is revoked. It registers the memory, which is
+  /// slow, and the memory must outlive the grant.
+  /// Errors: local_access, if `allowed` has nothing remote; out_of_resources.
+  result<grant> expose(std::span<std::byte> memory, access allowed) {
+    return expose(registered_slice{memory, {}}, allowed);
+  }
+  result<grant> expose(registered_slice memory, access allowed);
+  /// For READs only. The memory need not be writable.
+  result<grant> expose(std::span<const std::byte> memory) {
+    return expose(std::span{const_cast<std::byte*>(memory.data()), memory.size()},
+                  access::remote_read);
+  }
+
+  /// Tells the peer that this end is done with its grant, and waits for its reactor to confirm.
+  /// Only then does what was read count: on iWARP a READ can outlast a grant that was revoked by
+  /// force. Stop: the release is still sent. Errors: cancelled, disconnected.
+  task<result<void>> release(remote_slice granted);
+
   /// Lets the sends that are waiting finish, and ends the connection once the peer's reactor has
   /// every message. The peer can still receive them, and this end those that the peer had sent.
   /// Stop: aborts.
@@ -140,6 +159,8 @@ class channel {
   }
 
  private:
+  friend detail::channel_state;
+
   [[nodiscard]] queue_pair& connection() const noexcept;
 
   detail::handle<detail::channel_state> state_;

@@ -34,6 +34,11 @@ inline heap_bytes allocate_bytes(std::size_t size) {
 /// It belongs to the channel's reactor, and may outlive both. Its bytes have no alignment.
 class message {
  public:
+  /// For a reply. Small copies are recycled, and allocate nothing in steady state.
+  static message copy_of(std::span<const std::span<const std::byte>> parts);
+  static message copy_of(std::span<const std::byte> bytes) { return copy_of(std::span{&bytes, 1}); }
+  static message copy_of(std::string_view text) { return copy_of(std::as_bytes(std::span{text})); }
+
   message() noexcept = default;
   message(std::span<const std::byte> bytes, detail::buffer_hold lease) noexcept
       : bytes_(bytes), lease_(std::move(lease)) {}
@@ -50,10 +55,25 @@ class message {
 
   [[nodiscard]] std::size_t size() const noexcept { return bytes().size(); }
 
+  /// Leaves out a header, which must not be longer than the message.
+  void remove_prefix(std::size_t count) noexcept {
+    detail::expects(count <= size(), "a prefix must lie within its message");
+    bytes_ = bytes_.subspan(count);
+  }
+
  private:
   std::span<const std::byte> bytes_;
   detail::buffer_hold lease_;
   detail::heap_bytes copy_;
 };
+
+inline message message::copy_of(std::span<const std::span<const std::byte>> parts) {
+  std::size_t size = 0;
+  for (const std::span<const std::byte> part : parts) size += part.size();
+  detail::heap_bytes copy = detail::allocate_bytes(size);
+  std::byte* next = copy.get();
+  for (const std::span<const std::byte> part : parts) next = std::ranges::copy(part, next).out;
+  return {std::move(copy), size};
+}
 
 }  // namespace adverb

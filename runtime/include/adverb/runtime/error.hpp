@@ -42,6 +42,8 @@ enum class errc : std::uint8_t {
   device_failure,      ///< The device reported a fault of its own.
   end_of_stream,       ///< The peer closed the channel in order, and no message is left.
   handler_failed,      ///< A server's handler threw.
+  already_exists,      ///< The name or key is in use.
+  aborted,             ///< The other side, or the program, gave the exchange up.
   system,              ///< Any other failure of a system call; see `error::system_code()`.
 };
 

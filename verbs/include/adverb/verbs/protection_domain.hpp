@@ -53,4 +53,10 @@ class protection_domain {
   std::shared_ptr<const detail::domain_state> state_;
 };
 
+namespace detail {
+/// Registers memory that no local request will use, so it need be writable only if the peer writes.
+result<region> register_for_peer(const protection_domain& domain, std::span<std::byte> memory,
+                                 access allowed);
+}  // namespace detail
+
 }  // namespace adverb

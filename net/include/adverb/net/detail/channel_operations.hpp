@@ -34,6 +34,16 @@ class channel_wait : public waiter, public list_node {
     return done ? proceed(coroutine) : suspend(coroutine, stop);
   }
 
+  /// For a protocol that calls `start` itself. The action may start it again, or destroy it.
+  void call_instead_of_resuming(callback<> action) noexcept { on_end_ = action; }
+
+  /// Ends one that had to wait.
+  void complete() noexcept {
+    if (!on_end_) return wake();
+    const callback<> action = *on_end_;
+    action();
+  }
+
   std::optional<error> failure;
   /// It was asked to stop, but the device or the peer may still be using its memory.
   bool stopping = false;
@@ -46,6 +56,8 @@ class channel_wait : public waiter, public list_node {
   explicit channel_wait(counted_ptr<channel_state> owner) noexcept : owner_(std::move(owner)) {}
   channel_wait(channel_wait&&) noexcept = default;
   ~channel_wait() = default;
+
+  std::optional<callback<>> on_end_;
 };
 
 class [[nodiscard]] message_send final : public channel_wait<message_send> {

@@ -31,14 +31,18 @@ class stop_boundary final : stop_listener, pinned {
     if (!inner_.requested()) timer_.start(deadline_after(delay));
   }
 
+  void request_stop() noexcept {
+    timer_.cancel();
+    inner_.request();
+  }
+
   /// Whether the timer made the stop request.
   [[nodiscard]] bool expired() const noexcept { return expired_; }
 
  private:
   void on_stop() noexcept override {
     if (delay_ > duration::zero()) return stop_after(delay_);
-    timer_.cancel();
-    inner_.request();
+    request_stop();
   }
 
   void expire() noexcept {

@@ -30,10 +30,15 @@ class byte_link : pinned {
   /// Marks what is written, on a link that crosses a network.
   virtual void set_type_of_service(std::uint8_t /*value*/) noexcept {}
 
+  /// Asks, of a link that is not started, whether the peer has gone.
+  [[nodiscard]] virtual bool hung_up() const noexcept = 0;
+
   /// How many bytes moved, or 0 for none just now. The end of the stream is an error.
   virtual result<std::size_t> read(std::span<iovec> into) = 0;
   virtual result<std::size_t> write(std::span<iovec> from) = 0;
 };
+
+[[nodiscard]] bool has_hung_up(const file_descriptor& socket) noexcept;
 
 std::unique_ptr<byte_link> make_socket_link(file_descriptor connected_socket);
 

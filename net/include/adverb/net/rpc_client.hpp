@@ -1,0 +1,68 @@
+#pragma once
+
+#include <adverb/net/channel.hpp>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace adverb {
+
+namespace detail {
+class rpc_client_state;
+}
+
+/// Memory of the caller's that a handler may reach during one call.
+struct lent_memory {
+  std::span<std::byte> bytes;
+  access allowed = access::remote_read;
+};
+
+struct call_options {
+  /// Like `with_timeout`, but the handler knows of it, and is stopped by its own clock too.
+  std::optional<duration> timeout;
+  /// Up to 255. Each is exposed for the call, and revoked before the call returns, however it ends.
+  std::span<const lent_memory> grants;
+};
+
+/// What an error carries that came from a handler, and is not this connection's own:
+/// `error.attachment<handler_error>()`.
+struct handler_error {
+  std::string message;  ///< Its first 1024 bytes.
+};
+
+/// Calls an `rpc_server`'s methods. Any number of coroutines may call at once, and their calls
+/// finish in any order. It belongs to the reactor that made it.
+///
+/// Destroying it fails the open calls as `closed`, and ends the connection.
+class rpc_client {
+ public:
+  /// Errors: those of `channel::connect`; protocol_violation, if the peer is no RPC server.
+  static task<result<rpc_client>> connect(std::string_view to, const channel_options& options = {});
+
+  explicit rpc_client(detail::counted_ptr<detail::rpc_client_state> state) noexcept
+      : state_(std::move(state)) {}
+
+  /// Gives the handler's reply. While the server's limit of calls is open, it waits its turn.
+  /// What the arguments view must outlive the await.
+  /// Stop: the handler is asked to stop, and the connection lives on. A call with grants waits for
+  /// the handler to let go of them, and ends the connection if that takes more than the grace
+  /// period. Errors: the handler's own, with its code; handler_failed, if it threw; unsupported,
+  /// for an unknown method; too_large; cancelled; timed_out; closed; disconnected.
+  task<result<message>> call(std::string_view method, std::span<const std::byte> request = {},
+                             call_options options = {});
+  template <std::convertible_to<std::string_view> Text>
+  task<result<message>> call(std::string_view method, const Text& request,
+                             call_options options = {}) {
+    return call(method, std::as_bytes(std::span{std::string_view{request}}), options);
+  }
+
+  /// For one-sided operations, addresses and closing. Do not send or receive on it.
+  [[nodiscard]] adverb::channel& channel() const noexcept;
+
+ private:
+  detail::handle<detail::rpc_client_state> state_;
+};
+
+}  // namespace adverb

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <adverb/net/channel.hpp>
+
+#include <concepts>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <typeindex>
+
+namespace adverb {
+
+namespace detail {
+class rpc_session;
+using connection_states = std::map<std::type_index, std::shared_ptr<void>>;
+}  // namespace detail
+
+/// What a handler knows of its call. It lasts until the handler returns.
+class rpc_context : detail::pinned {
+ public:
+  /// For one-sided operations on the grants. Do not send or receive on it.
+  [[nodiscard]] adverb::channel& channel() const noexcept { return channel_; }
+  [[nodiscard]] const std::string& peer_address() const noexcept { return channel_.peer_address(); }
+
+  /// What is left of the caller's `call_options::timeout`, less the request's time on its way.
+  [[nodiscard]] std::optional<duration> time_left() const noexcept;
+
+  /// The caller's memory, in the order of its `call_options::grants`. Returning releases it.
+  [[nodiscard]] std::size_t grant_count() const noexcept {
+    return grants_.size() / remote_slice::wire_size;
+  }
+  /// An invalid slice if there is no such grant.
+  [[nodiscard]] remote_slice grant(std::size_t index) const noexcept;
+
+  /// The connection's one `T`, which is made on first use and goes after its last handler.
+  template <std::default_initializable T>
+  T& state() {
+    std::shared_ptr<void>& kept = states_[typeid(T)];
+    if (!kept) kept = std::make_shared<T>();
+    return *static_cast<T*>(kept.get());
+  }
+
+ private:
+  friend detail::rpc_session;
+
+  rpc_context(adverb::channel& connection, detail::connection_states& states,
+              std::span<const std::byte> grants, std::optional<time_point> deadline) noexcept
+      : channel_(connection), states_(states), grants_(grants), deadline_(deadline) {}
+
+  adverb::channel& channel_;
+  detail::connection_states& states_;
+  std::span<const std::byte> grants_;
+  std::optional<time_point> deadline_;
+};
+
+struct rpc_server_options {
+  /// How many calls one connection may have open, from 1 to 65,536. Further ones wait at the
+  /// client.
+  std::uint32_t max_calls = 4096;
+};
+
+/// Methods and their handlers. Give it to `channel_listener::serve`, on any number of reactors.
+class rpc_server {
+ public:
+  /// Gives the reply, which may be the request itself. It is asked to stop when the caller is, when
+  /// the caller's timeout passes, and when the connection ends.
+  using handler = std::function<task<result<message>>(rpc_context&, message request)>;
+
+  /// Throws `adverb::exception` for an option out of range.
+  explicit rpc_server(rpc_server_options options = {});
+
+  /// Not while it is serving. Throws `adverb::exception` if the method has a handler already, or a
+  /// name of more than 255 bytes.
+  void handle(std::string method, handler action);
+
+  /// Runs each of the peer's calls in a task of its own, until the connection ends. In a server
+  /// that drains, it answers the calls that have arrived.
+  task<void> operator()(channel peer) const;
+
+ private:
+  friend detail::rpc_session;
+
+  rpc_server_options options_;
+  std::map<std::string, handler, std::less<>> handlers_;
+};
+
+}  // namespace adverb

@@ -1,0 +1,54 @@
+#include <adverb/runtime/stop.hpp>
+
+#include "grant_state.hpp"
+
+namespace adverb {
+
+remote_slice grant::remote() const noexcept { return state_->remote(); }
+
+task<result<void>> grant::revoke() { return detail::grant_state::revoke(state_.share()); }
+
+namespace detail {
+
+result<grant> grant_state::create(const counted_ptr<channel_state>& owner, registered_slice memory,
+                                  access allowed) {
+  auto state = make_counted<grant_state>(owner, origin_of(memory).cell);
+  if (memory.size() == 0) {
+    state->mark_released();
+    return grant{std::move(state)};
+  }
+  const queue_pair& connection = owner->connection();
+  result<region> key = register_for_peer(connection.domain(), memory.bytes(), allowed);
+  if (!key) return key.error();
+  const result<remote_slice> remote = connection.describe(*key);
+  if (!remote) return remote.error();
+
+  state->key_ = std::move(*key);
+  state->remote_ = *remote;
+  owner->grants().add(remote->key(), state->entry_);
+  return grant{std::move(state)};
+}
+
+task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
+  static_cast<void>(co_await shield(
+      duration::max(), with_timeout(self->owner_->grace_period(), self->entry_.settled.wait())));
+  self->revoke_now();
+  if (self->entry_.released) co_return {};
+  co_return error{errc::disconnected, "revoke a grant to"}
+      .with_peer(self->owner_->connection().peer_address())
+      .with_cause("the connection ended before the peer released the memory");
+}
+
+void grant_state::revoke_now() noexcept {
+  // Killing the key is not enough: on iWARP a READ or WRITE that is under way goes on.
+  if (!entry_.settled.is_set()) {
+    owner_->abort(error{errc::disconnected}.with_cause(
+        "the connection was ended because the peer did not release a grant"));
+  }
+  if (key_) owner_->grants().remove(remote_.key());
+  key_.reset();
+  hold_ = {};
+}
+
+}  // namespace detail
+}  // namespace adverb

@@ -1,0 +1,53 @@
+#include "grant_book.hpp"
+
+#include <algorithm>
+
+namespace adverb::detail {
+
+void grant_book::add(std::uint32_t key, open_key& entry) {
+  granted_.emplace(key, &entry);
+  if (ended_) entry.settle(false);
+}
+
+void grant_book::on_release(std::span<const std::byte> keys) noexcept {
+  for (std::uint32_t key = 0; keys.size() >= sizeof key; keys = keys.subspan(sizeof key)) {
+    get<0>(keys.first<sizeof key>(), key);
+    if (const auto found = granted_.find(key); found != granted_.end()) found->second->settle(true);
+  }
+  outbox_.signal(packet_flag::release_seen);
+}
+
+task<result<void>> grant_book::release(std::uint32_t key) {
+  unsent_.push_back(swap_if_big_endian(key));
+  const std::uint64_t own = sent_ + unsent_.size();
+  resume();
+  while (confirmed_ < own) {
+    if (ended_) co_return error{errc::disconnected};
+    changed_.reset();
+    const result<void> waited = co_await changed_.wait();
+    if (!waited) co_return waited;
+  }
+  co_return {};
+}
+
+void grant_book::send_releases() noexcept {
+  constexpr std::size_t keys_in_any_packet = 120;
+  const auto keys = std::span{unsent_}.first(std::min(unsent_.size(), keys_in_any_packet));
+  if (confirmed_ < sent_ || !outbox_.send_control(packet_flag::release, std::as_bytes(keys)))
+    return;
+  sent_ += keys.size();
+  unsent_.erase(unsent_.begin(), unsent_.begin() + std::ssize(keys));
+}
+
+bool grant_book::on_confirmation() noexcept {
+  changed_.set();
+  return std::exchange(confirmed_, sent_) < sent_;
+}
+
+void grant_book::on_ended() noexcept {
+  ended_ = true;
+  changed_.set();
+  for (const auto& each : granted_) each.second->settle(false);
+}
+
+}  // namespace adverb::detail

@@ -1,0 +1,194 @@
+#include <adverb/net/rendezvous_client.hpp>
+#include <adverb/net/rpc_client.hpp>
+#include <adverb/runtime/scope.hpp>
+#include <adverb/runtime/semaphore.hpp>
+#include <adverb/runtime/stop.hpp>
+
+#include "channel/channel_state.hpp"
+#include "rendezvous_wire.hpp"
+#include "tensor_content.hpp"
+
+namespace adverb {
+
+class detail::rendezvous_link final : public counted {
+ public:
+  rendezvous_link(rpc_client connected, std::optional<transfer_path> path) noexcept
+      : producer(std::move(connected)), forced_path(path) {}
+  void on_handle_gone() noexcept override {
+    if (vacancies.available() < most_open_transfers) producer.channel().abort();
+  }
+
+  rpc_client producer;
+  std::optional<transfer_path> forced_path;
+  semaphore vacancies{most_open_transfers};
+  std::uint64_t last_id = 0;
+};
+
+namespace {
+
+using detail::path_wish;
+using detail::reply_form;
+using detail::transfer_request;
+
+error malformed_reply() {
+  return error{errc::protocol_violation}.with_cause("the producer's reply is malformed");
+}
+
+/// One `recv_buf`, up to the point where the producer has to hear how it went.
+class consumption : detail::pinned {
+ public:
+  consumption(detail::rendezvous_link& link, registered_slice into) noexcept
+      : link_(link), into_(into), hold_(origin_of(into).cell), id_(++link.last_id) {}
+
+  task<result<transfer_path>> fetch(std::string_view key) {
+    const result<path_wish> wish = prepare_memory();
+    if (!wish) co_return wish.error();
+    const auto header = transfer_request{id_, into_.size(), *wish}.encode();
+    const std::array<std::span<const std::byte>, 2> parts{header, std::as_bytes(std::span{key})};
+    const message request = message::copy_of(parts);
+    const result<message> reply =
+        co_await link_.producer.call(detail::meet_method, request.bytes());
+    known_to_producer_ = reply || reply == errc::cancelled;
+    if (!reply) co_return reply.error();
+
+    const bool described =
+        reply->size() > 0 && reply->bytes()[0] == static_cast<std::byte>(reply_form::descriptor);
+    task<result<void>> moving =
+        described ? read(reply->bytes().subspan(1)) : receive_chunks(*reply);
+    const result<void> moved = co_await moving;
+    if (!moved) co_return moved.error();
+    co_return described ? transfer_path::read : transfer_path::response;
+  }
+
+  /// The reply confirms that the buffer was still the producer's when it was read.
+  task<result<void>> finish(bool complete) {
+    if (!known_to_producer_) co_return {};
+    channel& connection = link_.producer.channel();
+    const auto request = transfer_request{.id = id_, .complete = complete}.encode();
+    const result<message> confirmed =
+        co_await shield(detail::channel_state::of(connection).grace_period(),
+                        link_.producer.call(detail::finish_method, request));
+    // The producer would otherwise wait for ever.
+    if (confirmed == errc::cancelled) connection.abort();
+    if (!confirmed) co_return confirmed.error();
+    co_return {};
+  }
+
+ private:
+  result<path_wish> prepare_memory() {
+    const channel& connection = link_.producer.channel();
+    const bool forced = link_.forced_path.has_value();
+    if (forced ? link_.forced_path == transfer_path::response
+               : connection.transport() != transport::rdma) {
+      return path_wish::response;
+    }
+    if (into_.size() > 0 && origin_of(into_).region == nullptr) {
+      result<region> made = connection.domain().register_memory(into_.bytes(), access::read_target);
+      if (!made) return forced ? made.error() : result<path_wish>{path_wish::response};
+      into_ = registration_.emplace(std::move(*made));
+    }
+    may_read_ = true;
+    return forced ? path_wish::read : path_wish::read_if_possible;
+  }
+
+  task<result<void>> read(std::span<const std::byte> descriptor) {
+    const result<remote_slice> source = remote_slice::decode(descriptor);
+    if (!source || !may_read_) co_return malformed_reply();
+    const std::array whole{transfer{into_, *source}};
+    co_return co_await link_.producer.channel().read(whole);
+  }
+
+  task<result<void>> receive_chunks(const message& first) {
+    next_offset_ = detail::chunk_bytes(link_.producer.channel());
+    outcome_ = place(first, 0);
+    auto start_lanes = [this](scope& lanes) -> task<void> {
+      for (std::uint32_t i = 0; i < detail::chunks_under_way; ++i) lanes.spawn(run_lane());
+      co_return;
+    };
+    if (next_offset_ < into_.size()) co_await with_scope(start_lanes);
+    co_return outcome_;
+  }
+
+  task<void> run_lane() {
+    while (outcome_ && next_offset_ < into_.size()) {
+      const std::uint64_t offset = next_offset_;
+      next_offset_ += detail::chunk_bytes(link_.producer.channel());
+      const auto request = transfer_request{id_, offset}.encode();
+      const result<message> reply = co_await link_.producer.call(detail::chunk_method, request);
+      if (outcome_) outcome_ = reply ? place(*reply, offset) : reply.error();
+    }
+  }
+
+  result<void> place(const message& reply, std::uint64_t offset) {
+    if (reply.size() == 0 || reply.bytes()[0] != static_cast<std::byte>(reply_form::content)) {
+      return malformed_reply();
+    }
+    std::span<std::byte> room = into_.bytes().subspan(
+        offset, std::min(into_.size() - offset, detail::chunk_bytes(link_.producer.channel())));
+    bool fits = true;
+    const result<void> parsed = detail::read_tensor_content(
+        reply.bytes().subspan(1), [&](std::span<const std::byte> chunk) {
+          fits = fits && chunk.size() <= room.size();
+          if (fits) room = {std::ranges::copy(chunk, room.begin()).out, room.end()};
+        });
+    return parsed && fits && room.empty() ? result<void>{} : malformed_reply();
+  }
+
+  detail::rendezvous_link& link_;
+  registered_slice into_;
+  detail::buffer_hold hold_;
+  std::uint64_t id_;
+  std::optional<region> registration_;
+  bool may_read_ = false;
+  bool known_to_producer_ = false;
+  std::uint64_t next_offset_ = 0;
+  result<void> outcome_;
+};
+
+task<result<transfer_path>> consume(detail::counted_ptr<detail::rendezvous_link> link,
+                                    std::string key, registered_slice into) {
+  const auto located = [&](const error& failure) {
+    return failure.with_operation("receive").with_peer(
+        fmt::format("{:?} from {}", key.substr(0, 100), link->producer.channel().peer_address()));
+  };
+  consumption own{*link, into};
+  result<void> admitted = detail::check_key(key);
+  if (admitted) admitted = co_await link->vacancies.acquire();
+  if (!admitted) co_return located(admitted.error());
+
+  const result<transfer_path> fetched = co_await own.fetch(key);
+  const result<void> confirmed = co_await own.finish(fetched.has_value());
+  link->vacancies.release();
+  if (!fetched) co_return located(fetched.error());
+  if (!confirmed) co_return located(confirmed.error());
+  co_return fetched;
+}
+
+task<result<rendezvous_client>> to_consumer(task<result<rpc_client>> connecting,
+                                            std::optional<transfer_path> path) {
+  result<rpc_client> producer = co_await connecting;
+  if (!producer) co_return producer.error();
+  co_return rendezvous_client{
+      detail::make_counted<detail::rendezvous_link>(std::move(*producer), path)};
+}
+
+}  // namespace
+
+task<result<rendezvous_client>> rendezvous_client::connect(std::string_view to,
+                                                           const rendezvous_options& options) {
+  return to_consumer(rpc_client::connect(to, options.channel), options.path);
+}
+
+task<result<transfer_path>> rendezvous_client::recv_buf(std::string_view key,
+                                                        std::span<std::byte> into) {
+  return recv_buf(key, registered_slice{into, {}});
+}
+
+task<result<transfer_path>> rendezvous_client::recv_buf(std::string_view key,
+                                                        registered_slice into) {
+  return consume(link_.share(), std::string{key}, into);
+}
+
+channel& rendezvous_client::channel() const noexcept { return link_->producer.channel(); }
+
+}  // namespace adverb

@@ -1,0 +1,70 @@
+#pragma once
+
+// The RPC methods of a rendezvous. docs/protocols.md has the bytes.
+
+#include <adverb/net/channel.hpp>
+#include <adverb/verbs/detail/byte_order.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace adverb::detail {
+
+inline constexpr std::string_view meet_method = "adverb.rendezvous.v1/meet";
+inline constexpr std::string_view chunk_method = "adverb.rendezvous.v1/chunk";
+inline constexpr std::string_view finish_method = "adverb.rendezvous.v1/finish";
+
+/// A transfer has a few calls open at a time, and must find room for them while others wait.
+inline constexpr std::uint32_t most_open_transfers = 2048;
+inline constexpr std::uint32_t chunks_under_way = 4;
+inline constexpr std::uint32_t rendezvous_calls = 2 * most_open_transfers * chunks_under_way;
+
+enum class path_wish : std::uint8_t { response, read_if_possible, read };
+/// The first byte of a reply to `meet` or `chunk`.
+enum class reply_form : std::uint8_t { content, descriptor };
+
+/// Every request begins with this. In `meet`, the key follows.
+struct transfer_request {
+  static constexpr std::size_t wire_size = 24;
+
+  [[nodiscard]] std::array<std::byte, wire_size> encode() const noexcept {
+    std::array<std::byte, wire_size> wire{};
+    put<0>(wire, id);
+    put<8>(wire, bytes);
+    put<16>(wire, static_cast<std::uint8_t>(wish));
+    put<17>(wire, static_cast<std::uint8_t>(complete));
+    return wire;
+  }
+
+  static result<transfer_request> decode(std::span<const std::byte> request) {
+    if (request.size() < wire_size) return error{errc::protocol_violation};
+    const auto wire = request.first<wire_size>();
+    transfer_request decoded{.wish = static_cast<path_wish>(wire[16]),
+                             .complete = wire[17] != std::byte{}};
+    get<0>(wire, decoded.id);
+    get<8>(wire, decoded.bytes);
+    return decoded;
+  }
+
+  std::uint64_t id = 0;     ///< The consumer's own number for the transfer.
+  std::uint64_t bytes = 0;  ///< In `meet` the size, and in `chunk` the offset.
+  path_wish wish = path_wish::response;
+  bool complete = false;  ///< In `finish`: the consumer has all the bytes.
+};
+
+/// How much content a reply has, unless it is the last.
+inline std::uint64_t chunk_bytes(const channel& connection) noexcept {
+  return std::min<std::uint64_t>(1U << 20U, connection.max_message_bytes() / 2);
+}
+
+inline result<void> check_key(std::string_view key) {
+  constexpr std::size_t longest = 1024;
+  if (key.size() <= longest) return {};
+  return error{errc::too_large}.with_cause(
+      fmt::format("the key has {} bytes, and may have {}", key.size(), longest));
+}
+
+}  // namespace adverb::detail

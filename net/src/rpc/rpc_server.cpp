@@ -1,0 +1,185 @@
+#include <adverb/net/rpc_server.hpp>
+#include <adverb/runtime/log.hpp>
+#include <adverb/runtime/scope.hpp>
+#include <adverb/runtime/semaphore.hpp>
+#include <adverb/runtime/stop.hpp>
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "channel/channel_state.hpp"
+#include "handler_exception.hpp"
+#include "rpc_wire.hpp"
+
+namespace adverb {
+
+/// One connection's calls.
+class detail::rpc_session : pinned {
+ public:
+  rpc_session(const rpc_server& server, channel& peer) noexcept
+      : server_(server), peer_(peer), vacancies_(server.options_.max_calls) {}
+
+  /// Reads requests until there are no more.
+  task<void> operator()(scope& calls) {
+    for (;;) {
+      result<message> next = co_await peer_.receive();
+      if (next == errc::cancelled) co_return;
+      if (!next) co_return calls.request_stop();
+      if (const std::optional<call_header> header = call_header::decode(next->bytes())) {
+        // This holds back only a client that has more calls open than it may.
+        const result<void> admitted = co_await vacancies_.acquire();
+        if (!admitted) co_return;
+        if (claim(header->id)) calls.spawn(answer(*header, std::move(*next)));
+      } else {
+        take_cancels(next->bytes());
+      }
+    }
+  }
+
+ private:
+  struct place {
+    std::uint32_t id = 0;
+    bool taken = false;
+    bool cancelled = false;
+    stop_boundary* running = nullptr;
+  };
+
+  bool claim(std::uint32_t id) {
+    const std::uint32_t index = id % call_places;
+    if (index < server_.options_.max_calls && index >= places_.size()) places_.resize(index + 1);
+    if (index < places_.size() && !places_[index].taken) {
+      places_[index] = {.id = id, .taken = true};
+      return true;
+    }
+    channel_state::of(peer_).on_violation("the client made a call in a place that is not free");
+    return false;
+  }
+
+  void take_cancels(std::span<const std::byte> bytes) noexcept {
+    do {
+      const std::optional<short_header> header = short_header::decode(bytes);
+      if (!header || header->kind != rpc_kind::cancel) {
+        return channel_state::of(peer_).on_violation("the client sent neither a call nor a cancel");
+      }
+      // The call may have ended meanwhile.
+      const std::uint32_t index = header->id % call_places;
+      if (index < places_.size() && places_[index].id == header->id) {
+        places_[index].cancelled = true;
+        if (places_[index].running != nullptr) places_[index].running->request_stop();
+      }
+      bytes = bytes.subspan(short_header::wire_size);
+    } while (!bytes.empty());
+  }
+
+  task<result<message>> run_handler(call_header header, message request) {
+    const std::string_view method =
+        request.text().substr(call_header::wire_size, header.method_size);
+    const auto found = server_.handlers_.find(method);
+    if (found == server_.handlers_.end()) {
+      co_return error{errc::unsupported}.with_cause(fmt::format("there is no method {:?}", method));
+    }
+
+    promise_base* const self = co_await this_promise{};
+    stop_boundary boundary{*self, duration::zero()};
+    if (places_[header.id % call_places].cancelled) boundary.request_stop();
+    places_[header.id % call_places].running = &boundary;
+    std::optional<time_point> deadline;
+    if (header.timeout_ns <= std::numeric_limits<std::int64_t>::max()) {
+      const std::chrono::nanoseconds timeout{header.timeout_ns};
+      deadline = deadline_after(timeout);
+      boundary.stop_after(timeout);
+    }
+
+    // A copy, since the handler may let go of the request.
+    const auto lent =
+        request.bytes().subspan(call_header::wire_size + method.size(), header.grants_size());
+    const std::vector<std::byte> grants(lent.begin(), lent.end());
+    rpc_context context{peer_, states_, grants, deadline};
+    request.remove_prefix(header.request_offset());
+    result<message> reply = error{errc::handler_failed};
+    try {
+      reply = co_await found->second(context, std::move(request));
+    } catch (...) {
+      reply = explain_handler_exception();
+      log(reply.error().with_operation("answer a call of").with_peer(peer_.peer_address()));
+    }
+    places_[header.id % call_places].running = nullptr;
+    if (boundary.expired() && reply == errc::cancelled)
+      reply = reply.error().with_code(errc::timed_out);
+    co_return reply;
+  }
+
+  task<void> answer(call_header call, message request) {
+    result<message> reply = co_await run_handler(call, std::move(request));
+    places_[call.id % call_places] = {};
+    if (reply) {
+      const auto header = short_header{rpc_kind::reply, call.id}.encode();
+      const std::array<std::span<const std::byte>, 2> parts{header, reply->bytes()};
+      const result<void> sent = co_await peer_.send(parts);
+      if (sent == errc::too_large) reply = sent.error().with_operation("send the reply to");
+    }
+    if (!reply) co_await send_failure(call.id, reply.error());
+    vacancies_.release();
+  }
+
+  task<void> send_failure(std::uint32_t id, const error& failure) {
+    const auto header = short_header{rpc_kind::failure, id, failure.code()}.encode();
+    std::string text = failure.message();
+    text.resize(
+        std::min({text.size(), longest_error_text, peer_.max_message_bytes() - header.size()}));
+    const std::array<std::span<const std::byte>, 2> parts{header, std::as_bytes(std::span{text})};
+    static_cast<void>(co_await peer_.send(parts));
+  }
+
+  const rpc_server& server_;
+  channel& peer_;
+  semaphore vacancies_;
+  std::vector<place> places_;
+  connection_states states_;
+};
+
+std::optional<duration> rpc_context::time_left() const noexcept {
+  if (!deadline_) return std::nullopt;
+  return std::max(*deadline_ - now(), duration::zero());
+}
+
+remote_slice rpc_context::grant(std::size_t index) const noexcept {
+  const remote_slice invalid = remote_slice{}.slice(0, 1);
+  if (index >= grant_count()) return invalid;
+  constexpr std::size_t size = remote_slice::wire_size;
+  return remote_slice::decode(grants_.subspan(index * size, size)).value_or(invalid);
+}
+
+rpc_server::rpc_server(rpc_server_options options) : options_(options) {
+  if (options.max_calls == 0 || options.max_calls > detail::call_places) {
+    throw exception{error{errc::invalid_argument, "make an RPC server"}.with_cause(
+        "max_calls must be from 1 to 65536")};
+  }
+}
+
+void rpc_server::handle(std::string method, handler action) {
+  constexpr literal operation = "add a handler";
+  if (method.size() > detail::longest_method) {
+    throw exception{error{errc::too_large, operation}.with_cause("a method may have 255 bytes")};
+  }
+  const auto [place, added] = handlers_.try_emplace(std::move(method), std::move(action));
+  if (!added) {
+    throw exception{
+        error{errc::already_exists, operation}.with_cause(fmt::format("{:?}", place->first))};
+  }
+}
+
+task<void> rpc_server::operator()(channel peer) const {
+  const duration patience = detail::channel_state::of(peer).handshake_timeout();
+  const auto greeted = co_await with_timeout(
+      patience, exchange_hellos(peer, detail::role::accepting, options_.max_calls));
+  if (greeted) {
+    detail::rpc_session session{*this, peer};
+    co_await with_scope(session);
+  } else if (greeted == errc::protocol_violation || greeted == errc::unsupported) {
+    detail::log(greeted.error().with_operation("serve").with_peer(peer.peer_address()));
+  }
+}
+
+}  // namespace adverb

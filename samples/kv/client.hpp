@@ -1,0 +1,63 @@
+#pragma once
+
+#include <adverb/adverb.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kv/layout.hpp"
+
+namespace kv {
+
+/// A connection to a store. Any number of coroutines may use it at once, and it must outlive them,
+/// as must what their arguments view.
+class client {
+ public:
+  using entry_check = bool (*)(std::span<const std::byte> bytes, const slot& source) noexcept;
+
+  struct statistics {
+    std::uint64_t reads = 0;      ///< One-sided READs.
+    std::uint64_t retries = 0;    ///< GETs that met a writer, and began again.
+    std::uint64_t fallbacks = 0;  ///< GETs that went by RPC in the end.
+  };
+
+  static adverb::task<adverb::result<client>> connect(std::string address,
+                                                      adverb::channel_options options = {},
+                                                      entry_check verify = verify_entry);
+
+  /// Says whether the key is there, and if so puts its value in `value`.
+  adverb::task<adverb::result<bool>> get(std::string_view key, std::string& value);
+  /// Errors, which change nothing: too_large; out_of_resources, if the store is full.
+  adverb::task<adverb::result<void>> set(std::string_view key, std::string_view value);
+  /// Says whether the key was there.
+  adverb::task<adverb::result<bool>> del(std::string_view key);
+
+  [[nodiscard]] adverb::channel& channel() const noexcept { return server_.channel(); }
+  [[nodiscard]] const statistics& counted() const noexcept { return counted_; }
+
+ private:
+  /// What one try at a one-sided GET came to.
+  enum class lookup : std::uint8_t { found, missing, raced, ask_the_server };
+
+  client(adverb::rpc_client server, geometry shape, adverb::remote_slice memory,
+         adverb::buffer_pool small, entry_check verify) noexcept
+      : server_(std::move(server)),
+        shape_(shape),
+        memory_(memory),
+        small_buffers_(std::move(small)),
+        verify_(verify) {}
+
+  adverb::task<adverb::result<lookup>> look_up(std::string_view key, std::string& value);
+  adverb::task<adverb::result<adverb::pooled_buffer>> acquire_large_buffer();
+
+  adverb::rpc_client server_;
+  geometry shape_;
+  adverb::remote_slice memory_;
+  adverb::buffer_pool small_buffers_;
+  std::optional<adverb::buffer_pool> large_buffers_;
+  entry_check verify_;
+  statistics counted_;
+};
+
+}  // namespace kv

@@ -1,0 +1,33 @@
+#pragma once
+
+// What the commands of adverb-kv do. They fail by throwing.
+
+#include <adverb/adverb.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace kv {
+
+struct server_options {
+  std::uint64_t cores = 1;
+  std::uint64_t memory = std::uint64_t{256} << 20U;
+  std::optional<adverb::socket_address> resp;
+};
+
+/// Serves clients until SIGINT or SIGTERM.
+adverb::task<void> serve(std::string address, server_options options);
+
+struct bench_options {
+  std::uint64_t keys = 100'000;
+  std::uint64_t size = 64;
+  std::uint64_t depth = 128;
+  adverb::duration time = std::chrono::seconds{2};
+};
+
+/// Sets the keys "bench:N", and prints the rates of SET and of GET, whose values it checks.
+adverb::task<void> bench(std::string address, bench_options options);
+
+}  // namespace kv

@@ -1,0 +1,69 @@
+#include "kv/methods.hpp"
+
+#include <functional>
+
+namespace kv {
+namespace {
+
+using adverb::message;
+using adverb::result;
+using adverb::rpc_context;
+using adverb::task;
+
+task<result<message>> layout(store& data, rpc_context& call, message /*request*/) {
+  const result<adverb::remote_slice> memory = call.channel().describe(data.memory());
+  if (!memory) co_return memory.error();
+  const auto where = memory->encode();
+  const std::array<std::span<const std::byte>, 2> parts{std::as_bytes(std::span{&data.shape(), 1}),
+                                                        where};
+  co_return message::copy_of(parts);
+}
+
+/// The reply is empty for a missing key, and else "+" and the value.
+task<result<message>> get(store& data, rpc_context& /*call*/, message key) {
+  const key_location where = data.shape().locate(key.text());
+  const auto reply = co_await data.on_shard(where.shard, [&](shard& owner) -> result<std::string> {
+    const std::optional<std::string_view> value = owner.get(where, key.text());
+    return value ? std::string{"+"}.append(*value) : "";
+  });
+  if (!reply) co_return reply.error();
+  co_return message::copy_of(*reply);
+}
+
+/// The request is the key's size in two bytes, the key and the value.
+task<result<message>> set(store& data, rpc_context& /*call*/, message request) {
+  std::uint16_t key_size = 0;
+  std::memcpy(&key_size, request.bytes().data(), std::min(request.size(), sizeof key_size));
+  if (request.size() < sizeof key_size + key_size)
+    co_return adverb::error{adverb::errc::protocol_violation};
+  const std::string_view key = request.text().substr(sizeof key_size, key_size);
+  const std::string_view value = request.text().substr(sizeof key_size + key_size);
+
+  const key_location where = data.shape().locate(key);
+  const result<void> stored = co_await data.on_shard(
+      where.shard, [&](shard& owner) { return owner.set(where, key, value); });
+  if (!stored) co_return stored.error();
+  co_return message{};
+}
+
+/// The reply is empty for a missing key, and else "+".
+task<result<message>> del(store& data, rpc_context& /*call*/, message key) {
+  const key_location where = data.shape().locate(key.text());
+  const auto erased = co_await data.on_shard(
+      where.shard, [&](shard& owner) -> result<bool> { return owner.erase(where, key.text()); });
+  if (!erased) co_return erased.error();
+  co_return message::copy_of(*erased ? "+" : "");
+}
+
+}  // namespace
+
+adverb::rpc_server methods_of(store& data) {
+  adverb::rpc_server server{{.max_calls = 256}};
+  server.handle("layout", std::bind_front(layout, std::ref(data)));
+  server.handle("get", std::bind_front(get, std::ref(data)));
+  server.handle("set", std::bind_front(set, std::ref(data)));
+  server.handle("del", std::bind_front(del, std::ref(data)));
+  return server;
+}
+
+}  // namespace kv

@@ -1,0 +1,138 @@
+#include "kv/resp_parser.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+namespace kv {
+namespace {
+
+bool is_space(char letter) noexcept { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
+
+/// Takes what follows a backslash within double quotes off `rest`.
+char take_escape(std::string_view& rest) noexcept {
+  unsigned char code = 0;
+  if (rest.size() >= 3 && rest[0] == 'x' &&
+      std::from_chars(&rest[1], &rest[1] + 2, code, 16).ptr == &rest[1] + 2) {
+    rest.remove_prefix(3);
+    return static_cast<char>(code);
+  }
+  const char letter = rest.front();
+  rest.remove_prefix(1);
+  const std::size_t known = std::string_view{"nrtba"}.find(letter);
+  return known == std::string_view::npos ? letter : "\n\r\t\b\a"[known];
+}
+
+/// Takes a word off `rest`, and writes it without its quoting to `out`, which may be where it was.
+std::optional<std::string_view> take_word(std::string_view& rest, char* const out) noexcept {
+  char* end = out;
+  char quote = 0;
+  while (!rest.empty() && (quote != 0 || !is_space(rest.front()))) {
+    const char letter = rest.front();
+    rest.remove_prefix(1);
+    if (quote == 0 && (letter == '"' || letter == '\'')) {
+      quote = letter;
+    } else if (quote != 0 && letter == quote) {
+      if (!rest.empty() && !is_space(rest.front())) return std::nullopt;
+      quote = 0;
+    } else if (letter == '\\' && !rest.empty() &&
+               (quote == '"' || (quote == '\'' && rest.front() == quote))) {
+      *end++ = take_escape(rest);
+    } else {
+      *end++ = letter;
+    }
+  }
+  if (quote != 0) return std::nullopt;
+  return std::string_view{out, end};
+}
+
+}  // namespace
+
+std::span<std::byte> resp_parser::room() {
+  constexpr std::size_t least_room = std::size_t{16} << 10U;
+  if (start_ > 0) {
+    std::copy(input_.data() + start_, input_.data() + end_, input_.data());
+    position_ -= start_;
+    end_ -= std::exchange(start_, 0);
+  }
+  if (end_ == 0 && input_.size() > 64 * least_room) input_ = std::vector<char>{};
+  if (input_.size() - end_ < least_room) input_.resize(2 * std::max(end_, least_room));
+  return std::as_writable_bytes(std::span{input_}.subspan(end_));
+}
+
+resp_parser::status resp_parser::next() {
+  words_.clear();
+  if (position_ == end_) return status::incomplete;
+  if (position_ == start_) {
+    if (input_[start_] != '*') return read_inline();
+    const status counted = read_count('*', words_missing_, "invalid multibulk length");
+    if (counted != status::command) return counted;
+    if (words_missing_ > max_words) return malformed("invalid multibulk length");
+    pieces_.clear();
+  }
+  return read_bulk_strings();
+}
+
+resp_parser::status resp_parser::read_bulk_strings() {
+  for (; words_missing_ > 0; --words_missing_) {
+    const std::size_t before = position_;
+    std::int64_t count = 0;
+    const status counted = read_count('$', count, "invalid bulk length");
+    if (counted != status::command) return counted;
+    const auto length = static_cast<std::size_t>(count);
+    if (count < 0 || position_ - start_ + length > max_command_bytes)
+      return malformed("invalid bulk length");
+    if (end_ - position_ < length + 2) {
+      position_ = before;
+      return status::incomplete;
+    }
+    pieces_.emplace_back(position_ - start_, length);
+    position_ += length + 2;
+  }
+  for (const auto& [offset, length] : pieces_)
+    words_.emplace_back(&input_[start_ + offset], length);
+  start_ = position_;
+  return status::command;
+}
+
+resp_parser::status resp_parser::read_count(char prefix, std::int64_t& count,
+                                            std::string_view fault) {
+  constexpr std::size_t longest_line = 24;
+  const std::string_view line{input_.data() + position_, std::min(end_ - position_, longest_line)};
+  if (line.empty()) return status::incomplete;
+  if (line.front() != prefix) return malformed("expected '$'");
+  const auto [end, problem] = std::from_chars(line.data() + 1, line.data() + line.size(), count);
+  const std::string_view after{end, line.data() + line.size()};
+  if (problem == std::errc{} && after.starts_with("\r\n")) {
+    position_ += line.size() - after.size() + 2;
+    return status::command;
+  }
+  const bool may_go_on = line.size() < longest_line && line.find('\n') == std::string_view::npos;
+  return may_go_on ? status::incomplete : malformed(fault);
+}
+
+resp_parser::status resp_parser::read_inline() {
+  std::string_view rest{&input_[start_], std::min(end_ - start_, max_line_bytes)};
+  const std::size_t length = rest.find('\n');
+  if (length == std::string_view::npos) {
+    return rest.size() < max_line_bytes ? status::incomplete : malformed("too big inline request");
+  }
+  for (rest = rest.substr(0, length); !rest.empty();) {
+    if (is_space(rest.front())) {
+      rest.remove_prefix(1);
+    } else if (const auto word = take_word(rest, &input_[start_ + length - rest.size()])) {
+      words_.push_back(*word);
+    } else {
+      return malformed("unbalanced quotes in request");
+    }
+  }
+  start_ = position_ = start_ + length + 1;
+  return status::command;
+}
+
+resp_parser::status resp_parser::malformed(std::string_view fault) noexcept {
+  fault_ = fault;
+  return status::malformed;
+}
+
+}  // namespace kv

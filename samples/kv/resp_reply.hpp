@@ -1,0 +1,47 @@
+#pragma once
+
+// Appends replies in Redis's protocol.
+
+#include <adverb/runtime/error.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kv::resp {
+
+/// Keeps the buffer's memory for the next replies, unless a rare large one has swollen it.
+inline void empty_buffer(std::string& buffer) {
+  buffer.clear();
+  if (buffer.capacity() > std::size_t{4} << 20U) buffer.shrink_to_fit();
+}
+
+inline void append_line(std::string& out, char kind, std::string_view text) {
+  ((out += kind) += text) += "\r\n";
+}
+
+inline void append_number(std::string& out, char kind, std::int64_t number) {
+  const fmt::format_int digits{number};
+  append_line(out, kind, {digits.data(), digits.size()});
+}
+
+inline void append_bulk(std::string& out, std::string_view bytes) {
+  append_number(out, '$', std::ssize(bytes));
+  (out += bytes) += "\r\n";
+}
+
+/// `text` may quote the client, whose line breaks must not end the reply.
+inline void append_error(std::string& out, std::string text) {
+  std::ranges::replace_if(text, [](char letter) { return letter == '\r' || letter == '\n'; }, ' ');
+  append_line(out, '-', text);
+}
+
+inline void append_error(std::string& out, const adverb::error& failure) {
+  append_error(out,
+               (failure == adverb::errc::out_of_resources ? "OOM " : "ERR ") + failure.message());
+}
+
+}  // namespace kv::resp

@@ -1,0 +1,48 @@
+#include "common/server.hpp"
+
+#include "kv/commands.hpp"
+#include "kv/methods.hpp"
+#include "kv/resp_server.hpp"
+
+namespace kv {
+namespace {
+
+/// An RDMA device pins what is registered with it, so it is left out unless clients can come by it.
+adverb::protection_domain domain_for(const adverb::address& where) {
+  const auto ip = adverb::socket_address::parse(where.host());
+  const bool local = where.host() == "localhost" || (ip && ip->is_loopback());
+  if (where.transport().value_or(adverb::transport::rdma) == adverb::transport::rdma && !local) {
+    return adverb::protection_domain::create().value();
+  }
+  const adverb::device builtin = adverb::device::builtin();
+  return adverb::protection_domain::create({&builtin, 1}).value();
+}
+
+adverb::task<adverb::result<void>> serve_both(adverb::task<adverb::result<void>> native,
+                                              adverb::socket_listener resp, store& data) {
+  fmt::print("resp on {}\n", resp.local_address());
+  std::fflush(stdout);
+  auto race = adverb::when_any(std::move(native), serve_resp(std::move(resp), data));
+  co_return std::get<0>((co_await race).results);
+}
+
+}  // namespace
+
+adverb::task<void> serve(std::string address, server_options options) {
+  sample::server_process process;
+  const adverb::protection_domain domain = domain_for(adverb::address::parse(address).value());
+  store data{domain, options.memory, {.count = options.cores}};
+  const adverb::rpc_server methods = methods_of(data);
+
+  const adverb::channel_options setup{.max_message_bytes = max_entry_bytes + 1024,
+                                      .connection = {.domain = &domain}};
+  auto listener = (co_await adverb::channel::listen(address, setup)).value();
+  auto serving = listener.serve(methods, {.reactors = &data.cores()});
+  if (options.resp) {
+    serving = serve_both(std::move(serving), adverb::socket_listener::listen(*options.resp).value(),
+                         data);
+  }
+  co_await process.run(listener.local_address(), std::move(serving));
+}
+
+}  // namespace kv

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <adverb/adverb.hpp>
+
+#include <cstdint>
+#include <vector>
+
+#include "kv/shard.hpp"
+
+namespace kv {
+
+/// The shards, in one region that clients may READ, and a core for each.
+class store {
+ public:
+  /// Throws `adverb::exception` if `bytes` gives a shard less than 64 KiB or more than 32 GiB, or
+  /// can't be registered.
+  store(const adverb::protection_domain& domain, std::uint64_t bytes,
+        adverb::reactor_group_options cores);
+
+  [[nodiscard]] const geometry& shape() const noexcept { return shape_; }
+  [[nodiscard]] adverb::registered_slice memory() const noexcept { return memory_; }
+  [[nodiscard]] const adverb::reactor_group& cores() const noexcept { return cores_; }
+
+  /// The shard of the calling core.
+  [[nodiscard]] shard& own_shard() noexcept { return shards_[*cores_.current_index()]; }
+
+  /// Calls `action(shard)` on the shard's core, and gives its `result`.
+  template <class Action>
+  adverb::task<std::invoke_result_t<Action&, shard&>> on_shard(std::size_t index, Action action) {
+    if (cores_.current_index() == index) co_return action(shards_[index]);
+    co_return co_await adverb::run_on(cores_[index], action, std::ref(shards_[index]));
+  }
+
+ private:
+  geometry shape_;
+  adverb::region memory_;
+  std::vector<shard> shards_;
+  adverb::reactor_group cores_;
+};
+
+}  // namespace kv

@@ -1,0 +1,6 @@
+set(conformance call_test.cpp grant_test.cpp rendezvous_test.cpp wire_test.cpp)
+adverb_add_connection_test_program(rpc ${conformance} protobuf_test.cpp)
+target_compile_definitions(adverb-test-rpc PRIVATE ADVERB_PROTO_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+
+adverb_add_conformance_tests(rpc ${conformance})
+adverb_add_test_cases(rpc SOURCES protobuf_test.cpp)

@@ -1,0 +1,131 @@
+#include <string>
+
+#include "calling.hpp"
+#include "net/raw_peer.hpp"
+
+namespace adverb::test {
+namespace {
+
+// The bytes of RPC and of a rendezvous, written out a second time, apart from the library's code.
+
+constexpr std::string_view client_hello = "61647672 00 01 0000 00000000";
+constexpr std::string_view server_hello = "61647672 01 01 0000 02000000";
+
+task<> say(channel& peer, std::string hex) {
+  const bytes wire = from_hex(hex);
+  must(co_await peer.send(wire));
+}
+
+task<> hear(channel& peer, std::string hex) {
+  const message got = must(co_await peer.receive());
+  CHECK(to_hex(got.bytes()) == to_hex(from_hex(hex)));
+}
+
+task<channel> greeted(const channel_listener& server) {
+  channel peer = must(co_await channel::connect(server.local_address(), usual_channel_options()));
+  co_await say(peer, std::string{client_hello});
+  must(co_await peer.receive());
+  co_return peer;
+}
+
+std::string call_of(std::string_view method, std::string_view request,
+                    std::string_view id = "00000100") {
+  return fmt::format("01 {:02x} 00 00 {} ffffffffffffffff {} {}", method.size(), id,
+                     to_hex(std::as_bytes(std::span{method})), request);
+}
+
+CONFORMANCE_CASE("a server's bytes are as documented, and a client that breaks a rule is dropped") {
+  rpc_server methods{{.max_calls = 2}};
+  methods.handle("echo", echo_request);
+  methods.handle("wait", [](rpc_context&, message) -> reply_task {
+    co_return (co_await sleep_for(1h)).error();
+  });
+  channel_listener server = co_await listening_for_channels();
+  auto use = [&]() -> task<> {
+    channel good = must(co_await channel::connect(server.local_address(), usual_channel_options()));
+    co_await say(good, std::string{client_hello});
+    co_await hear(good, std::string{server_hello});
+    co_await say(good, call_of("wait", ""));
+    co_await say(good, "02 000000 00000100");
+    co_await hear(good, "04 01 0000 00000100 736c6565703a2063616e63656c6c6564");
+
+    const std::vector<std::string> faults{"",
+                                          "09 000000 00000000",
+                                          "02 000000 00000000 02",
+                                          "01 05 00 00 00000000 ffffffffffffffff 6563686f",
+                                          "01 00 ff 00 00000000 ffffffffffffffff",
+                                          call_of("echo", "", "02000000"),
+                                          call_of("echo", "", "00000200")};
+    for (const std::string& fault : faults) {
+      CAPTURE(fault);
+      channel bad = co_await greeted(server);
+      co_await say(bad, call_of("wait", ""));
+      co_await say(bad, fault);
+      must_fail(co_await bad.receive(), errc::disconnected);
+    }
+    co_await say(good, call_of("echo", "6869", "01000700"));
+    co_await hear(good, "03 00 0000 01000700 6869");
+  };
+  co_await while_serving(server.serve(methods), use());
+}
+
+CONFORMANCE_CASE("a client's bytes are as documented, and a reply to no call ends its connection") {
+  channel_listener server = co_await listening_for_channels();
+  auto play_server = [&]() -> task<> {
+    channel peer = must(co_await server.accept());
+    co_await hear(peer, std::string{client_hello});
+    co_await say(peer, std::string{server_hello});
+    co_await hear(peer, call_of("m", "61"));
+    co_await say(peer, "04 fe 0000 00000100 6e6f");
+    co_await hear(peer, call_of("m", "", "00000200"));
+    co_await say(peer, "03 00 0000 00000100");
+    must(co_await peer.wait_closed());
+  };
+  auto use = [&]() -> task<> {
+    rpc_client client =
+        must(co_await rpc_client::connect(server.local_address(), usual_channel_options()));
+    must_fail(co_await client.call("m", "a"), errc::remote_failure);
+    must_fail(co_await client.call("m"), errc::protocol_violation);
+    must_fail(co_await client.call("m"), errc::protocol_violation);
+  };
+  co_await when_all(play_server(), use());
+}
+
+CONFORMANCE_CASE("a client knows a server that is not for RPC") {
+  channel_listener server = co_await listening_for_channels();
+  auto use = [&]() -> task<> {
+    const auto client =
+        co_await rpc_client::connect(server.local_address(), usual_channel_options());
+    check_mentions(error_of(client, errc::protocol_violation), "no RPC server");
+  };
+  co_await while_serving(server.serve(echo_messages), use());
+}
+
+CONFORMANCE_CASE("a rendezvous sends its bytes as a RecvBufRespExtra, and checks what is asked") {
+  rendezvous producer;
+  channel_listener server = co_await listening_for_channels();
+  auto consume = [&]() -> task<> {
+    channel peer = co_await greeted(server);
+    co_await say(peer, call_of("adverb.rendezvous.v1/meet",
+                               "0700000000000000 0200000000000000 0000000000000000 6b"));
+    co_await hear(peer, "03 00 0000 00000100 00 0a02 6869");
+    for (const char* request : {"07", "0800000000000000 0000000000000000 0000000000000000",
+                                "0700000000000000 ffffffffffffffff 0000000000000000"}) {
+      co_await say(peer, call_of("adverb.rendezvous.v1/chunk", request));
+      const message refusal = must(co_await peer.receive());
+      CHECK(to_hex(refusal.bytes().first(1)) == "04");
+    }
+    co_await say(peer, call_of("adverb.rendezvous.v1/finish",
+                               "0700000000000000 0000000000000000 0001000000000000"));
+    co_await hear(peer, "03 00 0000 00000100");
+  };
+  auto use = [&]() -> task<> {
+    const bytes content = from_hex("6869");
+    auto both = co_await when_all(producer.provide("k", content), consume());
+    must(std::get<0>(both));
+  };
+  co_await while_serving(server.serve(producer), use());
+}
+
+}  // namespace
+}  // namespace adverb::test

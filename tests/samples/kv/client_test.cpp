@@ -1,0 +1,94 @@
+#include <string>
+
+#include "served_store.hpp"
+
+namespace adverb::test {
+namespace {
+
+task<std::optional<std::string>> value_of(kv::client& store, std::string key) {
+  std::string value;
+  const bool found = must(co_await store.get(key, value));
+  co_return found ? std::optional{value} : std::nullopt;
+}
+
+CONFORMANCE_CASE("binary keys and values up to the limits are stored, and a GET is two READs") {
+  auto use = [](std::string address) -> task<> {
+    kv::client store = co_await kv_client_of(address);
+    const std::vector<std::pair<std::string, std::string>> pairs{
+        {"", "of nothing"},
+        {std::string{"a\0b\r\n", 5}, ""},
+        {"a", std::string(3000, '\0')},
+        {std::string(kv::max_key_bytes, 'k'), std::string(kv::max_value_bytes, 'v')}};
+    for (const auto& [key, value] : pairs) must(co_await store.set(key, value));
+    must_fail(co_await store.set(pairs[3].first + "k", "v"), errc::too_large);
+    must_fail(co_await store.set("a", pairs[3].second + "v"), errc::too_large);
+    for (const auto& pair : pairs) {
+      const auto stored = co_await value_of(store, pair.first);
+      CHECK((stored == pair.second));
+    }
+    CHECK(store.counted().reads == 2 * pairs.size());
+    CHECK(store.counted().fallbacks == 0);
+
+    const bool deleted = must(co_await store.del("a"));
+    const bool again = must(co_await store.del("a"));
+    const auto gone = co_await value_of(store, "a");
+    CHECK((deleted && !again && !gone));
+  };
+  co_await with_store(8 * mib, use);
+}
+
+CONFORMANCE_CASE("a full store refuses more, loses nothing, and has room again after deletes") {
+  auto use = [](std::string address) -> task<> {
+    kv::client store = co_await kv_client_of(address);
+    std::size_t count = 0;
+    result<void> stored;
+    for (; stored; ++count) {
+      const std::string key = std::to_string(count);
+      const std::string value = key + std::string(60, '.');
+      stored = co_await store.set(key, value);
+    }
+    check_mentions(error_of(stored, errc::out_of_resources), "the store is full");
+    for (std::size_t i = 0; i + 1 < count; ++i) {
+      const std::string key = std::to_string(i);
+      const auto value = co_await value_of(store, key);
+      REQUIRE(value == key + std::string(60, '.'));
+      must(co_await store.del(key));
+    }
+    // Some keys were in further buckets by then.
+    CHECK(store.counted().fallbacks > 0);
+    const std::string large(50'000, 'x');
+    must(co_await store.set("large", large));
+  };
+  co_await with_store(128 * kib, use);
+}
+
+CONFORMANCE_CASE("a GET that keeps failing its check asks the server") {
+  auto use = [](std::string address) -> task<> {
+    kv::client store = co_await kv_client_of(
+        address, [](std::span<const std::byte>, const kv::slot&) noexcept { return false; });
+    must(co_await store.set("key", "value"));
+    const auto value = co_await value_of(store, "key");
+    CHECK(value == "value");
+    CHECK(store.counted().retries == 4);
+    CHECK(store.counted().fallbacks == 1);
+  };
+  co_await with_store(mib, use);
+}
+
+CONFORMANCE_CASE("a client's key does not let it write, and a malformed request harms nothing") {
+  auto use = [](std::string address) -> task<> {
+    rpc_client raw = must(co_await rpc_client::connect(address, usual_channel_options()));
+    must_fail(co_await raw.call("set"), errc::protocol_violation);
+    must_fail(co_await raw.call("set", "\xff\xff!"), errc::protocol_violation);
+    const message layout = must(co_await raw.call("layout"));
+    const remote_slice memory =
+        must(remote_slice::decode(layout.bytes().last(remote_slice::wire_size)));
+    const region junk = must(raw.channel().domain().allocate(8));
+    static_cast<void>(co_await raw.channel().write(junk, memory.slice(0, 8)));
+    must(co_await raw.channel().wait_closed());
+  };
+  co_await with_store(mib, use);
+}
+
+}  // namespace
+}  // namespace adverb::test

@@ -1,0 +1,46 @@
+#include <fmt/format.h>
+
+#include "support/process.hpp"
+
+namespace adverb::test {
+namespace {
+
+CONFORMANCE_CASE("adverb-kv's commands set, get, delete and measure") {
+  running_server server = co_await start_server("adverb-kv", "--cores 2 --memory 8MiB");
+  const auto command = [&](std::string_view verb, std::string_view rest,
+                           std::string_view input = "") {
+    return process{fmt::format("adverb-kv {} {} {}", verb, server.address, rest), input};
+  };
+  process set = command("set", "colour blue");
+  co_await check_succeeds(set);
+  process too_large = command("set", "colour", std::string(mib + 1, 'x'));
+  co_await check_fails(too_large, 1, "a value may have 1048576 bytes");
+  process get = command("get", "colour");
+  co_await check_succeeds(get);
+  CHECK(get.output() == "blue\n");
+
+  const std::string binary = std::string(mib - 1, '\0') + '\xff';
+  process piped = command("set", "blob", binary);
+  co_await check_succeeds(piped);
+  process blob = command("get", "blob");
+  co_await check_succeeds(blob);
+  CHECK((blob.output() == binary + '\n'));
+
+  process del = command("del", "colour");
+  co_await check_succeeds(del, "deleted");
+  process missing = command("get", "colour");
+  co_await check_fails(missing, 1, "no key");
+  CHECK(missing.output() == "");
+
+  process bench = command("bench", "--keys 200 --seconds 0.05");
+  co_await check_succeeds(bench, "2.00 READs for each GET");
+  co_await stop_server(server);
+}
+
+TASK_TEST_CASE("adverb-kv refuses memory that leaves a core too little") {
+  process server{"adverb-kv serve 127.0.0.1:0 --cores 2 --memory 100k"};
+  co_await check_fails(server, 1, "from 64 KiB");
+}
+
+}  // namespace
+}  // namespace adverb::test
