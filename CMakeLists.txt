@@ -4,6 +4,7 @@ project(adverb VERSION 0.1.0 LANGUAGES CXX
 
 option(ADVERB_BUILD_SAMPLES "Build the sample programs" ${PROJECT_IS_TOP_LEVEL})
 option(ADVERB_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ADVERB_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
@@ -18,6 +19,10 @@ target_link_libraries(adverb INTERFACE adverb::net)
 
 if(ADVERB_BUILD_SAMPLES)
   add_subdirectory(samples)
+endif()
+
+if(ADVERB_INSTALL)
+  include(cmake/install.cmake)
 endif()
 
 if(ADVERB_BUILD_TESTS)

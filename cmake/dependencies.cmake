@@ -1,6 +1,4 @@
 find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing>=2.3)
-pkg_check_modules(libibverbs REQUIRED IMPORTED_TARGET libibverbs)
-pkg_check_modules(librdmacm REQUIRED IMPORTED_TARGET librdmacm)
+include(${CMAKE_CURRENT_LIST_DIR}/system-libraries.cmake)

@@ -7,7 +7,7 @@ function(adverb_set_compile_options target)
     -Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wold-style-cast -Woverloaded-virtual
     # Designated initializers leave out the fields whose default is wanted.
     -Wno-missing-field-initializers)
-  if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # g++ takes an included source for a header, in which an unnamed namespace is suspect.
     target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
   endif()
@@ -17,7 +17,11 @@ endfunction()
 function(adverb_add_layer name)
   add_library(adverb_${name} ${ARGN})
   add_library(adverb::${name} ALIAS adverb_${name})
-  target_include_directories(adverb_${name} PUBLIC include PRIVATE src)
+  target_include_directories(adverb_${name}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
+  # Joined sources compile faster, and inline across files.
+  set_target_properties(adverb_${name} PROPERTIES EXPORT_NAME ${name} UNITY_BUILD ON
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   adverb_set_compile_options(adverb_${name})
 endfunction()
 

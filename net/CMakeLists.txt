@@ -35,4 +35,4 @@ adverb_add_layer(net
   src/shm/shm_transport.cpp
   src/tcp_transport.cpp
   src/transport_offer.cpp)
-target_link_libraries(adverb_net PUBLIC adverb::verbs PRIVATE PkgConfig::librdmacm)
+target_link_libraries(adverb_net PUBLIC adverb::verbs PRIVATE PkgConfig::adverb_librdmacm)

@@ -1,13 +1,17 @@
 adverb_add_layer(runtime
+  src/backend.cpp
   src/blocking.cpp
+  src/epoll_backend.cpp
   src/error.cpp
   src/event_loop.cpp
   src/expects.cpp
+  src/file.cpp
   src/frame_pool.cpp
   src/host_link.cpp
   src/io_uring_backend.cpp
   src/log.cpp
   src/mailbox.cpp
+  src/outstanding.cpp
   src/reactor.cpp
   src/reactor_group.cpp
   src/readiness.cpp
@@ -18,4 +22,7 @@ adverb_add_layer(runtime
   src/task_group.cpp
   src/timer_queue.cpp
   src/watch.cpp)
-target_link_libraries(adverb_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::liburing)
+target_link_libraries(adverb_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::adverb_liburing)
+
+configure_file(../cmake/version.hpp.in ${PROJECT_BINARY_DIR}/include/adverb/version.hpp)
+target_include_directories(adverb_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)

@@ -6,7 +6,6 @@ add_library(adverb_sample_common STATIC
   common/server.cpp)
 target_include_directories(adverb_sample_common PUBLIC .)
 target_link_libraries(adverb_sample_common PUBLIC adverb::adverb PRIVATE CLI11::CLI11)
-target_compile_definitions(adverb_sample_common PRIVATE ADVERB_VERSION="${PROJECT_VERSION}")
 adverb_set_compile_options(adverb_sample_common)
 # Optimizing CLI11 takes longer than compiling the rest of a sample, and speeds up nothing.
 set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
@@ -37,3 +36,20 @@ target_link_libraries(adverb_kv PUBLIC adverb::adverb PkgConfig::libxxhash)
 adverb_set_compile_options(adverb_kv)
 adverb_add_program(adverb-kv kv/bench.cpp kv/main.cpp kv/server.cpp)
 target_link_libraries(adverb-kv PRIVATE adverb_kv adverb_sample_common)
+
+find_package(nlohmann_json 3.9 REQUIRED)
+adverb_add_program(adverb-info info/inspect.cpp info/main.cpp info/print.cpp)
+target_link_libraries(adverb-info PRIVATE
+  adverb_sample_common nlohmann_json::nlohmann_json PkgConfig::adverb_librdmacm)
+
+pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
+find_path(asio_headers asio.hpp REQUIRED)
+add_library(adverb_embed_service STATIC embed/service.cpp)
+target_link_libraries(adverb_embed_service PUBLIC adverb_sample_common)
+adverb_set_compile_options(adverb_embed_service)
+foreach(host epoll libuv asio)
+  adverb_add_program(adverb-embed-${host} embed/${host}.cpp)
+  target_link_libraries(adverb-embed-${host} PRIVATE adverb_embed_service)
+endforeach()
+target_link_libraries(adverb-embed-libuv PRIVATE PkgConfig::libuv)
+target_include_directories(adverb-embed-asio SYSTEM PRIVATE ${asio_headers})

@@ -12,6 +12,7 @@ adverb_add_layer(verbs
   src/builtin/wire.cpp
   src/bulk_transfer.cpp
   src/completion_engine.cpp
+  src/counters.cpp
   src/device.cpp
   src/ibverbs_driver.cpp
   src/prepared_request.cpp
@@ -26,5 +27,5 @@ adverb_add_layer(verbs
   src/shared_receive_queue.cpp
   src/work_completion.cpp)
 target_link_libraries(adverb_verbs
-  PUBLIC adverb::runtime PkgConfig::libibverbs
-  PRIVATE PkgConfig::librdmacm)
+  PUBLIC adverb::runtime PkgConfig::adverb_libibverbs
+  PRIVATE PkgConfig::adverb_librdmacm)

@@ -102,10 +102,13 @@ class dialer {
 
 task<result<void>> dial(const address& peer, const queue_pair_setup& setup,
                         const handshake& finish) {
+  const std::string name = peer.to_string();
+  const activity doing{"connect to", &name};
+  co_await describe_as{doing};
   dialer caller{setup, finish};
   result<void> outcome = setup.check();
   if (outcome) outcome = co_await with_timeout(setup.options.timeout, caller.call(peer));
-  if (!outcome) co_return outcome.error().with_operation("connect to").with_peer(peer.to_string());
+  if (!outcome) co_return outcome.error().with_operation("connect to").with_peer(name);
   co_return {};
 }
 

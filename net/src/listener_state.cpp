@@ -85,6 +85,8 @@ void listener_state::add_alternatives(socket_address bound) {
 }
 
 task<result<connection_request>> listener_state::take_request(counted_ptr<listener_state> self) {
+  const activity doing{"accept on", &self->local_address_};
+  co_await describe_as{doing};
   listener_inlet& inlet = self->inlet_;
   const bool stopped = co_await stop_requested();
   if (stopped) co_return self->located(errc::cancelled);

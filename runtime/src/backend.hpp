@@ -1,18 +1,29 @@
 #pragma once
 
+#include <adverb/runtime/backend_info.hpp>
 #include <adverb/runtime/clock.hpp>
-#include <adverb/runtime/detail/callback.hpp>
-#include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/task.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
+
+#include "watch_table.hpp"
 
 namespace adverb::detail {
 
-/// All that a reactor needs from the kernel: descriptors, sleep and the time. The clock is here
-/// because whatever decides how long a sleep takes must also say what time it is.
+struct file_request {
+  enum class verb : std::uint8_t { read, write, sync };
+
+  verb action;
+  int fd;
+  std::span<std::byte> bytes;
+  std::uint64_t offset = 0;
+};
+
+/// All that a reactor needs from the kernel: descriptors, files and sleep.
 class backend : pinned {
  public:
   virtual ~backend() = default;
@@ -25,13 +36,34 @@ class backend : pinned {
   virtual bool reap() = 0;
   /// Blocks until `reap()` may have something to do, or until `deadline`.
   virtual void sleep(std::optional<time_point> deadline) = 0;
-  [[nodiscard]] virtual time_point now() const noexcept = 0;
 
-  /// Signals `eventfd` from now on whenever `reap()` gets something to do.
-  virtual void notify_through(int eventfd) = 0;
+  /// Gives what the system call would, with an error as a negative `errno` value.
+  virtual task<std::int64_t> perform(file_request request) = 0;
+
+  /// One that becomes readable when `eventfd` is signalled, or `reap()` gets something to do.
+  virtual int descriptor_for_host(int eventfd) = 0;
+
+  [[nodiscard]] virtual backend_info describe() const = 0;
 };
 
-/// Throws `adverb::exception` if the kernel refuses.
+template <class Timespec>
+Timespec time_until(time_point deadline) noexcept {
+  // The kernel adds the time to a timeout, and one that overflows ends at once.
+  constexpr duration longest = std::chrono::hours{24};
+  const std::chrono::nanoseconds left =
+      std::clamp(deadline - std::chrono::steady_clock::now(), duration::zero(), longest);
+  return {left / std::chrono::seconds{1}, (left % std::chrono::seconds{1}).count()};
+}
+
+/// These throw `adverb::exception` if the kernel refuses.
 std::unique_ptr<backend> make_io_uring_backend();
+std::unique_ptr<backend> make_epoll_backend();
+
+struct chosen_backend {
+  std::unique_ptr<backend> kernel;
+  std::optional<error> passed_over;
+};
+
+chosen_backend choose_backend(std::optional<backend_kind> demanded);
 
 }  // namespace adverb::detail

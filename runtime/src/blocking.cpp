@@ -90,6 +90,8 @@ void detach_to_pool(std::function<void()> job) {
 
 task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop) {
   const error cancelled{errc::cancelled, "run blocking work"};
+  const activity doing{"run blocking work"};
+  co_await describe_as{doing};
   const bool stopped = co_await stop_requested();
   if (stopped) co_return cancelled;
 

@@ -10,15 +10,15 @@ namespace {
 
 constinit thread_local detail::event_loop* this_thread_loop = nullptr;
 
-constexpr int turns_per_clock_reading = 16;
+// Reading the clock costs as much as an idle turn, so timers are looked at only after so much
+// effort.
+constexpr int effort_per_clock_reading = 32;
+constexpr int effort_of_a_working_turn = 8;
 constexpr int turns_per_host_call = 4;
 
 }  // namespace
 
-time_point now() noexcept {
-  return this_thread_loop != nullptr ? this_thread_loop->kernel().now()
-                                     : std::chrono::steady_clock::now();
-}
+time_point now() noexcept { return std::chrono::steady_clock::now(); }
 
 poller::~poller() {
   if (loop_ != nullptr) loop_->remove_poller(*this);
@@ -32,9 +32,9 @@ void add_feeding_poller(poller& source) {
   event_loop::current().add_poller(source, event_loop::place::first);
 }
 
-event_loop::event_loop(reactor& owner, reactor_options options, std::unique_ptr<backend> kernel)
+event_loop::event_loop(reactor& owner, reactor_options options)
     : owner_(owner),
-      kernel_(std::move(kernel)),
+      backend_(choose_backend(options.backend)),
       policy_(options),
       inbox_(std::make_shared<inbox>(wakeup::create().value())) {
   this_thread_loop = this;
@@ -66,11 +66,24 @@ void event_loop::remove_poller(poller& source) noexcept {
   pollers_changed_ = true;
 }
 
+backend_info event_loop::describe_backend() const {
+  backend_info info = kernel().describe();
+  info.passed_over = backend_.passed_over;
+  return info;
+}
+
+void event_loop::add_timer(timer& item, time_point deadline) {
+  timers_.add(item, deadline);
+  effort_until_clock_ = std::min(effort_until_clock_, effort_per_clock_reading);
+}
+
 void event_loop::enter() noexcept {
   expects(this_thread_loop == this, "a reactor is run by the thread that made it");
   expects(!std::exchange(running_, true), "a reactor must not be run from inside itself");
   scheduler_.notify_on_work(std::nullopt);
   disarm_pollers();
+  scheduler_.recent_time = now();
+  effort_until_clock_ = 0;
 }
 
 void event_loop::leave() noexcept {
@@ -88,11 +101,17 @@ bool event_loop::turn() {
   }
   // Descriptors come first because they feed pollers: the built-in device turns what its sockets
   // bring into completions.
-  worked |= kernel_->reap();
+  worked |= kernel().reap();
   // By index, as a poll may add or remove pollers.
   for (std::size_t i = 0; i < pollers_.size(); ++i) worked |= pollers_[i]->poll();
-  if (!timers_.empty()) worked |= timers_.fire_due(kernel_->now());
-  return worked;
+  effort_until_clock_ -= worked ? effort_of_a_working_turn : 1;
+  return effort_until_clock_ > 0 ? worked : read_clock() || worked;
+}
+
+bool event_loop::read_clock() {
+  effort_until_clock_ = timers_.empty() ? 8 * effort_per_clock_reading : effort_per_clock_reading;
+  scheduler_.recent_time = now();
+  return timers_.fire_due(scheduler_.recent_time);
 }
 
 void event_loop::wait() {
@@ -101,16 +120,18 @@ void event_loop::wait() {
     if (spin_for(limit)) return policy_.found_work();
     policy_.found_nothing();
   }
-  if (prepare_to_sleep()) kernel_->sleep(timers_.next_deadline());
+  if (prepare_to_sleep()) {
+    ++sleeps_;
+    kernel().sleep(timers_.next_deadline());
+    read_clock();
+  }
   disarm_pollers();
 }
 
 bool event_loop::spin_for(duration limit) {
   const time_point deadline = deadline_after(limit);
-  while (kernel_->now() < deadline) {
-    for (int i = 0; i < turns_per_clock_reading; ++i) {
-      if (turn()) return true;
-    }
+  while (scheduler_.recent_time < deadline) {
+    if (turn()) return true;
   }
   return false;
 }
@@ -119,6 +140,7 @@ bool event_loop::spin_for(duration limit) {
 /// Says whether that turn left nothing to do.
 bool event_loop::prepare_to_sleep() {
   armed_ = true;
+  effort_until_clock_ = 0;
   pollers_changed_ = false;
   for (poller* source : pollers_) source->arm();
   return !turn() && !scheduler_.has_work() && !pollers_changed_;
@@ -131,7 +153,7 @@ void event_loop::disarm_pollers() noexcept {
 
 int event_loop::host_fd() {
   expects(this_thread_loop == this, "a reactor is run by the thread that made it");
-  if (!host_) host_.emplace(*kernel_);
+  if (!host_) host_.emplace(kernel());
   return host_->fd();
 }
 
@@ -143,6 +165,7 @@ void event_loop::run_for_host() {
   while (turns_left > 0 && turn()) --turns_left;
   if (turns_left == 0 || !prepare_to_sleep()) return leave();
 
+  ++sleeps_;
   if (const auto deadline = timers_.next_deadline()) host_->signal_by(*deadline);
   scheduler_.notify_on_work(callback<>::to<&host_link::signal>(&*host_));
   running_ = false;

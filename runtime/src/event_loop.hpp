@@ -22,7 +22,7 @@ namespace adverb::detail {
 /// Takes turns among a reactor's sources of work, and waits when none has any.
 class event_loop : pinned {
  public:
-  event_loop(reactor& owner, reactor_options options, std::unique_ptr<backend> kernel);
+  event_loop(reactor& owner, reactor_options options);
   ~event_loop();
 
   [[nodiscard]] static event_loop& current() noexcept;
@@ -44,11 +44,13 @@ class event_loop : pinned {
   enum class place : bool { last, first };
   void add_poller(poller& source, place where = place::last);
   void remove_poller(poller& source) noexcept;
+  void add_timer(timer& item, time_point deadline);
   void add_resident(resident& newcomer) noexcept { residents_.push_back(newcomer); }
 
   [[nodiscard]] reactor& owner() const noexcept { return owner_; }
-  [[nodiscard]] backend& kernel() const noexcept { return *kernel_; }
-  [[nodiscard]] timer_queue& timers() noexcept { return timers_; }
+  [[nodiscard]] backend& kernel() const noexcept { return *backend_.kernel; }
+  [[nodiscard]] backend_info describe_backend() const;
+  [[nodiscard]] std::uint64_t sleeps() const noexcept { return sleeps_; }
   [[nodiscard]] const std::shared_ptr<inbox>& mail() const noexcept { return inbox_; }
 
  private:
@@ -56,6 +58,8 @@ class event_loop : pinned {
   void leave() noexcept;
   /// Says whether there was work.
   bool turn();
+  /// Says whether a timer fired.
+  bool read_clock();
   void wait();
   bool spin_for(duration limit);
   bool prepare_to_sleep();
@@ -64,13 +68,15 @@ class event_loop : pinned {
   reactor& owner_;
   scheduler scheduler_;
   frame_recycling frames_;
-  std::unique_ptr<backend> kernel_;
+  chosen_backend backend_;
   timer_queue timers_;
   spin_policy policy_;
   std::vector<poller*> pollers_;
   intrusive_list<resident> residents_;
   std::shared_ptr<inbox> inbox_;
   std::optional<host_link> host_;
+  std::uint64_t sleeps_ = 0;
+  int effort_until_clock_ = 0;
   bool running_ = false;
   bool armed_ = false;
   bool pollers_changed_ = false;

@@ -11,7 +11,7 @@ host_link::host_link(backend& kernel)
     : wakeup_(wakeup::create().value()),
       alarm_(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
   if (!alarm_) throw exception{error::from_errno(errno, "create a timerfd")};
-  kernel.notify_through(wakeup_.fd());
+  fd_ = kernel.descriptor_for_host(wakeup_.fd());
   alarm_watch_.start(alarm_.get(), POLLIN);
   signal();
 }

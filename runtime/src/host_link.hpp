@@ -17,7 +17,7 @@ class host_link : pinned {
  public:
   explicit host_link(backend& kernel);
 
-  [[nodiscard]] int fd() const noexcept { return wakeup_.fd(); }
+  [[nodiscard]] int fd() const noexcept { return fd_; }
   void signal() const noexcept { wakeup_.signal(); }
   void clear() const noexcept { wakeup_.clear(); }
 
@@ -29,6 +29,7 @@ class host_link : pinned {
 
   wakeup wakeup_;
   file_descriptor alarm_;
+  int fd_ = -1;
   std::optional<time_point> alarm_time_;
   watch alarm_watch_{callback<poll_events>::to<&host_link::on_alarm>(this)};
 };

@@ -19,8 +19,7 @@ task<void> flag_end_of(task<void> work, detail::task_group& group, bool& ended) 
 }  // namespace
 
 reactor::reactor(reactor_options options)
-    : loop_(std::make_unique<detail::event_loop>(*this, options, detail::make_io_uring_backend())) {
-}
+    : loop_(std::make_unique<detail::event_loop>(*this, options)) {}
 
 reactor::~reactor() {
   // Letters may spawn tasks, and tasks may wait for letters, so the two must run out together.
@@ -28,7 +27,11 @@ reactor::~reactor() {
     tasks_.request_stop();
     return tasks_.empty() && loop_->mail()->close_if_empty();
   });
-  tasks_.rethrow_if_failed();
+  try {
+    tasks_.rethrow_if_failed();
+  } catch (...) {
+    std::terminate();  // From a handler, so that it can say what was thrown.
+  }
 }
 
 reactor& reactor::current() noexcept { return detail::event_loop::current().owner(); }
@@ -48,6 +51,17 @@ void reactor::request_stop() noexcept {
 
 mailbox reactor::mailbox() const noexcept { return adverb::mailbox{loop_->mail()}; }
 void reactor::add_poller(poller& source) { loop_->add_poller(source); }
+backend_info reactor::backend() const { return loop_->describe_backend(); }
+
+std::vector<outstanding_operation> reactor::outstanding() {
+  std::vector<outstanding_operation> found;
+  tasks_.report({&found});
+  std::ranges::stable_sort(found, std::greater{}, &outstanding_operation::age);
+  return found;
+}
+
+std::uint64_t detail::sleeps_of_this_reactor() noexcept { return event_loop::current().sleeps(); }
+
 int reactor::fd() { return loop_->host_fd(); }
 
 void reactor::run_ready() {

@@ -20,6 +20,8 @@ struct first_report {
 };
 
 task<result<void>> wait_until_ready(int fd, detail::poll_events wanted, literal operation) {
+  const detail::activity doing{operation};
+  co_await detail::describe_as{doing};
   first_report report;
   detail::watch watch{detail::callback<detail::poll_events>::to<&first_report::record>(&report)};
   watch.start(fd, wanted);

@@ -30,6 +30,8 @@ error reactor_is_gone() {
 }
 
 task<result<void>> run_task_on(mailbox target, task<void> work) {
+  const activity doing{"run on another reactor"};
+  co_await describe_as{doing};
   const bool stopped = co_await stop_requested();
   if (stopped) co_return error{errc::cancelled, "run on another reactor"};
 

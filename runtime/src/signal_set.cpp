@@ -36,6 +36,8 @@ signal_set::~signal_set() {
 }
 
 task<result<int>> signal_set::next() {
+  const detail::activity doing{"wait for a signal"};
+  co_await detail::describe_as{doing};
   for (;;) {
     const result<void> ready = co_await readable(fd_.get());
     if (!ready) co_return ready.error().with_operation("wait for a signal");

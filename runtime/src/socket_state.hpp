@@ -35,6 +35,8 @@ class socket_state : pinned {
   template <class Call>
   static task<result<std::size_t>> retry(std::shared_ptr<socket_state> self, direction way,
                                          literal operation, Call call) {
+    const activity doing{operation};
+    co_await describe_as{doing};
     const bool stopped = co_await stop_requested();
     if (stopped) co_return error{errc::cancelled, operation};
     while (self->fd_) {

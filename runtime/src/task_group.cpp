@@ -52,6 +52,10 @@ void task_group::request_stop() noexcept {
   for (list_node& node : members_) static_cast<member&>(node).adverb_stop_state().request();
 }
 
+void task_group::report(const survey& above) {
+  for (list_node& node : members_) static_cast<member&>(node).adverb_stop_state().report(above);
+}
+
 void task_group::fail(std::exception_ptr thrown) noexcept {
   if (!exception_) exception_ = std::move(thrown);
   request_stop();

@@ -8,7 +8,7 @@ namespace adverb::detail {
 
 void timer::start(time_point deadline) {
   cancel();
-  event_loop::current().timers().add(*this, deadline);
+  event_loop::current().add_timer(*this, deadline);
   scheduler::current().notify_host();
 }
 

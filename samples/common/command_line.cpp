@@ -6,6 +6,8 @@
 #include <adverb/runtime/reactor.hpp>
 
 #include <fmt/format.h>
+#include <adverb/version.hpp>
+
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
@@ -57,7 +59,25 @@ std::optional<std::uint64_t> size_within(const std::string& text, std::uint64_t 
   return *count << known->shift;
 }
 
+CLI::Option& add_address(CLI::App& parser, std::string& address) {
+  const auto check = [](const std::string& text) {
+    const auto parsed = adverb::address::parse(text);
+    return parsed ? std::string{} : parsed.error().message();
+  };
+  return *parser
+              .add_option("ADDRESS", address,
+                          "HOST:PORT for the best transport, or rdma://HOST:PORT, tcp://HOST:PORT "
+                          "or shm://NAME")
+              ->type_name("")
+              ->check(check);
+}
+
 }  // namespace
+
+command& command::flag(const std::string& name, bool& value, const std::string& help) {
+  parser_.add_flag(name, value, help);
+  return *this;
+}
 
 command& command::count(const std::string& name, std::uint64_t& value, const std::string& help,
                         std::uint64_t limit) {
@@ -150,29 +170,30 @@ command_line::command_line(const std::string& name, const std::string& descripti
 command_line::~command_line() = default;
 
 command command_line::add_command(const std::string& name, const std::string& help, action work) {
-  const auto check_address = [](const std::string& text) {
-    const auto parsed = adverb::address::parse(text);
-    return parsed ? std::string{} : parsed.error().message();
-  };
-  CLI::App& parser = *parser_->add_subcommand(name, help);
-  parser
-      .add_option(
-          "ADDRESS", address_,
-          "HOST:PORT for the best transport, or rdma://HOST:PORT, tcp://HOST:PORT or shm://NAME")
-      ->type_name("")
-      ->required()
-      ->check(check_address);
-  parser.callback([this, work = std::move(work)] {
-    adverb::reactor reactor;
-    reactor.run(work(address_));
+  return add_plain_command(name, help, [work = std::move(work)](const std::string& address) {
+    adverb::reactor{}.run(work(address));
   });
+}
+
+command command_line::add_plain_command(const std::string& name, const std::string& help,
+                                        std::function<void(const std::string&)> work) {
+  has_commands_ = true;
+  CLI::App& parser = *parser_->add_subcommand(name, help);
+  add_address(parser, address_).required();
+  parser.callback([this, work = std::move(work)] { work(address_); });
   return command{parser};
+}
+
+command command_line::set_only_command(action work) {
+  add_address(*parser_, address_);
+  parser_->callback([this, work = std::move(work)] { adverb::reactor{}.run(work(address_)); });
+  return command{*parser_};
 }
 
 int command_line::run(int argc, const char* const* argv) {
   try {
     parser_->parse(argc, argv);
-    if (parser_->get_subcommands().empty()) throw CLI::RequiredError{"A command"};
+    if (has_commands_ && parser_->get_subcommands().empty()) throw CLI::RequiredError{"A command"};
     return EXIT_SUCCESS;
   } catch (const CLI::Success& help_or_version) {
     return parser_->exit(help_or_version);

@@ -25,6 +25,7 @@ class command {
  public:
   explicit command(CLI::App& parser) noexcept : parser_(parser) {}
 
+  command& flag(const std::string& name, bool& value, const std::string& help);
   /// A number from 1 on.
   command& count(const std::string& name, std::uint64_t& value, const std::string& help,
                  std::uint64_t limit = UINT64_MAX);
@@ -58,6 +59,11 @@ class command_line {
   ~command_line();
 
   command add_command(const std::string& name, const std::string& help, action work);
+  /// For a command that makes its own reactor.
+  command add_plain_command(const std::string& name, const std::string& help,
+                            std::function<void(const std::string&)> work);
+  /// For a program that is called as `NAME [ADDRESS] [OPTION...]`.
+  command set_only_command(action work);
 
   /// Runs the chosen command on a reactor. Gives the exit status: 0; 1 if the command failed; 2
   /// for a bad argument. The last two come with one line on standard error.
@@ -66,6 +72,7 @@ class command_line {
  private:
   std::unique_ptr<CLI::App> parser_;
   std::string address_;
+  bool has_commands_ = false;
 };
 
 }  // namespace sample

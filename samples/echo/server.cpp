@@ -18,8 +18,8 @@ adverb::task<void> serve(std::string address, std::size_t cores) {
   sample::server_process process;
   const adverb::reactor_group reactors{{.count = cores}};
   auto listener = (co_await adverb::channel::listen(address)).value();
-  co_await process.run(listener.local_address(),
-                       listener.serve(send_back, {.reactors = &reactors}));
+  co_await process.run(listener.local_address(), listener.serve(send_back, {.reactors = &reactors}),
+                       &reactors);
 }
 
 }  // namespace echo

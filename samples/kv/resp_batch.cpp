@@ -46,11 +46,11 @@ void resp_batch::add(words_view words) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   const std::string_view name{lowered.data(), start.size()};
-  if (add_known(name, words.subspan(1))) return;
+  if (add_keyed(name, words.subspan(1)) || add_keyless(name, words.subspan(1))) return;
   add_ready([&](std::string& out) { resp::append_error(out, complaint_about(name, words)); });
 }
 
-bool resp_batch::add_known(std::string_view name, words_view arguments) {
+bool resp_batch::add_keyed(std::string_view name, words_view arguments) {
   const std::size_t count = arguments.size();
   if (name == "get" && count == 1) {
     add_steps(reply::bulk, step::verb::get, arguments);
@@ -62,7 +62,15 @@ bool resp_batch::add_known(std::string_view name, words_view arguments) {
     add_steps(reply::array, step::verb::get, arguments);
   } else if ((name == "del" || name == "exists") && count > 0) {
     add_steps(reply::sum, name == "del" ? step::verb::erase : step::verb::exists, arguments);
-  } else if (name == "dbsize" && count == 0) {
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool resp_batch::add_keyless(std::string_view name, words_view arguments) {
+  const std::size_t count = arguments.size();
+  if (name == "dbsize" && count == 0) {
     for (std::uint32_t i = 0; i < work_.size(); ++i) add_step({step::verb::count, {.shard = i}});
     commands_.push_back({reply::sum, work_.size()});
   } else if ((name == "ping" || name == "echo") && count == 1) {

@@ -44,8 +44,9 @@ class resp_batch {
     std::uint32_t index;
   };
 
-  /// Says whether the command is known and has the right number of words.
-  bool add_known(std::string_view name, std::span<const std::string_view> arguments);
+  /// These say whether the command is one of theirs, and has the right number of words.
+  bool add_keyed(std::string_view name, std::span<const std::string_view> arguments);
+  bool add_keyless(std::string_view name, std::span<const std::string_view> arguments);
   void add_steps(reply form, step::verb action, std::span<const std::string_view> keys);
   void add_pairs(std::span<const std::string_view> keys_and_values);
   void add_step(const step& one);

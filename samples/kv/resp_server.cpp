@@ -11,13 +11,19 @@ using adverb::result;
 using adverb::task;
 
 constexpr std::size_t max_resp_clients = 10'000;
-/// Some clients write a whole pipeline before they read. Past this much, they are made to wait.
-constexpr std::size_t most_unsent_bytes = std::size_t{256} << 20U;
+/// Some clients write a whole pipeline before they read, so replies are kept for them. When a core
+/// keeps more than this, a client that is far behind is dropped.
+constexpr std::size_t most_unsent_bytes = std::size_t{512} << 20U;
+constexpr std::size_t far_behind_bytes = std::size_t{1} << 20U;
+constinit thread_local std::size_t unsent_on_this_core = 0;
 
 class resp_connection {
  public:
   resp_connection(adverb::file_descriptor socket, store& data)
       : socket_(std::move(socket)), batch_(data) {}
+
+  resp_connection(resp_connection&&) = delete;
+  ~resp_connection() { unsent_on_this_core -= counted_; }
 
   task<void> run() { co_await adverb::when_all(answer_commands(), send_replies()); }
 
@@ -27,10 +33,11 @@ class resp_connection {
       const bool used_up = fill_batch();
       going = co_await batch_.run(unsent_);
       has_news_.set();
-      if (going && unsent_.size() > most_unsent_bytes) {
-        has_room_.reset();
-        going = co_await has_room_.wait();
-      }
+      count_unsent();
+      if (unsent_on_this_core > most_unsent_bytes && counted_ > far_behind_bytes) socket_.close();
+      if (socket_.native_handle() < 0) break;
+      // The replies get their chance to go before more are made.
+      if (counted_ > far_behind_bytes) co_await adverb::yield();
       if (!going || !used_up || batch_.is_last()) continue;
       const result<std::size_t> count = co_await socket_.read_some(parser_.room());
       if (count.value_or(0) == 0) break;
@@ -53,19 +60,23 @@ class resp_connection {
     return false;
   }
 
-  /// After a failure it goes on emptying the buffer, so that the other task never waits for ever.
+  void count_unsent() noexcept {
+    unsent_on_this_core -= std::exchange(counted_, unsent_.size() + sending_.size());
+    unsent_on_this_core += counted_;
+  }
+
   task<void> send_replies() {
-    for (std::string sending; !finished_ || !unsent_.empty();) {
+    while (!finished_ || !unsent_.empty()) {
       if (unsent_.empty()) {
         has_news_.reset();
         const result<void> waited = co_await has_news_.wait();
         if (!waited) co_return;
       }
-      sending.swap(unsent_);
-      has_room_.set();
-      const result<void> sent = co_await socket_.write_all(std::as_bytes(std::span{sending}));
+      sending_.swap(unsent_);
+      const result<void> sent = co_await socket_.write_all(std::as_bytes(std::span{sending_}));
       if (!sent) socket_.close();
-      resp::empty_buffer(sending);
+      resp::empty_buffer(sending_);
+      count_unsent();
     }
   }
 
@@ -73,14 +84,19 @@ class resp_connection {
   resp_parser parser_;
   resp_batch batch_;
   std::string unsent_;
+  std::string sending_;
+  std::size_t counted_ = 0;
   adverb::event has_news_;
-  adverb::event has_room_;
   bool finished_ = false;
 };
 
 task<void> attend_resp_client(adverb::file_descriptor socket, store* data) {
   resp_connection connection{std::move(socket), *data};
-  co_await connection.run();
+  try {
+    co_await connection.run();
+  } catch (const std::bad_alloc&) {
+    fmt::print(stderr, "a Redis client was dropped for want of memory\n");
+  }
 }
 
 task<void> hand_to_core(adverb::file_descriptor socket, store& data, std::size_t core,

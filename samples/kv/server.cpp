@@ -42,7 +42,7 @@ adverb::task<void> serve(std::string address, server_options options) {
     serving = serve_both(std::move(serving), adverb::socket_listener::listen(*options.resp).value(),
                          data);
   }
-  co_await process.run(listener.local_address(), std::move(serving));
+  co_await process.run(listener.local_address(), std::move(serving), &data.cores());
 }
 
 }  // namespace kv

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "support/channel_pair.hpp"
 
 // The C++ blocks of docs/, each page in a namespace of its name.
@@ -81,6 +83,17 @@ CONFORMANCE_CASE("the rendezvous of that page copies its weights") {
   const std::vector<float> copy =
       co_await rpc::copy_through_a_rendezvous(address_under_test(), weights);
   CHECK(copy == weights);
+}
+
+TEST_CASE("a host stops a task that it started") { CHECK(embedding::stop_a_long_sleep()); }
+
+CONFORMANCE_CASE("a block of a file is sent") {
+  channel_pair link = co_await connected_channels();
+  const region buffer = must(link.client.domain().allocate(3));
+  const file_descriptor program{::open("/proc/self/exe", O_RDONLY)};
+  must(co_await embedding::send_block(program.get(), 1, buffer, link.client));
+  const message block = must(co_await link.server.receive());
+  CHECK(block.text() == "ELF");
 }
 
 TEST_CASE("a plain thread reaches a reactor through another") {

@@ -1,7 +1,9 @@
 set(sources
   allocation_test.cpp
+  backend_test.cpp
   blocking_test.cpp
   embedding_test.cpp
+  file_test.cpp
   mailbox_test.cpp
   reactor_group_test.cpp
   reactor_test.cpp
@@ -20,3 +22,5 @@ set(sources
 adverb_add_test_program(runtime SOURCES ${sources})
 # The VM runs them too, for its kernel's io_uring.
 adverb_add_test_cases(runtime SOURCES ${sources} LABELS rdma)
+adverb_add_test(runtime.all.linux5_15 COMMAND adverb-test-runtime ENVIRONMENT ADVERB_TEST_KERNEL=5.15)
+adverb_add_test(runtime.all.linux5_19 COMMAND adverb-test-runtime ENVIRONMENT ADVERB_TEST_KERNEL=5.19)

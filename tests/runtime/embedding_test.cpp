@@ -164,7 +164,7 @@ TEST_CASE("work that arrives just before each of the host's sleeps is never lost
     host.guest.spawn([&]() -> task<> {
       while (const auto acquired = co_await posted.acquire()) ++taken;
     });
-    constexpr int rounds = 5000;
+    constexpr int rounds = 100'000;
     for (int i = 1; i <= rounds; ++i) {
       if (i % 2 == 0) {
         posted.release();
@@ -174,6 +174,29 @@ TEST_CASE("work that arrives just before each of the host's sleeps is never lost
       host.run_until([&] { return taken == i; });
     }
     CHECK(taken == rounds);
+  });
+}
+
+TEST_CASE("callback code starts a task, stops it, and gets its result in a callback") {
+  with_each_trigger([](epoll_host& host) {
+    std::vector<result<void>> results;
+    const auto keep = [&results](result<void> outcome) { results.push_back(std::move(outcome)); };
+    const task_handle quick = host.guest.start(sleep_for(1ms), keep);
+    const task_handle slow = host.guest.start(test::forever(), keep);
+    host.run_until([&] { return quick.finished(); });
+    CHECK(results.at(0));
+    CHECK(host.guest.outstanding().at(0).awaited_at.line() == __LINE__ - 3);
+
+    quick.request_stop();
+    slow.request_stop();
+    host.guest.start(test::forever(), keep).request_stop();
+    CHECK(results.size() == 1);
+    host.run_until([&] { return results.size() == 3; });
+    CHECK((results[1] == errc::cancelled && results[2] == errc::cancelled));
+
+    const task_handle failing = host.guest.start(test::throw_next_turn("thrown"), [] {});
+    CHECK_THROWS_WITH(host.run_until_idle(), "thrown");
+    CHECK(failing.finished());
   });
 }
 

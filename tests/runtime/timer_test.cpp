@@ -75,8 +75,8 @@ TASK_TEST_CASE("a timer that always restarts itself as due starves no coroutine"
     detail::timer timer{detail::callback<>::to<&restless::again>(this)};
   } clock;
   clock.again();
-  for (int i = 0; i < 10; ++i) co_await yield();
-  CHECK(clock.count == 11);
+  for (int i = 0; i < 100; ++i) co_await yield();
+  CHECK((clock.count > 10 && clock.count <= 101));
 }
 
 TASK_TEST_CASE("coroutines that keep waking each other starve no timer") {

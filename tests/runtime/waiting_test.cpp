@@ -57,7 +57,8 @@ test::child_outcome idle_without_system_calls(wait_policy policy) {
     };
     co_await when_all(readable(pipe.reader.get()), test::forever());
   };
-  return test::run_in_child([&] { test::run(idle, {.wait = policy}); });
+  return test::run_in_child(
+      [&] { test::run(idle, {.wait = policy, .backend = backend_kind::io_uring}); });
 }
 
 TEST_CASE("every policy notices timers, descriptors and mail") {

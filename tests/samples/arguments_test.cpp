@@ -6,9 +6,11 @@ namespace adverb::test {
 namespace {
 
 TASK_TEST_CASE("the samples have --help and --version") {
-  for (const char* name : {"adverb-echo", "adverb-kv", "adverb-operations", "adverb-rendezvous"}) {
+  for (const char* name :
+       {"adverb-echo", "adverb-embed-asio", "adverb-embed-epoll", "adverb-embed-libuv",
+        "adverb-info", "adverb-kv", "adverb-operations", "adverb-rendezvous"}) {
     process help{fmt::format("{} --help", name)};
-    co_await check_succeeds(help, "serve");
+    co_await check_succeeds(help, "Usage");
     process version{fmt::format("{} --version", name)};
     co_await check_succeeds(version, fmt::format("{} " ADVERB_VERSION "\n", name));
   }
@@ -29,6 +31,9 @@ TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") 
       mistake{"adverb-echo serve 127.0.0.1:0 --cores 1025", "--cores"},
       mistake{"adverb-echo serve tcp://127.0.0.1:65536", "65536"},
       mistake{"adverb-echo serve tcp://127.0.0.1:0 --count 1", "--count"},
+      mistake{"adverb-info nonsense", "no port"},
+      mistake{"adverb-info --jsno", "--jsno"},
+      mistake{"adverb-embed-libuv serve 127.0.0.1:0 --tick 0", "--tick"},
       mistake{"adverb-kv get 127.0.0.1:1", "KEY"},
       mistake{"adverb-kv serve 127.0.0.1:0 --resp 6379", "--resp"},
       mistake{"adverb-operations run tcp://127.0.0.1:0 --count 0", "--count"},

@@ -14,6 +14,7 @@
 #include <array>
 #include <csignal>
 #include <exception>
+#include <span>
 
 namespace adverb::test {
 namespace {
@@ -29,6 +30,14 @@ namespace {
   ::dup2(errors, STDERR_FILENO);
   body();
   ::_exit(0);
+}
+
+void install_filter(std::span<sock_filter> rules) {
+  const sock_fprog program{static_cast<unsigned short>(rules.size()), rules.data()};
+  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+      ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
+    std::abort();
+  }
 }
 
 }  // namespace
@@ -62,11 +71,17 @@ void forbid_system_calls() {
       {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_KILL_PROCESS},
       {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW},
   }};
-  const sock_fprog program{rules.size(), rules.data()};
-  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-      ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
-    std::abort();
-  }
+  install_filter(rules);
+}
+
+void deny_io_uring(int number) {
+  std::array<sock_filter, 4> rules{{
+      {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+      {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_io_uring_setup},
+      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | static_cast<unsigned>(number)},
+      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW},
+  }};
+  install_filter(rules);
 }
 
 void check_aborts(std::string_view text, const std::function<void()>& body) {

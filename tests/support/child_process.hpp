@@ -19,6 +19,8 @@ child_outcome run_in_child(const std::function<void()>& body);
 /// From now on the kernel kills this process for any system call but exit, or reading a clock that
 /// the vDSO cannot serve.
 void forbid_system_calls();
+/// From now on `io_uring_setup` fails with this `errno` value, as in a container.
+void deny_io_uring(int number);
 
 /// Checks that `body`, run as above, aborts with a message that contains `text`.
 void check_aborts(std::string_view text, const std::function<void()>& body);

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "ibverbs_driver.hpp"
+
 namespace adverb::detail {
 namespace {
 
@@ -51,7 +53,11 @@ result<std::shared_ptr<completion_engine>> completion_engine::for_this_reactor(c
 completion_engine::completion_engine(device on, driver::owned<ibv_comp_channel> channel)
     : device_(std::move(on)), channel_(std::move(channel)) {
   channel_watch_.start(channel_->fd, POLLIN);
-  if (const int fd = device_.native_handle()->async_fd; fd >= 0) event_watch_.start(fd, POLLIN);
+  const int events = device_.native_handle()->async_fd;
+  if (events >= 0 && !driver::of(device_).host_reads_events) {
+    stop_blocking(events);
+    event_watch_.start(events, POLLIN);
+  }
   reactor::current().add_poller(*this);
 }
 
@@ -146,10 +152,13 @@ bool completion_engine::poll() noexcept {
 int completion_engine::poll_batch(shared_queue& queue) noexcept {
   if (queue.broken) return 0;
   const int count = ibv_poll_cq(queue.native.get(), batch_size, batch_.data());
+  if (count == 0) return 0;
   if (count < 0) [[unlikely]] {
     fail(queue, "the completion queue can't be polled");
     return 1;
   }
+  ++tally_.polls;
+  tally_.completions += static_cast<std::uint64_t>(count);
   for (const ibv_wc& completion : std::span{batch_}.first(static_cast<std::size_t>(count))) {
     const auto tag = static_cast<std::uint32_t>(completion.wr_id >> 32U);
     const std::uint32_t index = tag % index_limit;
@@ -185,17 +194,21 @@ void completion_engine::on_device_events(poll_events /*events*/) noexcept {
 }
 
 std::optional<device_event> completion_engine::forward_event() noexcept {
+  if (driver::of(device_).host_reads_events) return std::nullopt;
   const std::optional<device_event> event = driver::of(device_).take_device_event();
-  if (!event) return event;
+  if (event) broadcast(device_, *event);
+  return event;
+}
+
+void completion_engine::broadcast(const device& on, const device_event& event) {
   engine_directory& directory = engine_directory::instance();
   const std::scoped_lock lock{directory.mutex};
   for (const engine_directory::entry& known : directory.entries) {
-    if (known.device != device_.native_handle()) continue;
-    known.home_mail.post([engine = known.engine, event = *event] {
+    if (known.device != on.native_handle()) continue;
+    known.home_mail.post([engine = known.engine, event] {
       if (const auto alive = engine.lock()) alive->handle(event);
     });
   }
-  return event;
 }
 
 void completion_engine::handle(const device_event& event) noexcept {

@@ -16,6 +16,8 @@
 #include <memory>
 #include <vector>
 
+#include "tally.hpp"
+
 namespace adverb::detail {
 
 /// Where a queue pair's completions and events go. It must not detach inside these calls.
@@ -50,6 +52,7 @@ class completion_engine final : public poller {
     [[nodiscard]] std::uint64_t id_base() const noexcept;
     /// For the queue pair's `qp_context`.
     [[nodiscard]] void* identity() const noexcept;
+    [[nodiscard]] reactor_counters& tally() const noexcept { return engine_->tally_; }
     /// Delivers all that the completion queue holds, to this sink and to the others.
     void drain() const noexcept;
     /// Blocks until the device says that a failed queue pair will take no more shared receives.
@@ -70,6 +73,8 @@ class completion_engine final : public poller {
   bool poll() noexcept override;
   void arm() noexcept override;
 
+  /// Passes an event to every reactor. From any thread.
+  static void broadcast(const device& on, const device_event& event);
   void handle(const device_event& event) noexcept;
 
  private:
@@ -106,6 +111,7 @@ class completion_engine final : public poller {
   std::optional<device_event> forward_event() noexcept;
 
   device device_;
+  reactor_counters& tally_ = reactor_tally();
   driver::owned<ibv_comp_channel> channel_;
   std::vector<std::unique_ptr<shared_queue>> queues_;
   std::vector<route> routes_;

@@ -5,9 +5,20 @@
 #include <bit>
 
 #include "builtin/builtin_driver.hpp"
+#include "completion_engine.hpp"
 #include "ibverbs_driver.hpp"
 
 namespace adverb {
+
+std::string_view to_string(device_kind kind) noexcept {
+  switch (kind) {
+    case device_kind::infiniband: return "infiniband";
+    case device_kind::roce: return "roce";
+    case device_kind::iwarp: return "iwarp";
+    case device_kind::builtin: return "builtin";
+  }
+  return "unknown";
+}
 
 device device::builtin() {
   static const device instance{detail::builtin::make_driver()};
@@ -25,8 +36,15 @@ device_kind device::kind() const noexcept { return driver_->kind; }
 const device_capabilities& device::capabilities() const noexcept { return driver_->capabilities; }
 ibv_context* device::native_handle() const noexcept { return driver_->context; }
 
+void device::leave_events_to_host() const noexcept { driver_->host_reads_events = true; }
+
+void device::forward_event(const ibv_async_event& event) const {
+  detail::completion_engine::broadcast(*this, detail::copy_of(event));
+}
+
 void* detail::new_identity() noexcept {
-  static constinit std::atomic<std::uintptr_t> last = 0;
+  // Far from the addresses and small numbers that a host gives its own objects.
+  static constinit std::atomic<std::uintptr_t> last = std::uintptr_t{0xad7e} << 48U;
   return std::bit_cast<void*>(++last);
 }
 

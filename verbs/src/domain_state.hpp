@@ -5,13 +5,14 @@
 #include <adverb/verbs/protection_domain.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <optional>
 #include <vector>
 
 namespace adverb::detail {
 
-/// One native domain for each device. It never changes, so every thread may read it.
+/// One native domain for each device. They never change, so every thread may read them.
 class domain_state {
  public:
   static const domain_state& of(const protection_domain& handle) noexcept {
@@ -27,6 +28,7 @@ class domain_state {
 
   std::vector<device> devices;
   std::vector<driver::owned<ibv_pd>> natives;
+  mutable std::atomic<std::uint64_t> registered_bytes = 0;
 };
 
 }  // namespace adverb::detail

@@ -24,8 +24,6 @@ context_list open_contexts() {
   return contexts != nullptr ? context_list{contexts, rdma_free_devices} : nullptr;
 }
 
-void stop_blocking(int fd) noexcept { ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK); }
-
 /// The error for `errno` after a call that pins memory, which queues do as well as regions.
 error pinning_error(literal operation, std::string what) {
   const int number = errno;
@@ -98,7 +96,6 @@ class ibverbs_driver final : public driver {
 
     // Older kernels let a child of fork() take registered pages away from the device.
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
-    stop_blocking(context->async_fd);
 
     const bool iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP;
     const bool ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
@@ -108,6 +105,7 @@ class ibverbs_driver final : public driver {
     if (iwarp) opened->kind = device_kind::iwarp;
     opened->capabilities = capabilities_of(attributes, port, iwarp);
     opened->context = context;
+    if (attributes.vendor_id == soft_iwarp_vendor) opened->cover_unusable_offset();
     return opened;
   }
 
@@ -174,22 +172,40 @@ class ibverbs_driver final : public driver {
     ibv_async_event event{};
     if (ibv_get_async_event(context, &event) != 0) return std::nullopt;
     // Until the acknowledgement, nobody can finish destroying the event's subject.
-    const device_event copy{event.event_type, subject_of(event)};
+    const device_event copy = copy_of(event);
     ibv_ack_async_event(&event);
     return copy;
   }
 
  private:
+  static constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
+
+  /// Soft-iWARP maps each queue at the first free offset of its device, and its provider takes the
+  /// offset 576 KiB to mean a failure. No queue starts there while this one, of 1 MiB, lies across
+  /// it.
+  void cover_unusable_offset() {
+    if (ibv_cq* const queue = ibv_create_cq(context, 1 << 15, nullptr, nullptr, 0)) {
+      cover_ = own(queue, ibv_destroy_cq, keeps_context_open_);
+    }
+  }
+
   template <class Native>
   static owned<Native> own(Native* object, int (*destroy)(Native*), std::shared_ptr<void> parent) {
     return {object, [destroy, parent = std::move(parent)](Native* dying) { destroy(dying); }};
   }
 
   context_list keeps_context_open_ = open_contexts();
+  owned<ibv_cq> cover_;
   std::atomic<std::uint16_t> next_vector_ = 0;
 };
 
 }  // namespace
+
+void stop_blocking(int fd) noexcept { ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK); }
+
+device_event copy_of(const ibv_async_event& event) noexcept {
+  return {event.event_type, subject_of(event)};
+}
 
 result<device> device_for(ibv_context* context) {
   static std::mutex mutex;

@@ -6,7 +6,9 @@
 #include <cerrno>
 
 #include "domain_state.hpp"
+#include "ibverbs_driver.hpp"
 #include "queue_pair_state.hpp"
+#include "tally.hpp"
 
 namespace adverb {
 namespace {
@@ -32,6 +34,11 @@ unsigned native_access(access allowed, local_use use, const device_capabilities&
   return native;
 }
 
+template <class Native>
+detail::driver::owned<Native> on_loan(Native& native) {
+  return {&native, [](Native* /*the host's*/) {}};
+}
+
 error empty_region_error() {
   return error{errc::invalid_argument, "register memory"}.with_cause("a region can't be empty");
 }
@@ -39,26 +46,39 @@ error empty_region_error() {
 }  // namespace
 
 struct detail::region_state : pinned {
-  region_state(protection_domain its_domain, std::span<std::byte> its_memory, mapping owned)
-      : domain(std::move(its_domain)), memory(its_memory), owned_memory(std::move(owned)) {}
+  region_state(protection_domain its_domain, std::span<std::byte> its_memory, access allowed,
+               mapping owned)
+      : domain(std::move(its_domain)),
+        memory(its_memory),
+        owned_memory(std::move(owned)),
+        keys{.domain = &domain_state::of(domain), .allowed = allowed} {
+    keys.domain->registered_bytes += memory.size();
+    bytes_registered_in_process += memory.size();
+  }
 
-  ~region_state() { queue_pair_state::end_users_of(keys); }
+  ~region_state() {
+    if (natives.size() == keys.domain->devices.size()) queue_pair_state::end_users_of(keys);
+    keys.domain->registered_bytes -= memory.size();
+    bytes_registered_in_process -= memory.size();
+  }
 
   static result<region> create(const protection_domain& domain, std::span<std::byte> memory,
                                access allowed, mapping owned, local_use use = local_use::any) {
     const domain_state& members = domain_state::of(domain);
-    auto state = std::make_unique<region_state>(domain, memory, std::move(owned));
+    auto state = std::make_unique<region_state>(domain, memory, allowed, std::move(owned));
     for (std::size_t i = 0; i < members.devices.size(); ++i) {
       driver& device = driver::of(members.devices[i]);
       auto native = device.register_memory(members.natives[i], memory,
                                            native_access(allowed, use, device.capabilities));
       if (!native) return native.error();
-      state->keys.by_device.push_back({(*native)->lkey, (*native)->rkey});
-      state->natives.push_back(std::move(*native));
+      state->add(std::move(*native));
     }
-    state->keys.domain = &members;
-    state->keys.allowed = allowed;
     return region{std::move(state)};
+  }
+
+  void add(driver::owned<ibv_mr> native) {
+    keys.by_device.push_back({native->lkey, native->rkey});
+    natives.push_back(std::move(native));
   }
 
   protection_domain domain;
@@ -108,6 +128,33 @@ result<protection_domain> protection_domain::create(std::span<const device> devi
     state->natives.push_back(std::move(*native));
   }
   return protection_domain{std::move(state)};
+}
+
+result<protection_domain> protection_domain::borrow(ibv_pd& native) {
+  const result<std::vector<device>> devices = detail::list_rdma_devices();
+  if (!devices) return devices.error();
+  const auto owner = std::ranges::find(*devices, native.context, &device::native_handle);
+  if (owner == devices->end()) {
+    return error{errc::no_device, "borrow a protection domain"}
+        .with_cause("its context is not one of librdmacm's")
+        .with_remedy("allocate it on a context from rdma_get_devices");
+  }
+  auto state = std::make_shared<detail::domain_state>();
+  state->devices.push_back(*owner);
+  state->natives.push_back(on_loan(native));
+  return protection_domain{std::move(state)};
+}
+
+result<region> protection_domain::borrow_region(ibv_mr& native, access allowed) const {
+  const auto& natives = detail::domain_state::of(*this).natives;
+  if (natives.size() != 1 || natives.front().get() != native.pd) {
+    return error{errc::invalid_argument, "borrow a region"}.with_cause(
+        "it is of another protection domain");
+  }
+  const std::span memory{static_cast<std::byte*>(native.addr), native.length};
+  auto state = std::make_unique<detail::region_state>(*this, memory, allowed, nullptr);
+  state->add(on_loan(native));
+  return region{std::move(state)};
 }
 
 result<region> protection_domain::allocate(std::uint64_t size, access allowed) const {

@@ -47,6 +47,8 @@ bool protocol_port::post_read(standing_request<send_entry>& work, registered_sli
 }
 
 void protocol_port::ring_doorbells() const noexcept { owner_->ring_doorbells(); }
+void protocol_port::count_credit_stall() const noexcept { owner_->count_credit_stall(); }
+
 void protocol_port::end_soon(const error& reason) const noexcept { owner_->on_failure(reason); }
 
 error protocol_port::located(const error& failure, literal operation) const {

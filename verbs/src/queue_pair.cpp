@@ -78,6 +78,8 @@ const protection_domain& queue_pair::domain() const noexcept { return state_->do
 const device& queue_pair::device() const noexcept { return state_->info().local_device; }
 ibv_qp* queue_pair::native_handle() const noexcept { return state_->native(); }
 
+connection_counters queue_pair::counters() const noexcept { return state_->counters(); }
+
 std::uint32_t queue_pair::number() const noexcept { return state_->number(); }
 
 transport queue_pair::transport() const noexcept { return state_->info().way; }

@@ -8,22 +8,11 @@
 #include "queue_pair_state.hpp"
 
 namespace adverb::detail {
-namespace {
 
-/// This thread's connections that have not ended. The list is never destroyed, because a region in
-/// static storage goes after the thread's own objects.
-intrusive_list<queue_pair_state>& open_connections() noexcept {
-  union lasting {
-    lasting() : list() {}
-    lasting(lasting&&) = delete;
-    ~lasting() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
-    intrusive_list<queue_pair_state> list;
-  };
-  thread_local lasting connections;
-  return connections.list;
+intrusive_list<queue_pair_state>& queue_pair_state::open_connections() noexcept {
+  thread_local lasting<intrusive_list<queue_pair_state>> connections;
+  return *connections;
 }
-
-}  // namespace
 
 queue_pair_setup::queue_pair_setup(const queue_pair_options& given) : options(given) {
   if (given.receive_queue != nullptr) {
@@ -169,6 +158,8 @@ result<void> queue_pair_state::create_native() {
 task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> self,
                                                std::vector<std::byte> private_data) {
   const role side = self->info_.side;
+  const activity doing{set_up_operation(side), &self->info_.peer_address};
+  co_await describe_as{doing};
   const auto located = [&](const error& failure) {
     return self->located(failure, set_up_operation(side));
   };

@@ -1,6 +1,8 @@
 #include "queue_pair_state.hpp"
 
+#include "domain_state.hpp"
 #include "request_errors.hpp"
+#include "tally.hpp"
 
 namespace adverb::detail {
 
@@ -19,6 +21,10 @@ void stop(const counted_ptr<queue_pair_state>& owner, request<send_entry>& work)
 }
 void stop(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work) noexcept {
   owner->stop(work);
+}
+
+activity activity_of(const counted_ptr<queue_pair_state>& owner, opcode kind) noexcept {
+  return {phrase_for(kind), &owner->info().peer_address};
 }
 
 bool queue_pair_state::submit(request<send_entry>& work, refusal why_not) noexcept {
@@ -53,7 +59,8 @@ bool queue_pair_state::submit(request<receive_entry>& work, refusal why_not) noe
 }
 
 template <class Entry>
-bool queue_pair_state::refuse(request<Entry>& work, refusal why_not) const {
+bool queue_pair_state::refuse(request<Entry>& work, refusal why_not) {
+  if (why_not != refusal::stopped) ++counted_.errors;
   const literal operation = phrase_for(work.entries->completion.opcode);
   if (why_not != refusal::none) {
     work.failure = located(explain(why_not, rules_), operation);
@@ -105,6 +112,7 @@ void queue_pair_state::on_completion(const ibv_wc& completion) noexcept {
 
 void queue_pair_state::on_failed_completion(const completion_record& failed) noexcept {
   if (failed.status != completion_status::flushed) {
+    ++counted_.errors;
     return on_failure(explain(failed.status, failed.opcode));
   }
   phase_ = std::max(phase_, phase::failing);
@@ -133,6 +141,14 @@ void queue_pair_state::stop(request<receive_entry>& work) noexcept {
   // Not at once: the same stop request may be on its way to this connection's other operations,
   // and those must end as cancelled too.
   if (!withdraw(receives_, work)) review_.request();
+}
+
+connection_counters queue_pair_state::counters() const noexcept {
+  connection_counters counted = counted_;
+  add_to(counted, sends_.counted);
+  add_to(counted, receives_.counted);
+  counted.registered_bytes = rules_.domain->registered_bytes.load(std::memory_order_relaxed);
+  return counted;
 }
 
 error queue_pair_state::located(const error& failure, literal operation) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/lasting.hpp>
 #include <adverb/runtime/detail/resident.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
 #include <adverb/runtime/detail/timer.hpp>
@@ -64,6 +65,8 @@ class queue_pair_state final : public counted,
   [[gnu::cold, gnu::noinline]] void on_failed_completion(const completion_record& failed) noexcept;
   /// Tears the connection down now. Not to be called while completions are being delivered.
   void end(const error& reason) noexcept;
+  /// This thread's connections that have not ended.
+  static intrusive_list<queue_pair_state>& open_connections() noexcept;
   /// Ends this thread's connections that have a request in flight on the region.
   static void end_users_of(const region_keys& region) noexcept;
 
@@ -72,6 +75,9 @@ class queue_pair_state final : public counted,
   result<void> status() const;
   /// Why an operation that did no wrong fails, now that the connection is ending.
   error loss() const;
+
+  [[nodiscard]] connection_counters counters() const noexcept;
+  void count_credit_stall() noexcept { ++counted_.credit_stalls; }
 
   [[nodiscard]] const connection_info& info() const noexcept { return info_; }
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
@@ -97,7 +103,7 @@ class queue_pair_state final : public counted,
   void on_eviction() noexcept;
 
   template <class Entry>
-  [[gnu::cold, gnu::noinline]] bool refuse(request<Entry>& work, refusal why_not) const;
+  [[gnu::cold, gnu::noinline]] bool refuse(request<Entry>& work, refusal why_not);
   [[gnu::noinline]] bool submit_with_scratch(request<send_entry>& work) noexcept;
   bool enqueue(request<send_entry>& work) noexcept;
   template <class Entry>
@@ -127,6 +133,7 @@ class queue_pair_state final : public counted,
 
   /// A flush says only that something went wrong, so it leaves this empty for the real reason.
   std::optional<error> reason_;
+  connection_counters counted_;
   bool was_connected_ = false;
   event settled_;  ///< Connected, or ended.
   event ended_;

@@ -1,5 +1,6 @@
 #include "queue_pair_state.hpp"
 #include "request_errors.hpp"
+#include "tally.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -56,7 +57,10 @@ void queue_pair_state::end(const error& reason) noexcept {
   phase_ = phase::ended;
   native_ = nullptr;
   endpoint_.reset();
-  if (completions_) completions_->drain();
+  if (completions_) {
+    completions_->drain();
+    add_to(completions_->tally().total, counters());
+  }
   completions_.reset();
   shared_receives_.reset();
 
@@ -112,6 +116,8 @@ result<void> queue_pair_state::status() const {
 }
 
 task<result<void>> queue_pair_state::wait_closed(counted_ptr<queue_pair_state> self) {
+  const activity doing{"wait for the end of the connection with", &self->info_.peer_address};
+  co_await describe_as{doing};
   const result<void> waited = co_await self->ended_.wait();
   if (!waited) co_return self->located(waited.error(), "wait for the end of the connection with");
   co_return {};

@@ -31,6 +31,7 @@ class receive_queue : public work_queue<receive_entry> {
       link = &(*link)->next;
     }
     *link = nullptr;
+    ++counted.doorbells;
     ibv_recv_wr* refused = nullptr;
     const int status = ibv_post_recv(&native, first, &refused);
     return post_error(status, refused);
@@ -38,8 +39,9 @@ class receive_queue : public work_queue<receive_entry> {
 
   /// Returns the entry if it failed.
   const receive_entry* complete(const ibv_wc& native) noexcept {
-    return account_for(native, [&native](receive_entry& entry, std::uint32_t /*slot*/) {
+    return account_for(native, [this, &native](receive_entry& entry, std::uint32_t /*slot*/) {
       record_receipt(entry.completion, native);
+      counted.bytes_received += native.byte_len;
     });
   }
 };

@@ -54,6 +54,7 @@ class send_queue : public work_queue<send_entry> {
     // Hardware frees slots only when a later signalled completion is polled.
     signal(*last);
     last->entry->native.next = nullptr;
+    ++counted.doorbells;
     ibv_send_wr* refused = nullptr;
     const int status = ibv_post_send(&native, &first->entry->native, &refused);
     return post_error(status, refused);
@@ -84,6 +85,8 @@ class send_queue : public work_queue<send_entry> {
     send_entry& entry = *taken.entry;
     entry.native.send_flags = entry.device_flags;
     taken.unreported = (entry.device_flags & IBV_SEND_SIGNALED) != 0;
+    (is_fetch(entry.completion.opcode) ? counted.bytes_received : counted.bytes_sent) +=
+        entry.completion.byte_length;
     if (entry.uses_scratch) {
       *entry.native.sg_list = {scratch_element_.addr + offset_of_cell(slot_index),
                                entry.completion.byte_length, scratch_element_.lkey};

@@ -118,6 +118,7 @@ void shared_receive_state::on_completion(const ibv_wc& completion) noexcept {
     return;
   }
   full.completion.queue_pair_number = completion.qp_num;
+  completions_->tally().total.bytes_received += completion.byte_len;
   record_receipt(full.completion, completion);
   if (waiters_.empty()) return filled_.push_back(full);
   waiters_.front().taken_ = take(full);

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/verbs/counters.hpp>
 #include <adverb/verbs/detail/request.hpp>
 
 #include <infiniband/verbs.h>
@@ -85,6 +86,8 @@ class work_queue : pinned {
     return false;
   }
 
+  connection_counters counted;
+
  protected:
   struct slot {
     request<Entry>* owner = nullptr;
@@ -102,6 +105,7 @@ class work_queue : pinned {
     request<Entry>& work = waiting_.front();
     Entry& entry = work.entries[work.posted];
     if (++work.posted == work.count) waiting_.pop_front();
+    ++counted.operations;
     entry.native.wr_id = id_base_ | (tail_ & serial_mask);
     entry.completion.queue_pair_number = queue_pair_number_;
     slot& taken = slot_at(tail_++);

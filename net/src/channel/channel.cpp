@@ -43,6 +43,10 @@ message_send::message_send(const counted_ptr<channel_state>& owner, registered_s
 bool message_send::start(bool stopped) noexcept { return owner_->writer().start(*this, stopped); }
 void message_send::on_stop() noexcept { owner_->writer().stop(*this); }
 
+void message_send::report(const survey& above) const {
+  report_as({"send to", &owner_->connection().peer_address()}, above);
+}
+
 void message_send::copy_next(std::byte* into, std::size_t count) noexcept {
   remaining -= count;
   while (count > 0) {
@@ -60,6 +64,10 @@ void message_send::copy_next(std::byte* into, std::size_t count) noexcept {
 
 bool pending_receive::start(bool stopped) noexcept {
   return owner_->reader().start(*this, stopped);
+}
+
+void pending_receive::report(const survey& above) const {
+  report_as({"receive from", &owner_->connection().peer_address()}, above);
 }
 
 void pending_receive::on_stop() noexcept { owner_->reader().stop(*this); }

@@ -40,8 +40,10 @@ task<void> run_handler(const server_plan& plan, counted_ptr<channel_state> state
 }
 
 task<void> drain_on_stop(counted_ptr<channel_state> state, event& finished) {
+  const activity doing{};
+  co_await describe_as{doing};
   const result<void> waited = co_await finished.wait();
-  if (!waited) state->reader().drain();
+  if (!waited) state->reader().drain(true);
 }
 
 /// One peer from its request to its end, on the reactor that it was given to.

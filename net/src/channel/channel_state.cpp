@@ -92,6 +92,8 @@ void channel_state::send_closing() noexcept {
 
 task<result<void>> channel_state::close(counted_ptr<channel_state> self) {
   constexpr literal operation = "close the channel with";
+  const activity doing{operation, &self->connection_.peer_address()};
+  co_await describe_as{doing};
   self->writer_.refuse_more(errc::closed);
   const result<void> waited = co_await self->connection_.wait_closed();
   if (!waited && !self->ended_) {
@@ -103,6 +105,8 @@ task<result<void>> channel_state::close(counted_ptr<channel_state> self) {
 }
 
 task<result<void>> channel_state::release(counted_ptr<channel_state> self, std::uint32_t key) {
+  const activity doing{"release a grant of", &self->connection_.peer_address()};
+  co_await describe_as{doing};
   const result<void> confirmed = co_await self->grants_.release(key);
   if (!confirmed) co_return self->port_.located(confirmed.error(), "release a grant of");
   co_return {};

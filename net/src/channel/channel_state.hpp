@@ -20,6 +20,9 @@
 
 namespace adverb::detail {
 
+/// How long the peer gets for an answer that may be queued behind other traffic.
+inline constexpr int grace_periods_when_busy = 30;
+
 /// A channel's life: it joins the parts up, and decides how it all ends.
 ///
 /// To close in order, an end sends `closing` after its last record. The other answers with its own

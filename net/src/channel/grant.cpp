@@ -30,8 +30,20 @@ result<grant> grant_state::create(const counted_ptr<channel_state>& owner, regis
 }
 
 task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
-  static_cast<void>(co_await shield(
-      duration::max(), with_timeout(self->owner_->grace_period(), self->entry_.settled.wait())));
+  const activity doing{"revoke a grant to", &self->owner_->connection().peer_address()};
+  co_await describe_as{doing};
+  const auto bytes_moved = [&self] {
+    const connection_counters counted = self->owner_->connection().counters();
+    return counted.bytes_sent + counted.bytes_received;
+  };
+  // Word of the release may be queued behind large messages.
+  constexpr std::uint64_t heavy_traffic = 1U << 20U;
+  for (int periods = 0; periods < grace_periods_when_busy; ++periods) {
+    const std::uint64_t before = bytes_moved();
+    const result<void> settled = co_await shield(
+        duration::max(), with_timeout(self->owner_->grace_period(), self->entry_.settled.wait()));
+    if (settled || bytes_moved() - before < heavy_traffic) break;
+  }
   self->revoke_now();
   if (self->entry_.released) co_return {};
   co_return error{errc::disconnected, "revoke a grant to"}

@@ -200,8 +200,8 @@ void message_reader::answer(packet_flag verdict) noexcept {
   outbox_.signal(verdict);
 }
 
-void message_reader::drain() noexcept {
-  draining_ = true;
+void message_reader::drain(bool on) noexcept {
+  draining_ = on;
   resume();
 }
 

@@ -42,8 +42,8 @@ class message_reader : pinned {
   void on_offer(remote_slice offer) noexcept;
   void on_withdrawal() noexcept;
 
-  /// A receive no longer waits for a message that has not begun to arrive.
-  void drain() noexcept;
+  /// While it is on, a receive does not wait for a message that has not begun to arrive.
+  void drain(bool on) noexcept;
   /// Once the records that have arrived are used up, receives fail with the first reason given.
   void end(const error& reason) noexcept;
   /// They fail with this reason from now on.

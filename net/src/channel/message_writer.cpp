@@ -23,6 +23,7 @@ bool message_writer::start(message_send& send, bool stopped) noexcept {
     return true;
   }
   if (waiting_.empty() && advance(send)) return true;
+  if (send.reached != message_send::stage::offered) port_.count_credit_stall();
   waiting_.push_back(send);
   return false;
 }

@@ -72,6 +72,8 @@ task<result<void>> rendezvous_table::provide(counted_ptr<rendezvous_table> self,
   const auto located = [&key](const error& failure) {
     return failure.with_operation("provide").with_peer(fmt::format("{:?}", key.substr(0, 100)));
   };
+  const activity doing{"provide", &key};
+  co_await describe_as{doing};
   const bool stopped = co_await stop_requested();
   if (stopped) co_return located(errc::cancelled);
   const result<counted_ptr<handover>> found = self->find_or_add(key);
@@ -117,7 +119,9 @@ task<result<message>> rendezvous_table::meet(rpc_context& call, message request)
     if (asked->wish == path_wish::read) end(own, exposed.error());
   }
   if (!own.outcome) co_return chunk_of(*own.buffer, call.channel());
-  consumer.transfers.erase(asked->id);
+  // A `finish` may have taken it out, and the consumer may have used its number again.
+  const auto entry = consumer.transfers.find(asked->id);
+  if (entry != consumer.transfers.end() && entry->second == *found) consumer.transfers.erase(entry);
   if (!waited) co_return waited.error();
   co_return *own.outcome ? gave_up("consumer") : own.outcome->error();
 }

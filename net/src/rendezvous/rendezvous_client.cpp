@@ -65,8 +65,11 @@ class consumption : detail::pinned {
     if (!known_to_producer_) co_return {};
     channel& connection = link_.producer.channel();
     const auto request = transfer_request{.id = id_, .complete = complete}.encode();
+    const bool alone = link_.vacancies.available() + 1 == detail::most_open_transfers;
+    const duration grace = std::min<duration>(detail::channel_state::of(connection).grace_period(),
+                                              std::chrono::hours{24});
     const result<message> confirmed =
-        co_await shield(detail::channel_state::of(connection).grace_period(),
+        co_await shield(grace * (alone ? 1 : detail::grace_periods_when_busy),
                         link_.producer.call(detail::finish_method, request));
     // The producer would otherwise wait for ever.
     if (confirmed == errc::cancelled) connection.abort();
@@ -151,6 +154,8 @@ task<result<transfer_path>> consume(detail::counted_ptr<detail::rendezvous_link>
     return failure.with_operation("receive").with_peer(
         fmt::format("{:?} from {}", key.substr(0, 100), link->producer.channel().peer_address()));
   };
+  const detail::activity doing{"receive a buffer from", &link->producer.channel().peer_address()};
+  co_await detail::describe_as{doing};
   consumption own{*link, into};
   result<void> admitted = detail::check_key(key);
   if (admitted) admitted = co_await link->vacancies.acquire();

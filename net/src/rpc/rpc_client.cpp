@@ -55,6 +55,8 @@ task<result<message>> make_call(detail::counted_ptr<rpc_client_state> client,
     co_return located(*client, error{errc::too_large}.with_cause(
                                    "a call may have 255 grants, and a method of 255 bytes"));
   }
+  const detail::activity doing{"call", &client->connection().peer_address()};
+  co_await detail::describe_as{doing};
   result<void> step = co_await client->vacancies().acquire();
   if (!step) co_return located(*client, step.error());
   if (client->failure()) {

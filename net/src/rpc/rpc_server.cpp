@@ -24,13 +24,19 @@ class detail::rpc_session : pinned {
   task<void> operator()(scope& calls) {
     for (;;) {
       result<message> next = co_await peer_.receive();
-      if (next == errc::cancelled) co_return;
+      if (next == errc::cancelled) {
+        if (std::exchange(draining_, true) || open_calls() == 0) co_return;
+        // The open calls must still hear of cancels, and of the connection's end.
+        channel_state::of(peer_).reader().drain(false);
+        continue;
+      }
       if (!next) co_return calls.request_stop();
       if (const std::optional<call_header> header = call_header::decode(next->bytes())) {
-        // This holds back only a client that has more calls open than it may.
+        if (!claim(header->id)) continue;
+        // This holds back only a client that reuses a place before it has had the reply.
         const result<void> admitted = co_await vacancies_.acquire();
         if (!admitted) co_return;
-        if (claim(header->id)) calls.spawn(answer(*header, std::move(*next)));
+        calls.spawn(answer(*header, std::move(*next), draining_));
       } else {
         take_cancels(next->bytes());
       }
@@ -44,6 +50,13 @@ class detail::rpc_session : pinned {
     bool cancelled = false;
     stop_boundary* running = nullptr;
   };
+
+  /// Handlers don't start while this much of their replies waits for the client.
+  static constexpr std::size_t most_unsent_bytes = std::size_t{64} << 20U;
+
+  [[nodiscard]] std::size_t open_calls() const noexcept {
+    return server_.options_.max_calls - vacancies_.available();
+  }
 
   bool claim(std::uint32_t id) {
     const std::uint32_t index = id % call_places;
@@ -110,17 +123,26 @@ class detail::rpc_session : pinned {
     co_return reply;
   }
 
-  task<void> answer(call_header call, message request) {
-    result<message> reply = co_await run_handler(call, std::move(request));
+  task<void> answer(call_header call, message request, bool too_late) {
+    for (result<void> waited; waited && unsent_bytes_ > most_unsent_bytes;) {
+      replies_went_.reset();
+      waited = co_await replies_went_.wait();
+    }
+    result<message> reply = error{errc::disconnected, "it is stopping"};
+    if (!too_late) reply = co_await run_handler(call, std::move(request));
     places_[call.id % call_places] = {};
     if (reply) {
       const auto header = short_header{rpc_kind::reply, call.id}.encode();
       const std::array<std::span<const std::byte>, 2> parts{header, reply->bytes()};
+      unsent_bytes_ += reply->size();
       const result<void> sent = co_await peer_.send(parts);
+      unsent_bytes_ -= reply->size();
+      if (unsent_bytes_ <= most_unsent_bytes / 2) replies_went_.set();
       if (sent == errc::too_large) reply = sent.error().with_operation("send the reply to");
     }
     if (!reply) co_await send_failure(call.id, reply.error());
     vacancies_.release();
+    if (draining_ && open_calls() == 0) channel_state::of(peer_).reader().drain(true);
   }
 
   task<void> send_failure(std::uint32_t id, const error& failure) {
@@ -137,6 +159,9 @@ class detail::rpc_session : pinned {
   semaphore vacancies_;
   std::vector<place> places_;
   connection_states states_;
+  std::size_t unsent_bytes_ = 0;
+  event replies_went_;
+  bool draining_ = false;
 };
 
 std::optional<duration> rpc_context::time_left() const noexcept {

@@ -2,6 +2,7 @@ set(conformance
   bad_peer_test.cpp
   cancellation_test.cpp
   closing_test.cpp
+  diagnostics_test.cpp
   flow_test.cpp
   messages_test.cpp
   scale_test.cpp

@@ -19,7 +19,7 @@ struct hand_played {
     auto [client, accepted] = co_await when_all(
         connect(server.local_address(), usual_options(), greeting), server.accept());
     queue_pair qp = must(std::move(client));
-    region memory = must(qp.domain().allocate(17 * 9 * kib));
+    region memory = must(qp.domain().allocate(9 * kib * 17));
     hand_played made{std::move(memory), std::move(qp), must(std::move(accepted))};
     for (std::size_t i = 1; i <= 16; ++i) {
       made.receives.push_back(co_await posted_receive(made.qp, made.slot(i)));
@@ -118,7 +118,7 @@ CONFORMANCE_CASE("a peer of another version or protocol is turned away, and told
       const bytes greeting = from_hex(hex, 24);
       const error failure = error_of(
           co_await connect(server.local_address(), usual_options(), greeting), errc::rejected);
-      const rejection answer = attached<rejection>(failure);
+      const auto answer = attached<rejection>(failure);
       CHECK(to_hex(std::span{answer.private_data}.first(24)) == to_hex(from_hex(usual_greeting)));
     }
     channel good = must(co_await channel::connect(server.local_address(), usual_channel_options()));

@@ -5,15 +5,6 @@
 namespace adverb::test {
 namespace {
 
-/// Counts how often this thread's reactor goes to sleep.
-struct sleep_counter final : poller {
-  sleep_counter() { reactor::current().add_poller(*this); }
-  bool poll() noexcept override { return false; }
-  void arm() noexcept override { ++sleeps; }
-
-  std::size_t sleeps = 0;
-};
-
 CONFORMANCE_CASE("thousands of connections work, at the documented cost in memory") {
   raise_descriptor_limit();
   const bool on_rdma = address_under_test().starts_with("rdma://");
@@ -56,14 +47,17 @@ CONFORMANCE_CASE("connections that come and go, half of them abruptly, leave not
     co_await check_echoed(keeps_the_device_open);
     const std::size_t descriptors = open_descriptors();
     const std::size_t pinned = memory_status("VmPin");
-    const std::size_t mapped = memory_status("VmSize");
+    const reactor_counters before = reactor_counters::current();
     const std::size_t cycles = scaled(200, 5000);
     for (std::size_t i = 0; i < cycles; ++i) co_await cycle(i % 2 == 0);
     co_await eventually([&] {
       return handlers == 1 && open_descriptors() <= descriptors && memory_status("VmPin") <= pinned;
     });
-    // On iWARP the pool starts threads, which map stacks.
-    if (memory_is_measurable && !in_vm()) CHECK(memory_status("VmSize") < mapped + (4 * mib));
+    co_await eventually([&] {
+      const reactor_counters after = reactor_counters::current();
+      return after.connections == before.connections &&
+             after.total.registered_bytes == before.total.registered_bytes;
+    });
   };
   co_await while_serving(server.serve(counted_echo), use());
 }
@@ -77,10 +71,10 @@ CONFORMANCE_CASE("idle connections let the reactor sleep, also after half of the
   for (int round = 0; round < 2; ++round) {
     co_await check_alive(links.front());
     must(co_await sleep_for(50ms));
-    sleep_counter seen;
+    const std::uint64_t before = reactor_counters::current().sleeps;
     must(co_await sleep_for(200ms));
-    CHECK(seen.sleeps >= 1);
-    CHECK(seen.sleeps < 20);
+    const std::uint64_t sleeps = reactor_counters::current().sleeps - before;
+    CHECK((sleeps >= 1 && sleeps < 20));
     co_await check_alive(links.front());
     for (std::size_t closing = links.size() / 2; closing > 0; --closing) {
       must(co_await links.back().client.close());

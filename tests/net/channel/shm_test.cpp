@@ -43,7 +43,9 @@ TEST_CASE("ends that spin make no system call") {
     }
     ::syscall(SYS_exit_group, 42);
   };
-  CHECK(run_in_child([&] { run(exchange, {.wait = wait_policy::busy}); }).exit_code == 42);
+  CHECK(run_in_child([&] {
+          run(exchange, {.wait = wait_policy::busy, .backend = backend_kind::io_uring});
+        }).exit_code == 42);
 }
 
 TEST_CASE("an end that sleeps is woken, as a reader and as a writer") {

@@ -184,6 +184,28 @@ CONFORMANCE_CASE("a server that drains answers the calls that it has, and later 
   co_await when_all(when_any(server.serve(methods, {.drain_period = 1h}), begun.wait()), use());
 }
 
+CONFORMANCE_CASE("a server that drains still passes a cancel on, and refuses new calls") {
+  event begun;
+  rpc_server methods;
+  methods.handle("wait", [&](rpc_context&, message) -> reply_task {
+    begun.set();
+    co_return (co_await sleep_for(1h)).error();
+  });
+  channel_listener server = co_await listening_for_channels();
+  auto call_late = [&](rpc_client& client) -> task<> {
+    must(co_await begun.wait());
+    must(co_await sleep_for(10ms));
+    check_mentions(error_of(co_await client.call("wait"), errc::disconnected), "stopping");
+  };
+  auto use = [&]() -> task<> {
+    rpc_client client =
+        must(co_await rpc_client::connect(server.local_address(), usual_channel_options()));
+    co_await when_any(client.call("wait"), call_late(client));
+    must(co_await client.channel().wait_closed());
+  };
+  co_await when_all(when_any(server.serve(methods, {.drain_period = 1h}), begun.wait()), use());
+}
+
 CONFORMANCE_CASE("small calls allocate nothing in steady state") {
   bool all_well = true;
   std::size_t before = 0;

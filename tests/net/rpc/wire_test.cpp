@@ -60,6 +60,7 @@ CONFORMANCE_CASE("a server's bytes are as documented, and a client that breaks a
       CAPTURE(fault);
       channel bad = co_await greeted(server);
       co_await say(bad, call_of("wait", ""));
+      co_await say(bad, call_of("wait", "", "01000100"));
       co_await say(bad, fault);
       must_fail(co_await bad.receive(), errc::disconnected);
     }
@@ -89,6 +90,26 @@ CONFORMANCE_CASE("a client's bytes are as documented, and a reply to no call end
     must_fail(co_await client.call("m"), errc::protocol_violation);
   };
   co_await when_all(play_server(), use());
+}
+
+CONFORMANCE_CASE("handlers wait for a client that does not take its replies") {
+  std::size_t made = 0;
+  const std::vector<std::byte> large(8 * mib);
+  rpc_server methods;
+  methods.handle("large", [&](rpc_context&, message) -> reply_task {
+    ++made;
+    co_return message::copy_of(large);
+  });
+  channel_listener server = co_await listening_for_channels();
+  auto use = [&]() -> task<> {
+    channel peer = co_await greeted(server);
+    for (std::uint32_t id = 0; id < 12; ++id) co_await say(peer, call_of("large", "", little(id)));
+    co_await eventually([&] { return made >= 9; });
+    must(co_await sleep_for(20ms));
+    CHECK(made == 9);
+    peer.abort();
+  };
+  co_await while_serving(server.serve(methods), use());
 }
 
 CONFORMANCE_CASE("a client knows a server that is not for RPC") {

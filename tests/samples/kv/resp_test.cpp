@@ -84,7 +84,8 @@ std::string random_script(std::uint32_t seed) {
       letter = static_cast<char>(letter | (random() % 2 == 0 ? 0x20 : 0));
     for (std::size_t count = std::array{0U, 1U, 1U, 1U, 2U, 2U, 2U, 3U, 4U}[random() % 9];
          count > 0; --count) {
-      words.push_back(pick(random() % 5 != 0 ? plain : is_inline ? quoted : awkward));
+      const std::vector<std::string>& unusual = is_inline ? quoted : awkward;
+      words.push_back(pick(random() % 5 != 0 ? plain : unusual));
       // Redis takes longer keys than we do.
       if (stores_keys && words.size() % 2 == 0)
         words.back().resize(std::min(words.back().size(), kib));

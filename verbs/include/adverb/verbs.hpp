@@ -3,6 +3,7 @@
 // Devices, registered memory, work requests and queue pairs.
 
 #include <adverb/verbs/buffer_pool.hpp>
+#include <adverb/verbs/counters.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/flags.hpp>
 #include <adverb/verbs/prepared_request.hpp>

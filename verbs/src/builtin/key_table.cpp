@@ -8,7 +8,7 @@ namespace adverb::detail::builtin {
 std::uint32_t key_table::add(std::span<std::byte> memory, unsigned native_access) {
   const entry granted{reinterpret_cast<std::uintptr_t>(memory.data()), memory.size(),
                       native_access};
-  thread_local std::random_device entropy;
+  static thread_local std::random_device entropy;
   const auto exclusive = exclude_all();
   for (;;) {
     const std::uint32_t key = entropy();

@@ -145,6 +145,7 @@ class channel {
   [[nodiscard]] std::uint64_t max_message_bytes() const noexcept;
 
   /// These are as on `queue_pair`.
+  [[nodiscard]] connection_counters counters() const noexcept { return connection().counters(); }
   [[nodiscard]] const protection_domain& domain() const noexcept { return connection().domain(); }
   [[nodiscard]] const adverb::device& device() const noexcept { return connection().device(); }
   [[nodiscard]] adverb::transport transport() const noexcept { return connection().transport(); }

@@ -77,7 +77,7 @@ class rpc_server {
   void handle(std::string method, handler action);
 
   /// Runs each of the peer's calls in a task of its own, until the connection ends. In a server
-  /// that drains, it answers the calls that have arrived.
+  /// that drains, it answers the calls that have arrived, and fails later ones as `disconnected`.
   task<void> operator()(channel peer) const;
 
  private:

@@ -36,6 +36,8 @@ class mutex {
 
   /// Errors: cancelled.
   task<result<guard>> lock() {
+    const detail::activity doing{"lock"};
+    co_await detail::describe_as{doing};
     const result<void> acquired = co_await permit_.acquire();
     if (!acquired) co_return acquired.error().with_operation("lock");
     co_return guard{permit_};

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <adverb/runtime/backend_info.hpp>
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/task_group.hpp>
 #include <adverb/runtime/mailbox.hpp>
+#include <adverb/runtime/outstanding.hpp>
 #include <adverb/runtime/poller.hpp>
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/task.hpp>
+#include <adverb/runtime/task_handle.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -20,7 +23,7 @@ namespace adverb {
 /// What a reactor does when it has nothing to do.
 enum class wait_policy : std::uint8_t {
   adaptive,  ///< Spins for a while, for as long as spinning pays, and then sleeps.
-  busy,      ///< Never sleeps, and makes no system call until there is work.
+  busy,      ///< Never sleeps. On io_uring it makes no system call until there is work.
   sleep,     ///< Sleeps at once.
 };
 
@@ -28,6 +31,9 @@ struct reactor_options {
   wait_policy wait = wait_policy::adaptive;
   /// The longest that the adaptive policy spins before it sleeps.
   duration spin_limit = std::chrono::microseconds{50};
+  /// Demands a back end. Without that, so does the environment variable ADVERB_BACKEND, and without
+  /// either it is io_uring, or epoll where the kernel refuses that.
+  std::optional<backend_kind> backend;
 };
 
 /// Runs coroutines on the thread that made it. A thread has at most one.
@@ -36,7 +42,7 @@ struct reactor_options {
 /// through its mailbox.
 class reactor : detail::pinned {
  public:
-  /// Throws `adverb::exception` if the kernel refuses io_uring.
+  /// Throws `adverb::exception` if the kernel refuses the back end, or ADVERB_BACKEND names none.
   explicit reactor(reactor_options options = {});
 
   /// Stops and joins the spawned tasks, then ends every connection that is still open. Handles may
@@ -62,11 +68,26 @@ class reactor : detail::pinned {
     scope{tasks_}.spawn(std::forward<Work>(work)...);
   }
 
+  /// For callback code: spawns `work`, and calls `on_result` with what it gives, from the reactor
+  /// and never inside this call. If either throws, that is as for any spawned task.
+  template <awaitable Work, class Callback>
+  task_handle start(Work work, Callback on_result,
+                    std::source_location where = std::source_location::current()) {
+    auto state = detail::make_counted<detail::started_task>();
+    spawn(detail::run_and_call_back(state, where, std::move(work), std::move(on_result)));
+    return task_handle{std::move(state)};
+  }
+
   /// Asks the tasks that exist now to stop, the one given to `run` included.
   void request_stop() noexcept;
 
   [[nodiscard]] adverb::mailbox mailbox() const noexcept;
   void add_poller(poller& source);
+
+  [[nodiscard]] backend_info backend() const;
+
+  /// For a hang: all that the tasks are waiting for, oldest first.
+  [[nodiscard]] std::vector<outstanding_operation> outstanding();
 
   /// For a host's event loop, in place of `run`: a descriptor that is readable whenever the
   /// reactor has work. Watch it, level- or edge-triggered, but do not read or close it.
@@ -83,5 +104,9 @@ class reactor : detail::pinned {
   std::unique_ptr<detail::event_loop> loop_;
   detail::task_group tasks_;
 };
+
+namespace detail {
+[[nodiscard]] std::uint64_t sleeps_of_this_reactor() noexcept;
+}
 
 }  // namespace adverb

@@ -37,8 +37,10 @@ class [[nodiscard]] task {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> caller) {
+  bool await_suspend(std::coroutine_handle<Promise> caller,
+                     std::source_location where = std::source_location::current()) {
     detail::expects(coroutine_ && !coroutine_.promise().started(), "a task is awaited once");
+    coroutine_.promise().adverb_trail = {where, detail::trail_of(caller)};
     return coroutine_.promise().start(coroutine_, caller, detail::stop_state_of(caller));
   }
 

@@ -18,6 +18,8 @@ class driver;
 
 enum class device_kind : std::uint8_t { infiniband, roce, iwarp, builtin };
 
+[[nodiscard]] std::string_view to_string(device_kind kind) noexcept;
+
 /// What a device can do. Ask this, not its kind.
 struct device_capabilities {
   bool immediate_data = false;
@@ -57,6 +59,13 @@ class device {
   /// The built-in device's native handles serve only the inline calls of the data path:
   /// `ibv_post_send`, `ibv_post_recv`, `ibv_post_srq_recv`, `ibv_poll_cq` and `ibv_req_notify_cq`.
   [[nodiscard]] ibv_context* native_handle() const noexcept;
+
+  /// For a host that reads the device's `async_fd` itself: adverb no longer touches it, for as long
+  /// as any handle to this device exists. Call it before making connections.
+  void leave_events_to_host() const noexcept;
+  /// The host then passes each event here, from any thread, before it acknowledges the event. Those
+  /// that concern the host's own objects are ignored.
+  void forward_event(const ibv_async_event& event) const;
 
   bool operator==(const device&) const = default;
 

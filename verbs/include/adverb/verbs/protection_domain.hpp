@@ -30,6 +30,12 @@ class protection_domain {
   /// Errors: invalid_argument, for no device or the same one twice.
   static result<protection_domain> create(std::span<const device> devices);
 
+  /// Uses the host's own domain, which adverb never destroys, and which must outlive every copy of
+  /// this handle, and every region and connection in it. It spans that one device.
+  /// Errors: no_device, unless it was made on a context of librdmacm's, such as a device's
+  /// `native_handle()`: rdma_cm connects with no others.
+  static result<protection_domain> borrow(ibv_pd& native);
+
   /// Maps `size` zeroed bytes, aligned to a page, and registers them. The region owns them.
   /// Errors: invalid_argument, for a size of 0; out_of_resources.
   result<region> allocate(std::uint64_t size, access allowed = access::local) const;
@@ -37,6 +43,11 @@ class protection_domain {
   /// Registers the caller's memory, which must be writable and must outlive the region.
   /// Errors: as for `allocate`.
   result<region> register_memory(std::span<std::byte> memory, access allowed = access::local) const;
+
+  /// Uses the host's own registration, which adverb never destroys, and which must outlive the
+  /// region. `allowed` says what it was registered for. Its keys must go by virtual address.
+  /// Errors: invalid_argument, unless this domain is exactly the one that it was registered in.
+  result<region> borrow_region(ibv_mr& native, access allowed = access::local) const;
 
   [[nodiscard]] std::span<const device> devices() const noexcept;
   /// Null if the domain does not span `on`.

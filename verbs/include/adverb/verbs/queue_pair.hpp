@@ -3,6 +3,7 @@
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
+#include <adverb/verbs/counters.hpp>
 #include <adverb/verbs/detail/operation.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/flags.hpp>
@@ -168,6 +169,7 @@ class queue_pair {
   [[nodiscard]] const protection_domain& domain() const noexcept;
   [[nodiscard]] const adverb::device& device() const noexcept;
   [[nodiscard]] const queue_pair_limits& limits() const noexcept { return rules_.limits; }
+  [[nodiscard]] connection_counters counters() const noexcept;
   /// What its completions give as their `queue_pair_number()`.
   [[nodiscard]] std::uint32_t number() const noexcept;
   [[nodiscard]] adverb::transport transport() const noexcept;

@@ -28,10 +28,11 @@ class channel_wait : public waiter, public list_node {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> coroutine) noexcept {
+  bool await_suspend(std::coroutine_handle<Promise> coroutine,
+                     std::source_location where = std::source_location::current()) noexcept {
     stop_state& stop = stop_state_of(coroutine);
     const bool done = static_cast<Derived&>(*this).start(stop.requested());
-    return done ? proceed(coroutine) : suspend(coroutine, stop);
+    return done ? proceed(coroutine) : suspend(coroutine, stop, where);
   }
 
   /// For a protocol that calls `start` itself. The action may start it again, or destroy it.
@@ -90,6 +91,7 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
 
  private:
   void on_stop() noexcept override;
+  void report(const survey& above) const override;
 
   std::span<const std::byte> current_;
   gather_list later_;
@@ -115,6 +117,7 @@ class pending_receive : public channel_wait<pending_receive> {
 
  private:
   void on_stop() noexcept override;
+  void report(const survey& above) const override;
 
   buffer_hold hold_;
 };

@@ -48,6 +48,8 @@ class promise_base : public pooled_frame {
     return true;
   }
 
+  trail adverb_trail;
+
  protected:
   void rethrow_if_failed() const {
     if (exception_) std::rethrow_exception(exception_);
@@ -101,6 +103,21 @@ class this_promise {
 
  private:
   promise_base* promise_ = nullptr;
+};
+
+/// `co_await describe_as{doing}` has a task's waits listed as `doing`, which must last as it does.
+class describe_as : public std::suspend_always {
+ public:
+  explicit describe_as(const activity& doing) noexcept : doing_(&doing) {}
+
+  template <std::derived_from<promise_base> Promise>
+  bool await_suspend(std::coroutine_handle<Promise> self) const noexcept {
+    self.promise().adverb_trail.doing = doing_;
+    return false;
+  }
+
+ private:
+  const activity* doing_;
 };
 
 }  // namespace adverb::detail

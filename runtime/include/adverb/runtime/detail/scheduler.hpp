@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/expects.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
@@ -102,6 +103,9 @@ class scheduler : pinned {
     while (!deferred_.empty()) due_.push_back(deferred_.pop_front());
     while (!due_.empty()) due_.pop_front().action_();
   }
+
+  /// The clock as of a few turns ago, for those who can't afford to read it.
+  time_point recent_time = std::chrono::steady_clock::now();
 
  private:
   static constexpr int resumptions_per_turn = 256;

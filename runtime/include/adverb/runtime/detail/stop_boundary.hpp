@@ -15,11 +15,8 @@ class stop_boundary final : stop_listener, pinned {
   stop_boundary(promise_base& owner, duration delay)
       : owner_(owner), outer_(owner.adverb_stop_state()), delay_(delay) {
     owner_.use_stop_state(inner_);
-    if (outer_.requested()) {
-      on_stop();
-    } else {
-      outer_.listen(*this);
-    }
+    outer_.listen(*this);
+    if (outer_.requested()) on_stop();
   }
 
   ~stop_boundary() {
@@ -44,6 +41,8 @@ class stop_boundary final : stop_listener, pinned {
     if (delay_ > duration::zero()) return stop_after(delay_);
     request_stop();
   }
+
+  void report(const survey& above) const override { inner_.report(above); }
 
   void expire() noexcept {
     expired_ = true;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <adverb/runtime/detail/trail.hpp>
+
 #include <coroutine>
 #include <utility>
 
@@ -10,6 +12,8 @@ class stop_listener {
  public:
   /// Must not resume a coroutine: it may only schedule one.
   virtual void on_stop() noexcept = 0;
+  /// Adds what it waits for.
+  virtual void report(const survey& above) const = 0;
 
  protected:
   ~stop_listener() = default;
@@ -25,8 +29,11 @@ class stop_state {
   [[nodiscard]] bool requested() const noexcept { return requested_; }
 
   void request() noexcept {
-    requested_ = true;
-    if (auto* listener = std::exchange(listener_, nullptr)) listener->on_stop();
+    if (!std::exchange(requested_, true) && listener_ != nullptr) listener_->on_stop();
+  }
+
+  void report(const survey& above) const {
+    if (listener_ != nullptr) listener_->report(above);
   }
 
   void listen(stop_listener& listener) noexcept { listener_ = &listener; }

@@ -26,11 +26,12 @@ class task_group : pinned {
     [[nodiscard]] bool await_ready() const noexcept { return group_.empty(); }
 
     template <class Promise>
-    bool await_suspend(std::coroutine_handle<Promise> coroutine) noexcept {
+    bool await_suspend(std::coroutine_handle<Promise> coroutine,
+                       std::source_location where = std::source_location::current()) noexcept {
       stop_state& stop = stop_state_of(coroutine);
       if (stop.requested()) on_stop();
       group_.joiner_ = this;
-      return suspend(coroutine, stop);
+      return suspend(coroutine, stop, where);
     }
 
     void await_resume() const {
@@ -39,6 +40,7 @@ class task_group : pinned {
 
    private:
     void on_stop() noexcept override { group_.request_stop(); }
+    void report(const survey& above) const override { group_.report(within(above)); }
 
     task_group& group_;
   };
@@ -55,6 +57,7 @@ class task_group : pinned {
   join_operation join() noexcept { return join_operation{*this}; }
   [[nodiscard]] bool empty() const noexcept { return members_.empty(); }
   void rethrow_if_failed();
+  void report(const survey& above);
 
  private:
   class member;

@@ -28,7 +28,12 @@ class waiter : public stop_listener {
   ~waiter() { expect_idle(); }
 
   /// The two answers of `await_suspend`: wait for `wake()`, or have the result already.
-  bool suspend(std::coroutine_handle<> coroutine, stop_state& stop) noexcept {
+  template <class Promise>
+  bool suspend(std::coroutine_handle<Promise> coroutine, stop_state& stop,
+               std::source_location where) noexcept {
+    where_ = where;
+    trail_ = trail_of(coroutine);
+    since_ = scheduler::current().recent_time;
     place_.coroutine = coroutine;
     stop_ = &stop;
     stop.listen(*this);
@@ -38,13 +43,20 @@ class waiter : public stop_listener {
     return yield_if_due(place_, coroutine);
   }
 
+  [[nodiscard]] survey within(const survey& above) const { return above.within(where_, trail_); }
+  void report_as(activity own, const survey& above) const { within(above).add(own, since_); }
+
  private:
   void expect_idle() const noexcept {
     expects(!place_.coroutine, "an operation must stay where it is while a coroutine awaits it");
   }
 
   runnable place_;
-  stop_state* stop_ = nullptr;
+  // These are set as it suspends.
+  stop_state* stop_;
+  std::source_location where_;
+  const trail* trail_;
+  time_point since_;
 };
 
 /// An await that a stop request ends at once, having had no effect.
@@ -57,11 +69,13 @@ class simple_wait : public waiter, public list_node {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> coroutine) {
+  bool await_suspend(std::coroutine_handle<Promise> coroutine,
+                     std::source_location where = std::source_location::current()) {
     stop_state& stop = stop_state_of(coroutine);
     failure_.reset();
     if (stop.requested()) return refuse(errc::cancelled) && proceed(coroutine);
-    return static_cast<Derived&>(*this).start() ? proceed(coroutine) : suspend(coroutine, stop);
+    return static_cast<Derived&>(*this).start() ? proceed(coroutine)
+                                                : suspend(coroutine, stop, where);
   }
 
   result<void> await_resume() const noexcept {
@@ -80,6 +94,7 @@ class simple_wait : public waiter, public list_node {
   }
 
   void on_stop() noexcept override { fail(errc::cancelled); }
+  void report(const survey& above) const override { report_as({Derived::name}, above); }
 
  protected:
   /// For `start()` to return when the outcome is a failure.

@@ -6,6 +6,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -58,6 +59,7 @@ class driver : public std::enable_shared_from_this<driver>, pinned {
   device_kind kind = device_kind::builtin;
   device_capabilities capabilities;
   ibv_context* context = nullptr;
+  std::atomic<bool> host_reads_events = false;
 };
 
 /// A value for `qp_context` and its kin that is never used twice, as an address could be.

@@ -71,7 +71,8 @@ class [[nodiscard]] operation final : public waiter {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> coroutine) noexcept {
+  bool await_suspend(std::coroutine_handle<Promise> coroutine,
+                     std::source_location where = std::source_location::current()) noexcept {
     stop_state& stop = stop_state_of(coroutine);
     // Only now has the awaiter stopped moving.
     entry_.native.sg_list = elements_.data();
@@ -79,7 +80,7 @@ class [[nodiscard]] operation final : public waiter {
     request_.entries = &entry_;
     request_.awaited_by = this;
     const bool queued = submit(owner_, request_, stop.requested() ? refusal::stopped : refusal_);
-    return queued ? suspend(coroutine, stop) : proceed(coroutine);
+    return queued ? suspend(coroutine, stop, where) : proceed(coroutine);
   }
 
   result<Value> await_resume() const noexcept {
@@ -97,6 +98,9 @@ class [[nodiscard]] operation final : public waiter {
 
  private:
   void on_stop() noexcept override { stop(owner_, request_); }
+  void report(const survey& above) const override {
+    report_as(activity_of(owner_, entry_.completion.opcode), above);
+  }
 
   /// Keeps the first refusal.
   void refuse(refusal found) noexcept {

@@ -50,6 +50,7 @@ class protocol_port {
 
   /// Hands the device what is queued, receives first, without waiting for the end of the turn.
   void ring_doorbells() const noexcept;
+  void count_credit_stall() const noexcept;
   /// Ends the connection before this turn or the next is over. Safe inside a callback.
   void end_soon(const error& reason) const noexcept;
   /// `failure`, as that of an operation on this connection.

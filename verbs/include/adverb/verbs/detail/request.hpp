@@ -88,6 +88,9 @@ bool submit(const counted_ptr<queue_pair_state>& owner, request<send_entry>& wor
 bool submit(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work,
             refusal why_not) noexcept;
 
+/// How `reactor::outstanding` lists a request.
+activity activity_of(const counted_ptr<queue_pair_state>& owner, opcode kind) noexcept;
+
 /// Brings a request in flight to an end as soon as its buffers are safe.
 void stop(const counted_ptr<queue_pair_state>& owner, request<send_entry>& work) noexcept;
 void stop(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work) noexcept;

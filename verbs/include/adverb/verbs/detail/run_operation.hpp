@@ -22,7 +22,8 @@ class [[nodiscard]] run_operation final : public waiter {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> coroutine) noexcept {
+  bool await_suspend(std::coroutine_handle<Promise> coroutine,
+                     std::source_location where = std::source_location::current()) noexcept {
     stop_state& stop = stop_state_of(coroutine);
     began_ = mode_ == run_mode::wait ? chain_.check_awaitable() : chain_.post(stop.requested());
     if (began_ && chain_.work.in_flight && stop.requested()) began_ = cancelled();
@@ -31,7 +32,7 @@ class [[nodiscard]] run_operation final : public waiter {
     chain_.awaited = true;
     if (!chain_.work.in_flight) return proceed(coroutine);
     chain_.work.awaited_by = this;
-    return suspend(coroutine, stop);
+    return suspend(coroutine, stop, where);
   }
 
   result<work_completion> await_resume() noexcept {
@@ -41,6 +42,10 @@ class [[nodiscard]] run_operation final : public waiter {
 
  private:
   static error cancelled() noexcept { return {errc::cancelled, "wait for a completion"}; }
+
+  void report(const survey& above) const override {
+    report_as(activity_of(chain_.owner, chain_.entries.front().completion.opcode), above);
+  }
 
   void on_stop() noexcept override {
     if (mode_ == run_mode::post_and_wait) return stop(chain_.owner, chain_.work);

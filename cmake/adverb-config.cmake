@@ -1,0 +1,6 @@
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(fmt 9)
+find_dependency(PkgConfig)
+include(${CMAKE_CURRENT_LIST_DIR}/system-libraries.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/adverb-targets.cmake)

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <adverb/runtime/error.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace adverb {
+
+/// How a reactor talks to the kernel.
+enum class backend_kind : std::uint8_t { io_uring, epoll };
+
+[[nodiscard]] constexpr std::string_view to_string(backend_kind kind) noexcept {
+  return kind == backend_kind::io_uring ? "io_uring" : "epoll";
+}
+
+struct backend_info {
+  backend_kind kind;
+  /// Those of io_uring that this kernel has and the reactor uses, such as "defer_taskrun".
+  std::vector<std::string_view> features;
+  /// Why io_uring could not be used, if it was tried.
+  std::optional<error> passed_over;
+};
+
+}  // namespace adverb

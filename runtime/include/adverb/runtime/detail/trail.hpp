@@ -1,0 +1,55 @@
+#pragma once
+
+// What lets a reactor list its outstanding operations. An await pays three stores for it: the list
+// is found only on demand, by following the stop listeners down and then the trails up.
+
+#include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/error.hpp>
+
+#include <coroutine>
+#include <optional>
+#include <source_location>
+#include <string>
+#include <vector>
+
+namespace adverb {
+struct outstanding_operation;
+}
+
+namespace adverb::detail {
+
+/// What a wait is, in the user's terms. One with an empty kind is adverb's own, and is not listed.
+struct activity {
+  literal kind = "";
+  const std::string* peer = nullptr;
+};
+
+/// Where a task is awaited, and by which task.
+struct trail {
+  std::source_location awaited_at;
+  const trail* caller = nullptr;
+  /// If set, it stands for whatever the task waits for.
+  const activity* doing = nullptr;
+};
+
+template <class Promise>
+const trail* trail_of(std::coroutine_handle<Promise> coroutine) noexcept {
+  if constexpr (requires { coroutine.promise().adverb_trail; }) {
+    return &coroutine.promise().adverb_trail;
+  } else {
+    return nullptr;
+  }
+}
+
+/// A listing on its way down, with what it has learnt from the tasks above.
+struct survey {
+  /// Takes in a chain of tasks, from its innermost await up.
+  [[nodiscard]] survey within(std::source_location innermost, const trail* task) const;
+  void add(activity own, time_point since) const;
+
+  std::vector<outstanding_operation>* found;
+  std::optional<std::source_location> awaited_at;
+  const activity* doing = nullptr;
+};
+
+}  // namespace adverb::detail

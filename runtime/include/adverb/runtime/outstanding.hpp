@@ -1,0 +1,31 @@
+#pragma once
+
+#include <adverb/runtime/clock.hpp>
+
+#include <fmt/format.h>
+
+#include <source_location>
+#include <string>
+
+namespace adverb {
+
+/// Something that a task is waiting for. `reactor::outstanding` lists them.
+struct outstanding_operation {
+  std::string kind;  ///< Such as "read from" or "sleep".
+  std::string peer;  ///< Empty if it has none.
+  duration age;
+  /// The program's own `co_await`, not those that adverb makes on its behalf.
+  std::source_location awaited_at;
+};
+
+/// One line, such as "read from rdma://10.0.0.1:7471, for 2.501 s, at server.cpp:42".
+[[nodiscard]] std::string to_string(const outstanding_operation& operation);
+
+}  // namespace adverb
+
+template <>
+struct fmt::formatter<adverb::outstanding_operation> : fmt::formatter<std::string_view> {
+  auto format(const adverb::outstanding_operation& operation, auto& context) const {
+    return formatter<std::string_view>::format(adverb::to_string(operation), context);
+  }
+};

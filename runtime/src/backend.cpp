@@ -1,0 +1,34 @@
+#include "backend.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+namespace adverb::detail {
+namespace {
+
+std::optional<backend_kind> demanded_by_environment() {
+  const char* const value = std::getenv("ADVERB_BACKEND");
+  const std::string_view name = value != nullptr ? value : "";
+  for (const backend_kind kind : {backend_kind::io_uring, backend_kind::epoll}) {
+    if (name == to_string(kind)) return kind;
+  }
+  if (name.empty()) return std::nullopt;
+  throw exception{error{errc::invalid_argument, "start a reactor"}.with_cause(
+      fmt::format("ADVERB_BACKEND is {:?}, and must be io_uring or epoll", name))};
+}
+
+}  // namespace
+
+chosen_backend choose_backend(std::optional<backend_kind> demanded) {
+  if (!demanded) demanded = demanded_by_environment();
+  if (demanded == backend_kind::epoll) return {make_epoll_backend()};
+  try {
+    return {make_io_uring_backend()};
+  } catch (const exception& refusal) {
+    if (demanded) throw;
+    return {make_epoll_backend(), refusal.error()};
+  }
+}
+
+}  // namespace adverb::detail

@@ -1,0 +1,49 @@
+#include "embed/service.hpp"
+
+#include <cstdio>
+
+#include "common/command_line.hpp"
+#include "common/server.hpp"
+
+namespace embed {
+
+namespace {
+
+adverb::task<void> echo(adverb::channel peer) {
+  for (adverb::result<void> sent; sent;) {
+    const adverb::result<adverb::message> message = co_await peer.receive();
+    if (!message) break;
+    sent = co_await peer.send(message->bytes());
+  }
+}
+
+}  // namespace
+
+adverb::task<void> serve_echo(adverb::channel_listener listener) {
+  sample::server_process process;
+  co_await process.run(listener.local_address(), listener.serve(echo));
+}
+
+adverb::task<void> listen_and_serve_echo(std::string address) {
+  co_await serve_echo((co_await adverb::channel::listen(address)).value());
+}
+
+void tick() {
+  static int ticks = 0;
+  fmt::print("tick {}\n", ++ticks);
+  std::fflush(stdout);
+}
+
+int main_with(const std::string& host_name, host_loop run, int argc, const char* const* argv) {
+  adverb::duration interval = std::chrono::seconds{1};
+  sample::command_line line{"adverb-embed-" + host_name,
+                            "Serves echo from inside a loop of " + host_name + "."};
+  line.add_plain_command("serve", "Serve clients until SIGINT or SIGTERM",
+                         [&](const std::string& at) {
+                           run(at, std::chrono::ceil<std::chrono::milliseconds>(interval));
+                         })
+      .seconds("--tick", interval, "How often the host's own timer prints a line");
+  return line.run(argc, argv);
+}
+
+}  // namespace embed

@@ -1,0 +1,49 @@
+#pragma once
+
+// What adverb-info finds out.
+
+#include <adverb/adverb.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace info {
+
+struct port {
+  std::uint8_t number = 0;
+  std::string state;
+  bool active = false;
+  std::uint32_t mtu_bytes = 0;
+  std::vector<std::string> addresses;  ///< Those at which rdma_cm reaches it.
+};
+
+struct device_report {
+  adverb::device device;
+  std::vector<port> ports;
+};
+
+struct problem {
+  std::string what;
+  std::string remedy;
+};
+
+struct host_report {
+  std::vector<device_report> devices;
+  std::optional<std::uint64_t> lockable_bytes;  ///< Empty if there is no limit.
+  adverb::backend_info backend;
+  std::vector<problem> problems;
+};
+
+/// Needs a reactor.
+host_report inspect_host();
+
+std::string as_text(const host_report& host);
+std::string as_json(const host_report& host);
+
+/// Which transport `way` got, and why.
+std::string as_text(const adverb::queue_pair& way);
+std::string as_json(const adverb::queue_pair& way);
+
+}  // namespace info

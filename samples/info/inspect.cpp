@@ -1,0 +1,135 @@
+#include <fmt/format.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <rdma/rdma_cma.h>
+#include <sys/resource.h>
+
+#include <filesystem>
+#include <memory>
+
+#include "info/host.hpp"
+
+namespace info {
+namespace {
+
+struct interface_address {
+  std::string interface;
+  adverb::socket_address address;
+};
+
+/// Those that RDMA could use.
+std::vector<interface_address> network_addresses() {
+  std::vector<interface_address> found;
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return found;
+  for (const ifaddrs* next = first; next != nullptr; next = next->ifa_next) {
+    const int family = next->ifa_addr != nullptr ? next->ifa_addr->sa_family : AF_UNSPEC;
+    if ((family == AF_INET || family == AF_INET6) && (next->ifa_flags & IFF_LOOPBACK) == 0) {
+      found.push_back({next->ifa_name, adverb::socket_address{*next->ifa_addr}});
+    }
+  }
+  ::freeifaddrs(first);
+  return found;
+}
+
+bool leads_to(const adverb::socket_address& address, const adverb::device& device,
+              std::uint8_t port_number) {
+  rdma_cm_id* id = nullptr;
+  if (rdma_create_id(nullptr, &id, nullptr, RDMA_PS_TCP) != 0) return false;
+  const bool leads = rdma_bind_addr(id, const_cast<sockaddr*>(address.native_handle())) == 0 &&
+                     id->verbs == device.native_handle() && id->port_num == port_number;
+  rdma_destroy_id(id);
+  return leads;
+}
+
+std::vector<port> ports_of(const adverb::device& device,
+                           const std::vector<interface_address>& candidates) {
+  std::vector<port> ports;
+  ibv_device_attr attributes{};
+  if (device.kind() == adverb::device_kind::builtin ||
+      ibv_query_device(device.native_handle(), &attributes) != 0)
+    return ports;
+  while (ports.size() < attributes.phys_port_cnt) {
+    const auto number = static_cast<std::uint8_t>(ports.size() + 1);
+    ibv_port_attr state{};
+    ibv_query_port(device.native_handle(), number, &state);
+    ports.push_back({number, ibv_port_state_str(state.state), state.state == IBV_PORT_ACTIVE,
+                     128U << state.active_mtu});
+    for (const interface_address& each : candidates) {
+      if (leads_to(each.address, device, number))
+        ports.back().addresses.push_back(each.address.ip());
+    }
+  }
+  return ports;
+}
+
+problem explain_no_device(const std::vector<interface_address>& candidates) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  if (fs::directory_iterator{"/sys/class/infiniband", absent} == fs::directory_iterator{}) {
+    return {"this host has no RDMA device, so only tcp:// and shm:// work",
+            fmt::format("for a Soft-RoCE device, as root: modprobe rdma_rxe; modprobe rdma_ucm; "
+                        "rdma link add rxe0 type rxe netdev {}",
+                        candidates.empty() ? "INTERFACE" : candidates.front().interface)};
+  }
+  if (!fs::exists("/dev/infiniband/rdma_cm", absent)) {
+    return {"the kernel has an RDMA device, but /dev/infiniband/rdma_cm is missing",
+            "as root: modprobe rdma_ucm; give a container --device /dev/infiniband"};
+  }
+  if (::access("/dev/infiniband/rdma_cm", R_OK | W_OK) != 0) {
+    return {"this user may not open /dev/infiniband/rdma_cm",
+            "as root: chmod a+rw /dev/infiniband/rdma_cm /dev/infiniband/uverbs*"};
+  }
+  return {"the kernel has an RDMA device, but libibverbs can't open it",
+          "install its provider, on Debian with: apt-get install ibverbs-providers; and check the "
+          "permissions of /dev/infiniband/uverbs*"};
+}
+
+void check_ports(const device_report& each, std::vector<problem>& problems) {
+  for (const port& one : each.ports) {
+    const std::string name = fmt::format("port {} of {}", one.number, each.device.name());
+    if (!one.active) {
+      problems.push_back({fmt::format("{} is {}", name, one.state),
+                          "check its cable, and: ip link set INTERFACE up; InfiniBand also needs a "
+                          "subnet manager, such as opensm"});
+    } else if (one.addresses.empty()) {
+      problems.push_back(
+          {name + " has no IP address in this network namespace, so rdma_cm can't use it",
+           "find its interface with: rdma link; then: ip address add ADDRESS/PREFIX dev "
+           "INTERFACE"});
+    }
+  }
+}
+
+}  // namespace
+
+host_report inspect_host() {
+  host_report host{.backend = adverb::reactor::current().backend()};
+  const std::vector<interface_address> candidates = network_addresses();
+  for (const adverb::device& each : adverb::device::list().value()) {
+    host.devices.push_back({each, ports_of(each, candidates)});
+    check_ports(host.devices.back(), host.problems);
+  }
+  if (host.devices.size() == 1) host.problems.push_back(explain_no_device(candidates));
+
+  rlimit limit{};
+  ::getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (limit.rlim_cur != RLIM_INFINITY) host.lockable_bytes = limit.rlim_cur;
+  if (host.lockable_bytes && host.devices.size() > 1) {
+    host.problems.push_back(
+        {fmt::format("without CAP_IPC_LOCK a process can register only {} bytes, which is about {} "
+                     "channels",
+                     limit.rlim_cur, limit.rlim_cur / adverb::channel_options{}.buffer_bytes),
+         "ulimit -l unlimited; under systemd, LimitMEMLOCK=infinity; for a container, --ulimit "
+         "memlock=-1"});
+  }
+  if (host.backend.passed_over) {
+    host.problems.push_back({fmt::format("reactors use epoll, which is slower, because of this: {}",
+                                         host.backend.passed_over->with_remedy("")),
+                             "as root: sysctl kernel.io_uring_disabled=0; give a container a "
+                             "seccomp profile that allows io_uring"});
+  }
+  return host;
+}
+
+}  // namespace info

@@ -1,0 +1,17 @@
+# Somebody else's project, which takes adverb from its source folder, from git, or as a package.
+cmake_minimum_required(VERSION 3.25)
+project(outside LANGUAGES CXX)
+enable_testing()
+
+if(ADVERB_FOLDER)
+  add_subdirectory(${ADVERB_FOLDER} adverb)
+elseif(ADVERB_URL)
+  include(FetchContent)
+  FetchContent_Declare(adverb GIT_REPOSITORY ${ADVERB_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(adverb)
+else()
+  find_package(adverb 0.1 REQUIRED)
+endif()
+
+add_executable(outside main.cpp)
+target_link_libraries(outside PRIVATE adverb::adverb)
