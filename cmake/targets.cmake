@@ -19,6 +19,8 @@ function(adverb_add_layer name)
   add_library(adverb::${name} ALIAS adverb_${name})
   target_include_directories(adverb_${name}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
+  # g++ would copy small structures in wide loads, which stall on the narrow stores just before them.
+  target_compile_options(adverb_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-slp-vectorize>)
   # Joined sources compile faster, and inline across files.
   set_target_properties(adverb_${name} PROPERTIES EXPORT_NAME ${name} UNITY_BUILD ON
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

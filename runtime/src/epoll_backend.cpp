@@ -80,7 +80,7 @@ class epoll_backend final : public backend {
 
   void sleep(std::optional<time_point> deadline) override {
     // Unlike epoll_wait, this counts in nanoseconds, and leaves the reports for `reap`.
-    const timespec timeout = time_until<timespec>(deadline.value_or(time_point::max()));
+    const auto timeout = time_until<timespec>(deadline.value_or(time_point::max()));
     pollfd any{.fd = epoll_.get(), .events = POLLIN};
     if (due_.empty()) ::ppoll(&any, 1, deadline ? &timeout : nullptr, nullptr);
   }

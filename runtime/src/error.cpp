@@ -1,4 +1,4 @@
-#include <adverb/runtime/error.hpp>
+#include <adverb/runtime/result.hpp>
 
 #include <cerrno>
 #include <utility>
@@ -129,6 +129,8 @@ error::operator std::error_code() const noexcept {
   if (code_ == errc::system && system_code_ != 0) return {system_code_, std::generic_category()};
   return make_error_code(code_);
 }
+
+void detail::throw_error(const error& failure) { throw exception{failure}; }
 
 std::error_code make_error_code(errc code) noexcept {
   static const adverb_category category;

@@ -14,6 +14,8 @@ constinit thread_local detail::event_loop* this_thread_loop = nullptr;
 // effort.
 constexpr int effort_per_clock_reading = 32;
 constexpr int effort_of_a_working_turn = 8;
+/// While pollers keep finding work, descriptors and mail are looked at only this often.
+constexpr unsigned fruitful_turns_per_reap = 8;
 constexpr int turns_per_host_call = 4;
 
 }  // namespace
@@ -39,7 +41,6 @@ event_loop::event_loop(reactor& owner, reactor_options options)
       inbox_(std::make_shared<inbox>(wakeup::create().value())) {
   this_thread_loop = this;
   inbox_->open();
-  add_poller(*inbox_);
 }
 
 event_loop::~event_loop() {
@@ -101,14 +102,21 @@ bool event_loop::turn() {
   }
   // Descriptors come first because they feed pollers: the built-in device turns what its sockets
   // bring into completions.
-  worked |= kernel().reap();
+  if (fruitful_turns_ % fruitful_turns_per_reap == 0 || scheduler_.has_yielded()) {
+    worked |= kernel().reap();
+    worked |= inbox_->poll();
+  }
+  bool found = false;
   // By index, as a poll may add or remove pollers.
-  for (std::size_t i = 0; i < pollers_.size(); ++i) worked |= pollers_[i]->poll();
+  for (std::size_t i = 0; i < pollers_.size(); ++i) found |= pollers_[i]->poll();
+  // A turn that has not looked at everything can't say that there is nothing to do.
+  worked |= found || fruitful_turns_ != 0;
+  fruitful_turns_ = found ? fruitful_turns_ + 1 : 0;
   effort_until_clock_ -= worked ? effort_of_a_working_turn : 1;
   return effort_until_clock_ > 0 ? worked : read_clock() || worked;
 }
 
-bool event_loop::read_clock() {
+[[gnu::noinline]] bool event_loop::read_clock() {
   effort_until_clock_ = timers_.empty() ? 8 * effort_per_clock_reading : effort_per_clock_reading;
   scheduler_.recent_time = now();
   return timers_.fire_due(scheduler_.recent_time);
@@ -142,12 +150,14 @@ bool event_loop::prepare_to_sleep() {
   armed_ = true;
   effort_until_clock_ = 0;
   pollers_changed_ = false;
+  inbox_->arm();
   for (poller* source : pollers_) source->arm();
   return !turn() && !scheduler_.has_work() && !pollers_changed_;
 }
 
 void event_loop::disarm_pollers() noexcept {
   if (!std::exchange(armed_, false)) return;
+  inbox_->disarm();
   for (poller* source : pollers_) source->disarm();
 }
 

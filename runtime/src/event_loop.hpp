@@ -76,6 +76,7 @@ class event_loop : pinned {
   std::shared_ptr<inbox> inbox_;
   std::optional<host_link> host_;
   std::uint64_t sleeps_ = 0;
+  unsigned fruitful_turns_ = 0;
   int effort_until_clock_ = 0;
   bool running_ = false;
   bool armed_ = false;

@@ -3,7 +3,6 @@
 #include <adverb/runtime/detail/wakeup.hpp>
 #include <adverb/runtime/detail/watch.hpp>
 #include <adverb/runtime/mailbox.hpp>
-#include <adverb/runtime/poller.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -15,7 +14,7 @@
 namespace adverb::detail {
 
 /// The receiving end of a mailbox. A sender makes a system call only if the reactor sleeps.
-class inbox final : public poller {
+class inbox : pinned {
  public:
   explicit inbox(wakeup signal) noexcept : wakeup_(std::move(signal)) {}
 
@@ -27,15 +26,19 @@ class inbox final : public poller {
   /// From any thread.
   bool accept(std::unique_ptr<letter>& sent);
 
-  bool poll() noexcept override;
-  void arm() noexcept override;
-  void disarm() noexcept override;
+  /// These three are as on a poller.
+  bool poll() noexcept {
+    if (taken_.empty() && !any_arrived_.load(std::memory_order_relaxed)) return false;
+    deliver_some();
+    return true;
+  }
+  void arm() noexcept;
+  void disarm() noexcept;
 
  private:
   static constexpr std::size_t letters_per_poll = 256;
 
-  /// Out of line, so that an idle poll is two loads.
-  [[gnu::noinline]] void deliver_some() noexcept;
+  void deliver_some() noexcept;
   void on_wakeup(poll_events /*events*/) const noexcept { wakeup_->clear(); }
 
   std::mutex mutex_;

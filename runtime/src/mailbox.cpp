@@ -34,12 +34,6 @@ bool inbox::accept(std::unique_ptr<letter>& sent) {
   return true;
 }
 
-bool inbox::poll() noexcept {
-  if (taken_.empty() && !any_arrived_.load(std::memory_order_relaxed)) return false;
-  deliver_some();
-  return true;
-}
-
 void inbox::deliver_some() noexcept {
   if (taken_.empty()) {
     const std::scoped_lock lock{mutex_};

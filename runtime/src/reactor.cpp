@@ -56,7 +56,7 @@ backend_info reactor::backend() const { return loop_->describe_backend(); }
 std::vector<outstanding_operation> reactor::outstanding() {
   std::vector<outstanding_operation> found;
   tasks_.report({&found});
-  std::ranges::stable_sort(found, std::greater{}, &outstanding_operation::age);
+  std::ranges::sort(found, std::greater{}, &outstanding_operation::age);
   return found;
 }
 

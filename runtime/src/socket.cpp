@@ -38,9 +38,12 @@ result<socket_address> address_from(decltype(::getsockname) query, int fd) {
 
 task<result<std::size_t>> receive_some(std::shared_ptr<socket_state> socket,
                                        std::span<std::byte> into) {
-  return socket_state::retry(std::move(socket), direction::in, "read a socket", [into](int fd) {
-    return ::recv(fd, into.data(), into.size(), MSG_DONTWAIT);
-  });
+  const auto receive = [into, &state = *socket](int fd) {
+    const ssize_t count = ::recv(fd, into.data(), into.size(), MSG_DONTWAIT);
+    if (count > 0 && std::cmp_less(count, into.size())) state.note_short_read();
+    return count;
+  };
+  return socket_state::retry(std::move(socket), direction::in, "read a socket", receive);
 }
 
 task<result<std::size_t>> send_some(std::shared_ptr<socket_state> socket,

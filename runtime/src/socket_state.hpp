@@ -31,6 +31,10 @@ class socket_state : pinned {
     return std::move(fd_);
   }
 
+  /// After a short read, the next would only say EAGAIN until the kernel reports more. But an end
+  /// that came with the data is reported only once.
+  void note_short_read() noexcept { emptied_ = !ending_; }
+
   /// Repeats the non-blocking system call `call(fd)` until it does not have to wait.
   template <class Call>
   static task<result<std::size_t>> retry(std::shared_ptr<socket_state> self, direction way,
@@ -40,11 +44,13 @@ class socket_state : pinned {
     const bool stopped = co_await stop_requested();
     if (stopped) co_return error{errc::cancelled, operation};
     while (self->fd_) {
-      const auto outcome = call(self->fd());
-      if (outcome >= 0) co_return static_cast<std::size_t>(outcome);
-      if (errno != EAGAIN) co_return error::from_errno(errno, operation);
+      if (way == direction::out || !self->emptied_ || !self->watch_.active()) {
+        const auto outcome = call(self->fd());
+        if (outcome >= 0) co_return static_cast<std::size_t>(outcome);
+        if (errno != EAGAIN) co_return error::from_errno(errno, operation);
+      }
 
-      if (!self->watch_.active()) self->watch_.start(self->fd(), POLLIN | POLLOUT);
+      if (!self->watch_.active()) self->watch_.start(self->fd(), POLLIN | POLLOUT | POLLRDHUP);
       event& ready = way == direction::in ? self->readable_ : self->writable_;
       ready.reset();
       const result<void> waited = co_await ready.wait();
@@ -55,11 +61,17 @@ class socket_state : pinned {
 
  private:
   void on_ready(poll_events events) noexcept {
-    if ((events & ~poll_events{POLLOUT}) != 0) readable_.set();
+    ending_ = ending_ || (events & ~poll_events{POLLIN | POLLOUT}) != 0;
+    if ((events & ~poll_events{POLLOUT}) != 0) {
+      emptied_ = false;
+      readable_.set();
+    }
     if ((events & ~poll_events{POLLIN}) != 0) writable_.set();
   }
 
   file_descriptor fd_;
+  bool emptied_ = false;
+  bool ending_ = false;
   event readable_;
   event writable_;
   watch watch_{callback<poll_events>::to<&socket_state::on_ready>(this)};

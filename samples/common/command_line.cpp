@@ -59,6 +59,10 @@ std::optional<std::uint64_t> size_within(const std::string& text, std::uint64_t 
   return *count << known->shift;
 }
 
+std::string with_default(const std::string& help, std::uint64_t value, std::uint64_t limit) {
+  return value > limit ? help : fmt::format("{} (default {})", help, value);
+}
+
 CLI::Option& add_address(CLI::App& parser, std::string& address) {
   const auto check = [](const std::string& text) {
     const auto parsed = adverb::address::parse(text);
@@ -79,6 +83,15 @@ command& command::flag(const std::string& name, bool& value, const std::string& 
   return *this;
 }
 
+command& command::choice(const std::string& name, std::string& value,
+                         const std::vector<std::string>& choices, const std::string& help) {
+  parser_.add_option(name, value, help)
+      ->check(CLI::IsMember(choices))
+      ->required(value.empty())
+      ->capture_default_str();
+  return *this;
+}
+
 command& command::count(const std::string& name, std::uint64_t& value, const std::string& help,
                         std::uint64_t limit) {
   const auto store = [name, limit, &value](const std::string& text) {
@@ -86,8 +99,7 @@ command& command::count(const std::string& name, std::uint64_t& value, const std
     if (!number) refuse(name, text, fmt::format("a whole number from 1 to {}", limit));
     value = *number;
   };
-  parser_
-      .add_option_function<std::string>(name, store, fmt::format("{} (default {})", help, value))
+  parser_.add_option_function<std::string>(name, store, with_default(help, value, limit))
       ->type_name("N");
   return *this;
 }
@@ -101,8 +113,7 @@ command& command::size(const std::string& name, std::uint64_t& value, std::uint6
     }
     value = *number;
   };
-  parser_
-      .add_option_function<std::string>(name, store, fmt::format("{} (default {})", help, value))
+  parser_.add_option_function<std::string>(name, store, with_default(help, value, limit))
       ->type_name("BYTES");
   return *this;
 }

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 // NOLINTBEGIN(readability-identifier-naming): these are CLI11's.
 namespace CLI {
@@ -20,12 +21,16 @@ namespace sample {
 
 inline constexpr std::uint64_t most_cores = 1024;
 
-/// One command of a program, such as `serve`. An option's default is what its variable holds.
+/// One command of a program, such as `serve`. An option's default is what its variable holds, and
+/// a number that is out of range there stands for none.
 class command {
  public:
   explicit command(CLI::App& parser) noexcept : parser_(parser) {}
 
   command& flag(const std::string& name, bool& value, const std::string& help);
+  /// One of `choices`. It is required if `value` is empty.
+  command& choice(const std::string& name, std::string& value,
+                  const std::vector<std::string>& choices, const std::string& help);
   /// A number from 1 on.
   command& count(const std::string& name, std::uint64_t& value, const std::string& help,
                  std::uint64_t limit = UINT64_MAX);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <charconv>
 #include <random>
 #include <stdexcept>
 #include <vector>
@@ -10,27 +11,34 @@
 namespace kv {
 namespace {
 
+using key_room = std::array<char, 32>;
+
+std::string_view key_of(std::uint64_t number, key_room& room) noexcept {
+  char* const digits = std::ranges::copy(std::string_view{"bench:"}, room.data()).out;
+  return {room.data(), std::to_chars(digits, std::to_address(room.end()), number).ptr};
+}
+
 class benchmark {
  public:
   using lane = adverb::task<void> (benchmark::*)();
 
   benchmark(client connected, bench_options options)
-      : store_(std::move(connected)), options_(options) {
-    for (std::uint64_t i = 0; i < options.keys; ++i) keys_.push_back(fmt::format("bench:{}", i));
-  }
+      : store_(std::move(connected)), options_(options) {}
 
   /// Each key once. A value starts with its key, as far as it fits.
   adverb::task<void> set_keys() {
-    for (std::string value; done_ < keys_.size();) {
-      const std::string& key = keys_[done_++];
+    key_room room;
+    for (std::string value; done_ < options_.keys;) {
+      const std::string_view key = key_of(done_++, room);
       (value = key).resize(options_.size, '.');
       (co_await store_.set(key, value)).value();
     }
   }
 
   adverb::task<void> get_keys() {
+    key_room room;
     for (std::string value; running_; ++done_) {
-      const std::string_view key = keys_[(std::uint64_t{random_()} * keys_.size()) >> 31U];
+      const std::string_view key = key_of((std::uint64_t{random_()} * options_.keys) >> 31U, room);
       const bool found = (co_await store_.get(key, value)).value();
       if (!found || value.size() != options_.size ||
           !value.starts_with(key.substr(0, value.size()))) {
@@ -62,7 +70,6 @@ class benchmark {
 
   client store_;
   bench_options options_;
-  std::vector<std::string> keys_;
   std::minstd_rand random_;
   std::uint64_t done_ = 0;
   bool running_ = false;

@@ -10,8 +10,9 @@ using adverb::result;
 using adverb::task;
 
 constexpr int tries_before_asking = 4;
+// Not a power of two, so that the buffers don't all start in the same few sets of the cache.
 constexpr adverb::buffer_pool_options for_small_entries{
-    .buffer_size = 2048, .capacity = 256, .allowed = adverb::access::read_target};
+    .buffer_size = 2048 + 64, .capacity = 256, .allowed = adverb::access::read_target};
 constexpr adverb::buffer_pool_options for_large_entries{
     .buffer_size = max_entry_bytes, .capacity = 2, .allowed = adverb::access::read_target};
 
@@ -19,6 +20,7 @@ constexpr adverb::buffer_pool_options for_large_entries{
 
 task<result<client>> client::connect(std::string address, adverb::channel_options options,
                                      entry_check verify) {
+  options.connection.outgoing_reads = 128;
   result<adverb::rpc_client> server = co_await adverb::rpc_client::connect(address, options);
   if (!server) co_return server.error();
   const result<message> layout = co_await server->call("layout");
@@ -39,53 +41,68 @@ task<result<client>> client::connect(std::string address, adverb::channel_option
 }
 
 task<result<bool>> client::get(std::string_view key, std::string& value) {
-  if (const result<void> fits = check_limits(key); !fits) co_return fits.error();
-  for (int tries = 0; tries < tries_before_asking; ++tries, ++counted_.retries) {
-    const result<lookup> outcome = co_await look_up(key, value);
-    if (!outcome) co_return outcome.error();
-    if (*outcome == lookup::ask_the_server) break;
-    if (*outcome != lookup::raced) co_return *outcome == lookup::found;
+  if (key.size() > max_key_bytes) co_return check_limits(key).error();
+  const key_location where = shape_.locate(key);
+  const adverb::remote_slice shard =
+      memory_.slice(where.shard * shape_.shard_bytes, shape_.shard_bytes);
+  result<adverb::pooled_buffer> buffer = co_await small_buffers_.acquire();
+
+  // Each round is one READ: of the bucket, or of the entry that `source` points to.
+  std::optional<slot> source;
+  for (int tries = 0; buffer && tries < tries_before_asking;) {
+    const adverb::registered_slice into = buffer->slice(0, source ? source->size : sizeof(bucket));
+    const std::uint64_t offset =
+        source ? source->place * unit_bytes : where.bucket * sizeof(bucket);
+    ++counted_.reads;
+    const auto read = co_await channel().read(into, shard.slice(offset, into.size()));
+    if (!read) co_return read.error();
+
+    const lookup outcome = source ? look_at_entry(into.bytes(), *source, key, value)
+                                  : look_at_bucket(into.bytes(), where, source);
+    if (outcome == lookup::found || outcome == lookup::missing) co_return outcome == lookup::found;
+    if (outcome == lookup::ask_the_server) break;
+    if (outcome == lookup::raced) {
+      source.reset();
+      ++tries;
+      ++counted_.retries;
+    } else if (source->size > buffer->size()) {
+      buffer = co_await acquire_large_buffer();
+    }
   }
+  if (!buffer) co_return buffer.error();
+  co_return co_await get_by_rpc(key, value);
+}
+
+client::lookup client::look_at_bucket(std::span<const std::byte> bytes, key_location where,
+                                      std::optional<slot>& source) noexcept {
+  const auto& seen = *reinterpret_cast<const bucket*>(bytes.data());
+  if (seen.checksum != seen.digest()) return lookup::raced;
+  for (const slot& each : seen.slots) {
+    if (each.tag != where.tag || each.place == 0) continue;
+    source = each;
+    return each.size >= sizeof(entry_header) && each.size <= max_entry_bytes
+               ? lookup::read_the_entry
+               : lookup::ask_the_server;
+  }
+  return seen.overflow != 0 ? lookup::ask_the_server : lookup::missing;
+}
+
+client::lookup client::look_at_entry(std::span<const std::byte> bytes, const slot& source,
+                                     std::string_view key, std::string& value) const {
+  if (!verify_(bytes, source)) return lookup::raced;
+  const entry found = split_entry(bytes);
+  // Two keys of a bucket may have one tag.
+  if (found.key != key) return lookup::ask_the_server;
+  value = found.value;
+  return lookup::found;
+}
+
+task<result<bool>> client::get_by_rpc(std::string_view key, std::string& value) {
   ++counted_.fallbacks;
   const result<message> reply = co_await server_.call("get", key);
   if (!reply) co_return reply.error();
   if (reply->size() > 0) value = reply->text().substr(1);
   co_return reply->size() > 0;
-}
-
-task<result<client::lookup>> client::look_up(std::string_view key, std::string& value) {
-  const key_location where = shape_.locate(key);
-  const adverb::remote_slice shard =
-      memory_.slice(where.shard * shape_.shard_bytes, shape_.shard_bytes);
-  result<adverb::pooled_buffer> buffer = co_await small_buffers_.acquire();
-  if (!buffer) co_return buffer.error();
-
-  bucket seen;
-  ++counted_.reads;
-  auto read = co_await channel().read(buffer->slice(0, sizeof seen),
-                                      shard.slice(where.bucket * sizeof seen, sizeof seen));
-  if (!read) co_return read.error();
-  std::memcpy(&seen, buffer->bytes().data(), sizeof seen);
-  if (seen.checksum != seen.digest()) co_return lookup::raced;
-
-  for (const slot& each : seen.slots) {
-    if (each.tag != where.tag || each.place == 0) continue;
-    if (each.size < sizeof(entry_header) || each.size > max_entry_bytes)
-      co_return lookup::ask_the_server;
-    if (each.size > buffer->size()) buffer = co_await acquire_large_buffer();
-    if (!buffer) co_return buffer.error();
-
-    const adverb::registered_slice into = buffer->slice(0, each.size);
-    ++counted_.reads;
-    read = co_await channel().read(into, shard.slice(each.place * unit_bytes, each.size));
-    if (!read) co_return read.error();
-    if (!verify_(into.bytes(), each)) co_return lookup::raced;
-    if (const entry found = split_entry(into.bytes()); found.key == key) {
-      value = found.value;
-      co_return lookup::found;
-    }
-  }
-  co_return seen.overflow != 0 ? lookup::ask_the_server : lookup::missing;
 }
 
 task<result<adverb::pooled_buffer>> client::acquire_large_buffer() {

@@ -37,8 +37,8 @@ class client {
   [[nodiscard]] const statistics& counted() const noexcept { return counted_; }
 
  private:
-  /// What one try at a one-sided GET came to.
-  enum class lookup : std::uint8_t { found, missing, raced, ask_the_server };
+  /// What one READ of a GET came to.
+  enum class lookup : std::uint8_t { found, missing, read_the_entry, raced, ask_the_server };
 
   client(adverb::rpc_client server, geometry shape, adverb::remote_slice memory,
          adverb::buffer_pool small, entry_check verify) noexcept
@@ -48,7 +48,11 @@ class client {
         small_buffers_(std::move(small)),
         verify_(verify) {}
 
-  adverb::task<adverb::result<lookup>> look_up(std::string_view key, std::string& value);
+  static lookup look_at_bucket(std::span<const std::byte> bytes, key_location where,
+                               std::optional<slot>& source) noexcept;
+  lookup look_at_entry(std::span<const std::byte> bytes, const slot& source, std::string_view key,
+                       std::string& value) const;
+  adverb::task<adverb::result<bool>> get_by_rpc(std::string_view key, std::string& value);
   adverb::task<adverb::result<adverb::pooled_buffer>> acquire_large_buffer();
 
   adverb::rpc_client server_;

@@ -35,7 +35,7 @@ adverb::task<void> serve(std::string address, server_options options) {
   const adverb::rpc_server methods = methods_of(data);
 
   const adverb::channel_options setup{.max_message_bytes = max_entry_bytes + 1024,
-                                      .connection = {.domain = &domain}};
+                                      .connection = {.domain = &domain, .incoming_reads = 128}};
   auto listener = (co_await adverb::channel::listen(address, setup)).value();
   auto serving = listener.serve(methods, {.reactors = &data.cores()});
   if (options.resp) {

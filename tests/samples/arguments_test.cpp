@@ -8,7 +8,7 @@ namespace {
 TASK_TEST_CASE("the samples have --help and --version") {
   for (const char* name :
        {"adverb-echo", "adverb-embed-asio", "adverb-embed-epoll", "adverb-embed-libuv",
-        "adverb-info", "adverb-kv", "adverb-operations", "adverb-rendezvous"}) {
+        "adverb-info", "adverb-kv", "adverb-operations", "adverb-perf", "adverb-rendezvous"}) {
     process help{fmt::format("{} --help", name)};
     co_await check_succeeds(help, "Usage");
     process version{fmt::format("{} --version", name)};
@@ -34,6 +34,9 @@ TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") 
       mistake{"adverb-info nonsense", "no port"},
       mistake{"adverb-info --jsno", "--jsno"},
       mistake{"adverb-embed-libuv serve 127.0.0.1:0 --tick 0", "--tick"},
+      mistake{"adverb-perf run 127.0.0.1:1", "--test"},
+      mistake{"adverb-perf run 127.0.0.1:1 --test speed", "speed"},
+      mistake{"adverb-perf serve 127.0.0.1:0 --wait never", "never"},
       mistake{"adverb-kv get 127.0.0.1:1", "KEY"},
       mistake{"adverb-kv serve 127.0.0.1:0 --resp 6379", "--resp"},
       mistake{"adverb-operations run tcp://127.0.0.1:0 --count 0", "--count"},

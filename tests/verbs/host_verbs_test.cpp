@@ -7,7 +7,7 @@ namespace {
 
 task<device> device_under_test() {
   const connection probe = co_await connected(8);
-  co_return probe.client.device();
+  co_return probe.server.device();
 }
 
 CONFORMANCE_CASE("a host lends its domain and its region, and gets them back whole") {
@@ -26,6 +26,7 @@ CONFORMANCE_CASE("a host lends its domain and its region, and gets them back who
 
     queue_pair_options options = usual_options();
     options.domain = &lent;
+    options.source.reset();  // Both ends must be on the one device.
     connection link = co_await connected(4 * kib, options);
     CHECK(link.server.native_handle()->pd == domain);
     const remote_slice from = must(link.server.describe(exposed));
@@ -55,7 +56,7 @@ CONFORMANCE_CASE("a host keeps a device's events for itself, and forwards them")
   ibv_cq* const own = ibv_create_cq(context, 1, nullptr, nullptr, 0);
   ibv_qp_init_attr attributes{
       .send_cq = own, .recv_cq = own, .cap = {1, 64, 1, 1}, .qp_type = IBV_QPT_RC};
-  ibv_qp* const pair = ibv_create_qp(link.client.domain().native_handle(on), &attributes);
+  ibv_qp* const pair = ibv_create_qp(link.server.domain().native_handle(on), &attributes);
   ibv_qp_attr state{.qp_state = IBV_QPS_INIT, .port_num = 1};
   REQUIRE(ibv_modify_qp(pair, &state,
                         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) == 0);
@@ -78,8 +79,8 @@ CONFORMANCE_CASE("a host keeps a device's events for itself, and forwards them")
   co_await check_alive(link);
 
   on.forward_event(
-      {.element = {.qp = link.client.native_handle()}, .event_type = IBV_EVENT_QP_FATAL});
-  co_await check_ended(link.client);
+      {.element = {.qp = link.server.native_handle()}, .event_type = IBV_EVENT_QP_FATAL});
+  co_await check_ended(link.server);
   co_await check_alive(other);
 }
 

@@ -13,12 +13,14 @@
 namespace adverb::test {
 namespace {
 
-bool sleeps_in_io_uring(pid_t thread) {
+bool sleeps_in_its_backend(pid_t thread) {
   // The kernel names the system call only while the thread is blocked in it.
   std::ifstream state{fmt::format("/proc/self/task/{}/syscall", thread)};
   std::string call;
   state >> call;
-  return call == std::to_string(SYS_io_uring_enter);
+  return call == std::to_string(reactor::current().backend().kind == backend_kind::io_uring
+                                    ? SYS_io_uring_enter
+                                    : SYS_ppoll);
 }
 
 /// A peer on a thread of its own, which sends each message only once the receiver is asleep.
@@ -30,7 +32,7 @@ struct waker {
     is_connected = true;
     may_start.wait();
     for (std::size_t i = 0; i < messages; ++i) {
-      co_await eventually([&] { return received == i && sleeps_in_io_uring(receiver); });
+      co_await eventually([&] { return received == i && sleeps_in_its_backend(receiver); });
       must(co_await qp.send(registered_slice{}));
     }
     co_await eventually([&] { return received == messages; });
@@ -66,7 +68,7 @@ task<> sleep_through_messages() {
   must(co_await run_blocking([&] { thread.join(); }));
 }
 
-PLAIN_CONFORMANCE_CASE("a reactor asleep in io_uring is woken through the completion channel") {
+PLAIN_CONFORMANCE_CASE("a reactor asleep in the kernel is woken through the completion channel") {
   run(sleep_through_messages, {.wait = wait_policy::sleep});
   run(sleep_through_messages, {.wait = wait_policy::adaptive});
 }

@@ -56,7 +56,7 @@ class bulk_transfer : pinned {
       operation<send_entry, 1> piece{connection_,
                                      connection_->rules(),
                                      {.kind = kind_, .remote = part.remote.slice(offset_, length)},
-                                     as_list(local)};
+                                     local};
       offset_ += length;
       next_.bytes += length;
       skip_finished_parts();

@@ -12,7 +12,7 @@ reactor_counters& detail::reactor_tally() noexcept {
     reactor_counters counted;
     resident residence{callback<>::to<&lodger::on_eviction>(this)};
   };
-  thread_local lasting<lodger> own;
+  static thread_local lasting<lodger> own;
   if (!own->residence.linked()) {
     own->counted = {};
     own->residence.move_in();

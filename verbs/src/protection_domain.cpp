@@ -164,6 +164,8 @@ result<region> protection_domain::allocate(std::uint64_t size, access allowed) c
   if (start == MAP_FAILED) {
     return error::from_errno(errno, "allocate").with_cause(fmt::format("{} bytes", size));
   }
+  // Huge pages spare the CPU and the device most of their misses in address translation.
+  if (size >= 2U << 20U) ::madvise(start, size, MADV_HUGEPAGE);
   const std::span memory{static_cast<std::byte*>(start), size};
   return detail::region_state::create(*this, memory, allowed, mapping{memory.data(), {size}});
 }

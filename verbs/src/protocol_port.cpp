@@ -35,8 +35,12 @@ bool protocol_port::post_send(standing_request<send_entry>& work,
                               registered_slice from) const noexcept {
   work.request_.rewind();
   write_header(work.entry_, {opcode::send});
-  work.entry_.receive_is_certain = true;
-  return owner_->submit(work.request_, lay_out(owner_->rules(), work.entry_, opcode::send, from));
+  const refusal why_not = lay_out(owner_->rules(), work.entry_, opcode::send, from);
+  work.entry_.may_wait = false;
+  if (why_not != refusal::none || !owner_->takes_sends())
+    return owner_->submit(work.request_, why_not);
+  owner_->enqueue(work.request_, work.entry_);
+  return true;
 }
 
 bool protocol_port::post_read(standing_request<send_entry>& work, registered_slice into,

@@ -10,7 +10,7 @@
 namespace adverb::detail {
 
 intrusive_list<queue_pair_state>& queue_pair_state::open_connections() noexcept {
-  thread_local lasting<intrusive_list<queue_pair_state>> connections;
+  static thread_local lasting<intrusive_list<queue_pair_state>> connections;
   return *connections;
 }
 
@@ -64,7 +64,8 @@ result<queue_pair> make_queue_pair(std::unique_ptr<endpoint> connection,
 
 queue_pair_state::queue_pair_state(std::unique_ptr<endpoint> connection, protection_domain domain,
                                    const queue_pair_options& options)
-    : info_(connection->info),
+    : send_port(callback<>::to<&queue_pair_state::post_sends>(this)),
+      info_(connection->info),
       domain_(std::move(domain)),
       options_(options),
       endpoint_(std::move(connection)) {}

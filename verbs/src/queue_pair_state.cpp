@@ -28,24 +28,14 @@ activity activity_of(const counted_ptr<queue_pair_state>& owner, opcode kind) no
 }
 
 bool queue_pair_state::submit(request<send_entry>& work, refusal why_not) noexcept {
-  // A message can arrive, and want its reply, before the end of the handshake is reported.
-  if (why_not != refusal::none || (phase_ != phase::connected && phase_ != phase::establishing))
-      [[unlikely]] {
-    return refuse(work, why_not);
+  if (why_not != refusal::none || !takes_sends()) return refuse(work, why_not);
+  if (work.entries->uses_scratch) {
+    if (const result<void> ready = sends_.provide_scratch(domain_, rules_); !ready) {
+      work.failure = ready.error();
+      return false;
+    }
   }
-  return work.entries->uses_scratch ? submit_with_scratch(work) : enqueue(work);
-}
-
-bool queue_pair_state::submit_with_scratch(request<send_entry>& work) noexcept {
-  const result<void> ready = sends_.provide_scratch(domain_, rules_);
-  if (ready) return enqueue(work);
-  work.failure = ready.error();
-  return false;
-}
-
-inline bool queue_pair_state::enqueue(request<send_entry>& work) noexcept {
-  sends_.enqueue(work);
-  send_doorbell_.request();
+  for (send_entry& entry : std::span{work.entries, work.count}) enqueue(work, entry);
   return true;
 }
 
@@ -100,11 +90,10 @@ void queue_pair_state::on_refused_post(int status) noexcept {
 
 void queue_pair_state::on_completion(const ibv_wc& completion) noexcept {
   if ((completion.wr_id & receive_id_bit) != 0) {
-    if (const auto* failed = receives_.complete(completion))
-      on_failed_completion(failed->completion);
+    if (const auto* failed = receives_.complete(completion)) on_failed_completion(*failed);
     if (receives_.has_waiting()) receive_doorbell_.request_first();
   } else {
-    if (const auto* failed = sends_.complete(completion)) on_failed_completion(failed->completion);
+    if (const auto* failed = sends_.complete(completion)) on_failed_completion(*failed);
     if (sends_.has_waiting()) send_doorbell_.request();
     if (sends_.any_stopping()) last_progress_ = now();
   }
@@ -120,13 +109,13 @@ void queue_pair_state::on_failed_completion(const completion_record& failed) noe
 }
 
 /// Fails `work` as cancelled if the device has none of it, and otherwise marks it as stopping.
-template <class Entry>
-bool queue_pair_state::withdraw(work_queue<Entry>& queue, request<Entry>& work) noexcept {
-  if (work.posted > 0) {
+template <class Queue, class Entry>
+bool queue_pair_state::withdraw(Queue& queue, request<Entry>& work) noexcept {
+  if (queue.has_begun(work)) {
     queue.mark_stopping(work);
     return false;
   }
-  queue.fail(work, located(errc::cancelled, phrase_for(work.entries->completion.opcode)));
+  queue.withdraw(work, located(errc::cancelled, phrase_for(work.entries->completion.opcode)));
   return true;
 }
 

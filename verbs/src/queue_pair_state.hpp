@@ -19,9 +19,9 @@
 #include <optional>
 #include <vector>
 
+#include <adverb/verbs/detail/send_queue.hpp>
 #include "completion_engine.hpp"
 #include "receive_queue.hpp"
-#include "send_queue.hpp"
 #include "shared_receive_state.hpp"
 
 namespace adverb::detail {
@@ -35,7 +35,7 @@ struct running_transfer : list_node {
 ///
 /// Teardown never waits for flush completions, which some devices never send. Destroying the native
 /// queue pair is what ends the device's access, and the waiters are failed after that.
-class queue_pair_state final : public counted,
+class queue_pair_state final : public send_port,
                                public list_node,
                                completion_sink,
                                endpoint_observer {
@@ -87,8 +87,6 @@ class queue_pair_state final : public counted,
   [[nodiscard]] ibv_qp* native() const noexcept { return native_; }
 
  private:
-  enum class phase : std::uint8_t { unconnected, establishing, connected, failing, ended };
-
   void on_completion(const ibv_wc& completion) noexcept override;
   void on_first_message() noexcept override;
   void on_established() noexcept override;
@@ -104,19 +102,14 @@ class queue_pair_state final : public counted,
 
   template <class Entry>
   [[gnu::cold, gnu::noinline]] bool refuse(request<Entry>& work, refusal why_not);
-  [[gnu::noinline]] bool submit_with_scratch(request<send_entry>& work) noexcept;
-  bool enqueue(request<send_entry>& work) noexcept;
-  template <class Entry>
-  bool withdraw(work_queue<Entry>& queue, request<Entry>& work) noexcept;
+  template <class Queue, class Entry>
+  bool withdraw(Queue& queue, request<Entry>& work) noexcept;
   template <class Entry>
   error explain_end(const request<Entry>& work, Entry& entry) const;
   [[nodiscard]] bool uses(const region_keys& region) noexcept;
 
-  send_queue sends_;
   receive_queue receives_;
-  phase phase_ = phase::unconnected;
   ibv_qp* native_ = nullptr;
-  deferred send_doorbell_{callback<>::to<&queue_pair_state::post_sends>(this)};
   /// Rings before any send doorbell of the reactor: a message, on this connection or another, may
   /// make the peer send at once.
   deferred receive_doorbell_{callback<>::to<&queue_pair_state::post_receives>(this)};

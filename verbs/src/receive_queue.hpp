@@ -5,7 +5,7 @@
 #include <arpa/inet.h>
 #include <infiniband/verbs.h>
 
-#include "work_queue.hpp"
+#include <adverb/verbs/detail/work_queue.hpp>
 
 namespace adverb::detail {
 
@@ -21,25 +21,24 @@ inline void record_receipt(completion_record& record, const ibv_wc& native) noex
 
 class receive_queue : public work_queue<receive_entry> {
  public:
-  /// Hands the device, in one call, every waiting receive that has room. Returns an `errno` value.
-  int post(ibv_qp& native) noexcept {
-    if (!can_post()) return 0;
-    ibv_recv_wr* first = nullptr;
-    ibv_recv_wr** link = &first;
-    while (can_post()) {
-      *link = &occupy_slot().entry->native;
-      link = &(*link)->next;
-    }
-    *link = nullptr;
-    ++counted.doorbells;
-    ibv_recv_wr* refused = nullptr;
-    const int status = ibv_post_recv(&native, first, &refused);
-    return post_error(status, refused);
+  void enqueue(request<receive_entry>& work) noexcept {
+    work.in_flight = true;
+    for (receive_entry& entry : std::span{work.entries, work.count}) append(work, entry);
   }
 
-  /// Returns the entry if it failed.
-  const receive_entry* complete(const ibv_wc& native) noexcept {
-    return account_for(native, [this, &native](receive_entry& entry, std::uint32_t /*slot*/) {
+  /// Hands the device, in one call, every waiting receive that has room. Returns an `errno` value.
+  int post(ibv_qp& native) noexcept {
+    const std::uint32_t count = postable();
+    if (count == 0) return 0;
+    return hand_over(
+        count, [&native](receive_entry& first, receive_entry& /*last*/, ibv_recv_wr** refused) {
+          return ibv_post_recv(&native, &first.native, refused);
+        });
+  }
+
+  /// Returns the record of a failure.
+  const completion_record* complete(const ibv_wc& native) noexcept {
+    return account_for(native, [this, &native](receive_entry& entry) {
       record_receipt(entry.completion, native);
       counted.bytes_received += native.byte_len;
     });

@@ -29,13 +29,8 @@ message_send::message_send(const counted_ptr<channel_state>& owner, gather_list 
   for (const std::span<const std::byte> part : parts) remaining += part.size();
 }
 
-message_send::message_send(const counted_ptr<channel_state>& owner, registered_slice memory)
-    : message_send(owner, memory.bytes()) {
-  // Below this, copying costs less than the two more round trips.
-  constexpr std::uint64_t smallest_offer = 128U << 10U;
-  const slice_origin& origin = origin_of(memory);
-  hold_ = buffer_hold{origin.cell};
-  if (memory.size() < smallest_offer || !has(origin.region->allowed, access::remote_read)) return;
+void message_send::prepare_offer(registered_slice memory) {
+  if (!has(origin_of(memory).region->allowed, access::remote_read)) return;
   if (const result<remote_slice> described = owner_->connection().describe(memory))
     offer = *described;
 }
@@ -47,8 +42,7 @@ void message_send::report(const survey& above) const {
   report_as({"send to", &owner_->connection().peer_address()}, above);
 }
 
-void message_send::copy_next(std::byte* into, std::size_t count) noexcept {
-  remaining -= count;
+void message_send::gather_next(std::byte* into, std::size_t count) noexcept {
   while (count > 0) {
     while (current_.empty()) {
       current_ = later_.front();

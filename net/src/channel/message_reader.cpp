@@ -11,6 +11,7 @@ constexpr std::size_t pull_piece_bytes = 4U << 20U;
 }  // namespace
 
 bool message_reader::start(pending_receive& receive, bool stopped) noexcept {
+  if (!stopped && waiting_.empty() && serve_at_once(receive)) return true;
   if (stopped) [[unlikely]] {
     fail(receive, errc::cancelled);
     return true;
@@ -37,6 +38,20 @@ void message_reader::stop(pending_receive& receive) noexcept {
   receive.unlink();
   receive.complete();
   if (oldest && assembly_ && !assembly_->move_to_heap()) run_out_of_memory();
+}
+
+/// The usual case: the next record is a whole message.
+[[gnu::always_inline]] inline bool message_reader::serve_at_once(
+    pending_receive& receive) noexcept {
+  const std::span<const std::byte> records = inbox_.records();
+  if (assembly_ || records.size() < record_header::wire_size) return false;
+  const record_header header = record_header::decode(records.first<record_header::wire_size>());
+  const std::span<const std::byte> rest = records.subspan(record_header::wire_size);
+  if (header.kind != record_kind::whole ||
+      header.length > std::min<std::uint64_t>(rest.size(), limit_))
+    return false;
+  deliver_whole(receive, rest.first(header.length));
+  return true;
 }
 
 bool message_reader::serve(pending_receive& receive) noexcept {
@@ -71,6 +86,8 @@ bool message_reader::take_record(pending_receive& receive,
   }
   const std::span<const std::byte> body = records.subspan(header_size, header.length);
   if (header.kind == record_kind::whole && body.size() <= limit_) {
+    assembly_.reset();
+    unconfirmed_ = false;
     deliver_whole(receive, body);
     return true;
   }
@@ -90,11 +107,9 @@ bool message_reader::take_record(pending_receive& receive,
   return false;
 }
 
-void message_reader::deliver_whole(pending_receive& receive,
-                                   std::span<const std::byte> body) noexcept {
-  assembly_.reset();
-  unconfirmed_ = false;
-  if (receive.into) {
+[[gnu::always_inline]] inline void message_reader::deliver_whole(
+    pending_receive& receive, std::span<const std::byte> body) noexcept {
+  if (!receive.leases) {
     if (!copy_out(receive, body)) return;
   } else if (buffer_hold lease = inbox_.try_lease()) {
     receive.leased = {body, std::move(lease)};
@@ -105,7 +120,7 @@ void message_reader::deliver_whole(pending_receive& receive,
 }
 
 void message_reader::deliver_assembly(pending_receive& receive) noexcept {
-  if (!receive.into) {
+  if (receive.leases) {
     receive.leased = assembly_->release();
   } else if (!assembly_->on_heap()) {
     receive.filled = assembly_->filled();
@@ -116,14 +131,13 @@ void message_reader::deliver_assembly(pending_receive& receive) noexcept {
 }
 
 /// Says whether the bytes fitted.
-bool message_reader::copy_out(pending_receive& receive, std::span<const std::byte> bytes) noexcept {
-  if (bytes.size() > receive.into->size()) {
-    fail(receive,
-         error{errc::length_mismatch}.with_cause(fmt::format(
-             "the message has {} bytes, and the buffer {}", bytes.size(), receive.into->size())));
+inline bool message_reader::copy_out(pending_receive& receive,
+                                     std::span<const std::byte> bytes) noexcept {
+  if (bytes.size() > receive.into.size()) {
+    fail_as_too_short(receive, bytes.size());
     return false;
   }
-  std::ranges::copy(bytes, receive.into->bytes().begin());
+  std::ranges::copy(bytes, receive.into.bytes().begin());
   receive.filled = bytes.size();
   return true;
 }
@@ -136,13 +150,13 @@ void message_reader::begin_assembly(pending_receive& receive,
   inbox_.consume(record_header::wire_size + body.size());
   assembly_.reset();
   unconfirmed_ = false;
-  assembly_ = assembly::begin(size, receive.into.value_or(registered_slice{}).bytes());
+  assembly_ = assembly::begin(size, receive.into.bytes());
   if (!assembly_) return run_out_of_memory();
 
   // The peer sends no record while its offer is open, so that is for the last one.
   if (!offer_ || !inbox_.records().empty()) return;
   if (offer_->size() != size) return violate("the peer offered memory of the wrong length");
-  if (assembly_->on_heap() || origin_of(*receive.into).region == nullptr) {
+  if (assembly_->on_heap() || origin_of(receive.into).region == nullptr) {
     return answer(packet_flag::declined);
   }
   pull_next(receive);
@@ -152,7 +166,7 @@ void message_reader::pull_next(pending_receive& receive) noexcept {
   const std::size_t offset = assembly_->filled();
   const std::size_t length = std::min(assembly_->missing(), pull_piece_bytes);
   if (!receive.stopping && !withdrawn_ &&
-      port_.post_read(pull_, receive.into->slice(offset, length), offer_->slice(offset, length))) {
+      port_.post_read(pull_, receive.into.slice(offset, length), offer_->slice(offset, length))) {
     return;
   }
   // The parts then bring all of it, so even a receive that keeps timing out gets there.
@@ -219,6 +233,12 @@ void message_reader::abandon(const error& reason) noexcept {
 
 void message_reader::fail(pending_receive& receive, const error& reason) const noexcept {
   receive.failure = port_.located(reason, "receive from");
+}
+
+void message_reader::fail_as_too_short(pending_receive& receive,
+                                       std::size_t needed) const noexcept {
+  fail(receive, error{errc::length_mismatch}.with_cause(fmt::format(
+                    "the message has {} bytes, and the buffer {}", needed, receive.into.size())));
 }
 
 void message_reader::violate(const char* rule) const noexcept {

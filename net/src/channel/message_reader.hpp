@@ -51,6 +51,7 @@ class message_reader : pinned {
 
  private:
   /// These say whether `receive` has its outcome.
+  bool serve_at_once(pending_receive& receive) noexcept;
   bool serve(pending_receive& receive) noexcept;
   bool serve_from_nothing(pending_receive& receive) noexcept;
   bool take_record(pending_receive& receive, std::span<const std::byte> records) noexcept;
@@ -58,14 +59,18 @@ class message_reader : pinned {
   void deliver_assembly(pending_receive& receive) noexcept;
   bool copy_out(pending_receive& receive, std::span<const std::byte> bytes) noexcept;
 
-  void begin_assembly(pending_receive& receive, std::span<const std::byte> body) noexcept;
+  [[gnu::noinline]] void begin_assembly(pending_receive& receive,
+                                        std::span<const std::byte> body) noexcept;
   void pull_next(pending_receive& receive) noexcept;
   void on_pulled() noexcept;
   void on_grace_over() noexcept;
   void answer(packet_flag verdict) noexcept;
 
-  void fail(pending_receive& receive, const error& reason) const noexcept;
-  void violate(const char* rule) const noexcept;
+  [[gnu::cold, gnu::noinline]] void fail_as_too_short(pending_receive& receive,
+                                                      std::size_t needed) const noexcept;
+  [[gnu::cold, gnu::noinline]] void fail(pending_receive& receive,
+                                         const error& reason) const noexcept;
+  [[gnu::cold, gnu::noinline]] void violate(const char* rule) const noexcept;
   void run_out_of_memory() const noexcept;
 
   const protocol_port& port_;

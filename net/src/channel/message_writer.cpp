@@ -13,19 +13,23 @@ constexpr std::uint64_t smallest_part = 256;
 
 bool message_writer::start(message_send& send, bool stopped) noexcept {
   if (stopped || refusal_ || send.remaining > limit_) [[unlikely]] {
-    error why = stopped ? errc::cancelled : refusal_.value_or(errc::too_large);
-    if (why == errc::too_large) {
-      why = why.with_cause(
-                   fmt::format("the message has {} bytes, and may have {}", send.remaining, limit_))
-                .with_remedy("raise max_message_bytes at both ends");
-    }
-    send.failure = port_.located(why, sending);
-    return true;
+    return refuse(send, stopped);
   }
   if (waiting_.empty() && advance(send)) return true;
   if (send.reached != message_send::stage::offered) port_.count_credit_stall();
   waiting_.push_back(send);
   return false;
+}
+
+bool message_writer::refuse(message_send& send, bool stopped) const noexcept {
+  error why = stopped ? errc::cancelled : refusal_.value_or(errc::too_large);
+  if (why == errc::too_large) {
+    why = why.with_cause(
+                 fmt::format("the message has {} bytes, and may have {}", send.remaining, limit_))
+              .with_remedy("raise max_message_bytes at both ends");
+  }
+  send.failure = port_.located(why, sending);
+  return true;
 }
 
 void message_writer::resume() noexcept {
@@ -37,7 +41,7 @@ void message_writer::resume() noexcept {
   if (waiting_.empty() && refusal_) on_drained_();
 }
 
-bool message_writer::advance(message_send& send) noexcept {
+[[gnu::always_inline]] inline bool message_writer::advance(message_send& send) noexcept {
   switch (send.reached) {
     case message_send::stage::fresh:
       if (!outbox_.is_open() || owes_drop_) return false;
@@ -52,7 +56,8 @@ bool message_writer::advance(message_send& send) noexcept {
   return false;
 }
 
-bool message_writer::write(record_kind kind, message_send& send, std::size_t length) noexcept {
+[[gnu::always_inline]] inline bool message_writer::write(record_kind kind, message_send& send,
+                                                         std::size_t length) noexcept {
   const std::span<std::byte> room = outbox_.room(record_header::wire_size + length);
   if (room.empty()) return false;
   send.copy_next(record_header{kind, length}.encode(room.data()), length);

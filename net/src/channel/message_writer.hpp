@@ -42,9 +42,10 @@ class message_writer : pinned {
  private:
   /// Says whether the whole message is in packets now.
   bool advance(message_send& send) noexcept;
-  bool begin(message_send& send) noexcept;
+  [[gnu::cold, gnu::noinline]] bool refuse(message_send& send, bool stopped) const noexcept;
+  [[gnu::noinline]] bool begin(message_send& send) noexcept;
   void write_drop() noexcept;
-  bool stream(message_send& send) noexcept;
+  [[gnu::noinline]] bool stream(message_send& send) noexcept;
   bool write(record_kind kind, message_send& send, std::size_t length) noexcept;
   void finish(message_send& send, std::optional<error> failure) noexcept;
   void on_grace_over() noexcept;

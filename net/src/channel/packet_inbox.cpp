@@ -77,11 +77,8 @@ buffer_hold packet_inbox::try_lease() noexcept {
   return buffer_hold{origin_of(registered_slice{*backlog_.front().buffer}).cell};
 }
 
-void packet_inbox::consume(std::size_t count) noexcept {
-  slot& oldest = backlog_.front();
-  oldest.unread = oldest.unread.subspan(count);
-  if (!oldest.unread.empty()) return;
-  backlog_.pop_front();
+void packet_inbox::finish_oldest() noexcept {
+  slot& oldest = backlog_.pop_front();
   if (replacement_) oldest.buffer = std::exchange(replacement_, std::nullopt);
   recycle(oldest);
   outbox_.reconsider();

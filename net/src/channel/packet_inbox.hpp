@@ -42,7 +42,11 @@ class packet_inbox : pinned {
 
   /// Keeps the buffer behind `records()` in place, if a spare one can be posted in its stead.
   [[nodiscard]] buffer_hold try_lease() noexcept;
-  void consume(std::size_t count) noexcept;
+  void consume(std::size_t count) noexcept {
+    std::span<std::byte>& unread = backlog_.front().unread;
+    unread = unread.subspan(count);
+    if (unread.empty()) finish_oldest();
+  }
 
   /// Ignores the packets that are still to come.
   void shut() noexcept { shut_ = true; }
@@ -57,6 +61,7 @@ class packet_inbox : pinned {
 
   void post(slot& free) noexcept;
   void on_received() noexcept;
+  [[gnu::noinline]] void finish_oldest() noexcept;
   void keep(slot& full) noexcept;
   void recycle(slot& emptied) noexcept;
 

@@ -72,7 +72,7 @@ class packet_outbox : pinned {
 
   [[nodiscard]] slot& next() noexcept { return slots_[next_]; }
   [[nodiscard]] bool control_is_due() const noexcept { return urgent_ || credits_.repayment_due(); }
-  bool begin_packet() noexcept;
+  [[gnu::noinline]] bool begin_packet() noexcept;
   void dispatch() noexcept;
   void flush() noexcept;
   void on_sent() noexcept;

@@ -67,7 +67,6 @@ void ring_link::stop() noexcept {
 }
 
 result<std::size_t> ring_link::read(std::span<iovec> into) {
-  peer_written_ = in_.written.load();
   const std::uint64_t waiting = peer_written_ - taken_;
   if (waiting > ring_bytes) return impossible_position();
   if (waiting == 0) return hung_up_ ? peer_closed() : result<std::size_t>{0U};
@@ -77,8 +76,12 @@ result<std::size_t> ring_link::read(std::span<iovec> into) {
                      [](const std::byte* ring, std::byte* own, std::size_t size) {
                        std::memcpy(own, ring, size);
                      });
-  in_.taken.store(taken_ += count);
-  wake_peer_if(in_.writer_sleeps);
+  taken_ += count;
+  // A writer waits only on a full ring, and so will hear of it well before that is empty.
+  if (taken_ - told_taken_ >= bytes_per_call) {
+    in_.taken.store(told_taken_ = taken_);
+    wake_peer_if(in_.writer_sleeps);
+  }
   return count;
 }
 

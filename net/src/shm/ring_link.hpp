@@ -29,10 +29,16 @@ class ring_link final : public byte_link, public list_node {
   void stop() noexcept override;
   [[nodiscard]] bool hung_up() const noexcept override { return has_hung_up(socket_); }
   result<std::size_t> read(std::span<iovec> into) override;
+  [[nodiscard]] bool drained() const noexcept override {
+    return taken_ == peer_written_ && !hung_up_;
+  }
   result<std::size_t> write(std::span<iovec> from) override;
 
   /// Whether the peer has written, or has made room that is waited for, since this end last looked.
   [[nodiscard]] bool has_news() const noexcept {
+    // The next bytes then cross from the peer's cache together with the news of them.
+    for (std::size_t ahead = 0; ahead <= 128; ahead += 64)
+      __builtin_prefetch(&in_data_[(taken_ + ahead) % ring_bytes]);
     return in_.written.load() != peer_written_ || (blocked_ && out_.taken.load() != peer_taken_);
   }
 
@@ -53,6 +59,7 @@ class ring_link final : public byte_link, public list_node {
   std::span<std::byte, ring_bytes> in_data_;
   std::span<std::byte, ring_bytes> out_data_;
   std::uint64_t taken_ = 0;
+  std::uint64_t told_taken_ = 0;
   std::uint64_t written_ = 0;
   std::uint64_t peer_written_ = 0;
   std::uint64_t peer_taken_ = 0;

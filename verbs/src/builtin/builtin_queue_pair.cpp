@@ -134,21 +134,22 @@ bool soft_queue_pair::read_link() noexcept {
   return !context_.fault && *outcome == pumped::share;
 }
 
-std::optional<memory_cursor> soft_queue_pair::on_header(const frame_header& header) noexcept {
-  requester_.on_counters(header);
-  if (context_.fault) return std::nullopt;
-  if (is_request(header.kind)) return responder_.on_request_header(header);
-  if (is_response(header.kind)) return requester_.on_response_header(header);
+bool soft_queue_pair::on_header(const frame_header& header, link_counters counters,
+                                memory_cursor& payload) noexcept {
+  requester_.on_counters(counters);
+  if (context_.fault) return false;
+  if (is_request(header.kind)) return responder_.on_request_header(header, payload);
+  if (is_response(header.kind)) return requester_.on_response_header(header, payload);
   if (header.kind == frame_kind::counters && header.length == 0) {
     if (header.reason == refusal_reason::no_receive) responder_.on_wish(header.immediate);
-    return memory_cursor{};
+    return true;
   }
   if (header.kind == frame_kind::refusal) {
     requester_.on_refusal(header);
   } else {
     context_.violate("the peer sent a frame of an unknown kind");
   }
-  return std::nullopt;
+  return false;
 }
 
 bool soft_queue_pair::on_payload(const frame_header& header) noexcept {
@@ -174,7 +175,7 @@ result<void> soft_queue_pair::write_link() noexcept {
   const auto pin = keys_.pin();
   if (!writer_.unfinished().accessible(keys_)) {
     // Half a frame is out, so the peer can't be told.
-    if (last_sender_ == sender::requester) requester_.fail_sending(IBV_WC_LOC_PROT_ERR);
+    if (last_to_fill_ == half::requester) requester_.fail_sending(IBV_WC_LOC_PROT_ERR);
     context_.fail(error{errc::disconnected}.with_cause("a region went while the peer read it"));
     return {};
   }
@@ -184,31 +185,33 @@ result<void> soft_queue_pair::write_link() noexcept {
   return {};
 }
 
-std::optional<frame> soft_queue_pair::next_frame() noexcept {
-  if (state != IBV_QPS_RTS) return std::nullopt;
-  // The halves take turns, so that neither can starve the other.
-  const bool responded_last = last_sender_ == sender::responder;
-  std::optional<frame> next = frame_from(responded_last ? sender::requester : sender::responder);
-  if (!next) next = frame_from(responded_last ? sender::responder : sender::requester);
-  if (!next) {
-    last_sender_ = sender::nobody;
-    next = requester_.next_wish();
-  }
-  if (!next && responder_.owes_counters()) next = frame{};
-  if (next) responder_.stamp_counters(next->header);
-  return next;
+void soft_queue_pair::fill(frame_writer& writer) noexcept {
+  if (state != IBV_QPS_RTS) return;
+  const std::size_t before = writer.staged_size();
+  writer.counters = responder_.counters();
+  // The halves take turns at going first, so that neither can starve the other.
+  const half second = last_to_fill_;
+  fill_from(second == half::requester ? half::responder : half::requester);
+  if (writer.has_room()) fill_from(second);
+  if (writer.staged_size() == before && responder_.owes_counters()) writer.add({});
+  if (writer.staged_size() != before) responder_.on_counters_told();
 }
 
-std::optional<frame> soft_queue_pair::frame_from(sender half) noexcept {
-  last_sender_ = half;
-  if (half == sender::responder) return responder_.next_frame();
-  if (closing_ || context_.fault) return std::nullopt;
-  return requester_.next_frame();
+inline void soft_queue_pair::fill_from(half source) noexcept {
+  if (source == half::responder) {
+    responder_.fill(writer_);
+  } else if (!closing_ && !context_.fault) {
+    requester_.fill(writer_);
+  }
+  if (!writer_.has_room()) last_to_fill_ = source;
 }
 
 void soft_queue_pair::on_frame_taken() noexcept {
-  if (last_sender_ == sender::requester) requester_.on_frame_taken();
-  if (last_sender_ == sender::responder) responder_.on_frame_taken();
+  if (last_to_fill_ == half::requester) {
+    requester_.on_frame_taken();
+  } else {
+    responder_.on_frame_taken();
+  }
 }
 
 void soft_queue_pair::watch_starvation() noexcept {
@@ -224,8 +227,8 @@ void soft_queue_pair::on_starved_too_long() noexcept {
   act_on_fault();
 }
 
-void soft_queue_pair::act_on_fault() noexcept {
-  if (!context_.fault || state == IBV_QPS_ERR) return;
+void soft_queue_pair::enter_error_state() noexcept {
+  if (state == IBV_QPS_ERR) return;
   // What the peer is owed, and then the refusal, if the link takes them now.
   static_cast<void>(write_link());
   state = IBV_QPS_ERR;

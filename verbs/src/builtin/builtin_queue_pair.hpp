@@ -36,14 +36,15 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   int post_recv(ibv_recv_wr* first, ibv_recv_wr** refused) noexcept;
 
  private:
-  enum class sender : std::uint8_t { nobody, requester, responder };
+  enum class half : bool { requester, responder };
 
-  std::optional<memory_cursor> on_header(const frame_header& header) noexcept override;
+  bool on_header(const frame_header& header, link_counters counters,
+                 memory_cursor& payload) noexcept override;
   bool on_payload(const frame_header& header) noexcept override;
-  std::optional<frame> next_frame() noexcept override;
+  void fill(frame_writer& writer) noexcept override;
   void on_frame_taken() noexcept override;
 
-  std::optional<frame> frame_from(sender half) noexcept;
+  void fill_from(half source) noexcept;
   void receive() noexcept;
   /// Says whether there may be more to read.
   bool read_link() noexcept;
@@ -52,7 +53,10 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   void on_restock() noexcept;
   void watch_starvation() noexcept;
   void on_starved_too_long() noexcept;
-  void act_on_fault() noexcept;
+  void act_on_fault() noexcept {
+    if (context_.fault) enter_error_state();
+  }
+  [[gnu::cold]] void enter_error_state() noexcept;
 
   queue_pair_parents parents_;
   key_table& keys_;
@@ -63,7 +67,7 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   responder responder_;
   frame_reader reader_;
   frame_writer writer_;
-  sender last_sender_ = sender::nobody;
+  half last_to_fill_ = half::responder;  ///< Whose frame used up the writer's room.
   bool closing_ = false;
   std::optional<std::uint32_t> timed_request_;
   timer starvation_timer_{callback<>::to<&soft_queue_pair::on_starved_too_long>(this)};

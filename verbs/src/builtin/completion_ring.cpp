@@ -27,30 +27,20 @@ completion_ring::completion_ring(std::shared_ptr<completion_channel> events, std
              .channel = events.get(),
              .cq_context = identity,
              .cqe = static_cast<int>(depth)},
-      events_(std::move(events)),
-      ring_(256) {}
+      events_(std::move(events)) {}
 
-ibv_wc completion_ring::poisoned(std::uint64_t id, ibv_wc_status status,
-                                 std::uint32_t pair) noexcept {
-  ibv_wc completion;
-  std::memset(&completion, 0xA5, sizeof completion);
-  completion.wr_id = id;
-  completion.status = status;
-  completion.qp_num = pair;
-  completion.vendor_err = 0;
-  return completion;
-}
-
-void completion_ring::push(const ibv_wc& completion, slot_release release) {
+void completion_ring::prepare_push() {
   if (std::exchange(armed_, false)) events_->raise_event(*this);
-  overrun_ = overrun_ || std::cmp_equal(size_, cqe);
-  if (overrun_) return;
-  if (size_ == ring_.size()) {
+  if (std::cmp_equal(size_, cqe)) {
+    overrun_ = true;
+    --size_;
+  } else if (size_ == ring_.size()) {
     std::ranges::rotate(ring_, ring_.begin() + static_cast<std::ptrdiff_t>(head_));
     head_ = 0;
-    ring_.resize(2 * size_);
+    ring_.resize(std::max<std::size_t>(2 * size_, 256));
+    mask_ = ring_.size() - 1;
+    room_ = std::min(ring_.size(), static_cast<std::size_t>(cqe));
   }
-  at(size_++) = {completion, release};
 }
 
 int completion_ring::poll(std::span<ibv_wc> into) noexcept {
@@ -62,7 +52,7 @@ int completion_ring::poll(std::span<ibv_wc> into) noexcept {
     into[i] = taken.completion;
     if (taken.release.freed != nullptr) *taken.release.freed = taken.release.up_to;
   }
-  head_ = (head_ + count) & (ring_.size() - 1);
+  head_ = (head_ + count) & mask_;
   size_ -= count;
   return static_cast<int>(count);
 }

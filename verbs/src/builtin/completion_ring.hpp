@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <vector>
@@ -40,11 +41,22 @@ class completion_ring final : public ibv_cq, pinned {
   completion_ring(std::shared_ptr<completion_channel> events, std::uint32_t depth, void* identity);
   ~completion_ring() { events_->forget(*this); }
 
-  /// A completion with junk in every field but those that are always defined.
-  static ibv_wc poisoned(std::uint64_t id, ibv_wc_status status, std::uint32_t pair) noexcept;
+  /// Adds a completion, for the caller to fill in. Every field but those that are always defined
+  /// holds junk. One more than the depth overruns the queue, and every poll fails from then on.
+  ibv_wc& push(std::uint64_t id, ibv_wc_status status, std::uint32_t pair, slot_release release) {
+    if (armed_ || size_ >= room_) [[unlikely]] {
+      prepare_push();
+    }
+    entry& added = at(size_++);
+    std::memset(&added.completion, 0xA5, sizeof added.completion);
+    added.completion.wr_id = id;
+    added.completion.status = status;
+    added.completion.qp_num = pair;
+    added.completion.vendor_err = 0;
+    added.release = release;
+    return added.completion;
+  }
 
-  /// One more than the depth overruns the queue, and every poll fails from then on.
-  void push(const ibv_wc& completion, slot_release release);
   int poll(std::span<ibv_wc> into) noexcept;
   void arm() noexcept { armed_ = true; }
 
@@ -57,13 +69,14 @@ class completion_ring final : public ibv_cq, pinned {
     slot_release release;
   };
 
-  entry& at(std::size_t position) noexcept {
-    return ring_[(head_ + position) & (ring_.size() - 1)];
-  }
+  void prepare_push();
+  entry& at(std::size_t position) noexcept { return ring_[(head_ + position) & mask_]; }
 
   std::shared_ptr<completion_channel> events_;
   /// Grows as needed, since room that is reserved is mostly never used.
   std::vector<entry> ring_;
+  std::size_t mask_ = 0;
+  std::size_t room_ = 0;
   std::size_t head_ = 0;
   std::size_t size_ = 0;
   bool armed_ = false;

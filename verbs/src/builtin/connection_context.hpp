@@ -15,11 +15,11 @@ namespace adverb::detail::builtin {
 /// What the two halves of a queue pair share.
 struct connection_context {
   /// Keeps the first fault. The queue pair acts on it once the current call has unwound.
-  void fail(const error& reason) noexcept {
+  [[gnu::cold, gnu::noinline]] void fail(const error& reason) noexcept {
     if (!fault) fault = reason;
   }
 
-  void violate(const char* rule) noexcept {
+  [[gnu::cold, gnu::noinline]] void violate(const char* rule) noexcept {
     fail(error{errc::protocol_violation}.with_cause(rule));
   }
 

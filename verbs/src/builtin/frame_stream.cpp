@@ -9,8 +9,6 @@
 namespace adverb::detail::builtin {
 namespace {
 
-constexpr std::uint32_t largest_copied_payload = 8U << 10U;
-constexpr std::size_t batch_bytes = 64U << 10U;
 constexpr std::uint32_t bytes_per_share = 1U << 20U;
 constexpr int calls_per_share = 8;
 
@@ -32,7 +30,7 @@ result<pumped> frame_reader::pump(byte_link& link, frame_sink& sink) {
     // Large payloads tend to come in a row, and only the next header is wanted in the buffer then.
     const auto buffer = read_buffer().first(direct > 0 ? largest_copied_payload : batch_bytes);
     vectors into;
-    iovec* const last = payload_.describe(into.data(), direct);
+    iovec* const last = direct > 0 ? payload_.describe(into.data(), direct) : into.data();
     *last = {buffer.data(), buffer.size()};
     const result<std::size_t> count =
         payload_.touch([&] { return link.read({into.data(), last + 1}); });
@@ -41,9 +39,9 @@ result<pumped> frame_reader::pump(byte_link& link, frame_sink& sink) {
     total += *count;
 
     const std::size_t placed = std::min<std::size_t>(*count, direct);
-    payload_.skip(placed);
+    if (placed > 0) payload_.skip(placed);
     if (placed > 0 && payload_.remaining() == 0 && !sink.on_payload(header_)) return pumped::all;
-    if (!parse(buffer.first(*count - placed), sink)) return pumped::all;
+    if (!parse(buffer.first(*count - placed), sink) || link.drained()) return pumped::all;
   }
   return pumped::share;
 }
@@ -51,22 +49,29 @@ result<pumped> frame_reader::pump(byte_link& link, frame_sink& sink) {
 bool frame_reader::parse(std::span<const std::byte> bytes, frame_sink& sink) noexcept {
   while (!bytes.empty()) {
     if (payload_.remaining() == 0) {
-      const std::size_t taken = std::min(bytes.size(), partial_header_.size() - partial_size_);
-      std::memcpy(&partial_header_[partial_size_], bytes.data(), taken);
-      bytes = bytes.subspan(taken);
-      partial_size_ = (partial_size_ + taken) % partial_header_.size();
-      if (partial_size_ != 0) break;
-      header_ = frame_header::decode(partial_header_);
-      const std::optional<memory_cursor> destination = sink.on_header(header_);
-      if (!destination) return false;
-      payload_ = *destination;
+      const std::byte* const wire = take_header(bytes);
+      if (wire == nullptr) break;
+      const link_counters counters = header_.decode(
+          std::span<const std::byte, frame_header::wire_size>{wire, frame_header::wire_size});
+      if (!sink.on_header(header_, counters, payload_)) return false;
     }
     const std::size_t taken = std::min<std::size_t>(bytes.size(), payload_.remaining());
-    payload_.fill_from(bytes.first(taken));
+    if (taken > 0) payload_.fill_from(bytes.first(taken));
     bytes = bytes.subspan(taken);
     if (payload_.remaining() == 0 && !sink.on_payload(header_)) return false;
   }
   return true;
+}
+
+const std::byte* frame_reader::take_header(std::span<const std::byte>& bytes) noexcept {
+  if (partial_size_ == 0 && bytes.size() >= frame_header::wire_size) [[likely]] {
+    return std::exchange(bytes, bytes.subspan(frame_header::wire_size)).data();
+  }
+  const std::size_t taken = std::min(bytes.size(), partial_header_.size() - partial_size_);
+  std::memcpy(&partial_header_[partial_size_], bytes.data(), taken);
+  bytes = bytes.subspan(taken);
+  partial_size_ = (partial_size_ + taken) % partial_header_.size();
+  return partial_size_ == 0 ? partial_header_.data() : nullptr;
 }
 
 void frame_writer::write_preamble(std::span<const std::byte> bytes) {
@@ -76,12 +81,13 @@ void frame_writer::write_preamble(std::span<const std::byte> bytes) {
 result<pumped> frame_writer::pump(byte_link& link, frame_source& source) {
   std::size_t total = 0;
   for (int call = 0; call < calls_per_share && total < bytes_per_share; ++call) {
-    gather(source);
+    if (has_room()) source.fill(*this);
+    const bool is_all = has_room();
     const std::size_t unwritten = staged_size_ - written_;
     if (unwritten == 0 && payload_.remaining() == 0) return pumped::all;
     vectors from;
     from[0] = {staged_.data() + written_, unwritten};
-    iovec* const end = payload_.describe(&from[1], bytes_per_share);
+    iovec* const end = is_all ? &from[1] : payload_.describe(&from[1], bytes_per_share);
     const result<std::size_t> count =
         payload_.touch([&] { return link.write({from.data(), end}); });
     if (!count) return count.error();
@@ -90,6 +96,7 @@ result<pumped> frame_writer::pump(byte_link& link, frame_source& source) {
 
     written_ += std::min(*count, unwritten);
     if (written_ == staged_size_) written_ = staged_size_ = 0;
+    if (is_all && staged_size_ == 0) return pumped::all;
     if (*count > unwritten) {
       payload_.skip(*count - unwritten);
       if (payload_.remaining() == 0) source.on_frame_taken();
@@ -98,24 +105,6 @@ result<pumped> frame_writer::pump(byte_link& link, frame_source& source) {
   return pumped::share;
 }
 
-void frame_writer::gather(frame_source& source) {
-  while (payload_.remaining() == 0 && staged_size_ < batch_bytes) {
-    std::optional<frame> next = source.next_frame();
-    if (!next) return;
-    std::ranges::copy(next->header.encode(), extend(frame_header::wire_size));
-    if (next->payload.remaining() > largest_copied_payload) {
-      payload_ = next->payload;
-    } else {
-      next->payload.copy_rest_to(extend(next->payload.remaining()));
-      source.on_frame_taken();
-    }
-  }
-}
-
-std::byte* frame_writer::extend(std::size_t count) {
-  staged_size_ += count;
-  if (staged_size_ > staged_.size()) staged_.resize(std::bit_ceil(staged_size_));
-  return staged_.data() + (staged_size_ - count);
-}
+void frame_writer::grow() { staged_.resize(std::bit_ceil(staged_size_)); }
 
 }  // namespace adverb::detail::builtin

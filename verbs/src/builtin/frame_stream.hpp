@@ -18,10 +18,8 @@
 
 namespace adverb::detail::builtin {
 
-struct frame {
-  frame_header header;
-  memory_cursor payload;
-};
+inline constexpr std::uint32_t largest_copied_payload = 8U << 10U;
+inline constexpr std::size_t batch_bytes = 64U << 10U;
 
 /// How a call that moves bytes ended, if the link did not fail.
 enum class pumped : bool {
@@ -31,8 +29,9 @@ enum class pumped : bool {
 
 class frame_sink {
  public:
-  /// Says where the payload goes, or nothing to stop reading.
-  virtual std::optional<memory_cursor> on_header(const frame_header& header) noexcept = 0;
+  /// Sets `payload`, which is empty, to where that goes. Says whether to go on.
+  virtual bool on_header(const frame_header& header, link_counters counters,
+                         memory_cursor& payload) noexcept = 0;
   /// The payload is in. Says whether to go on.
   virtual bool on_payload(const frame_header& header) noexcept = 0;
 
@@ -51,6 +50,8 @@ class frame_reader {
 
  private:
   bool parse(std::span<const std::byte> bytes, frame_sink& sink) noexcept;
+  /// Gives null until a header is whole.
+  const std::byte* take_header(std::span<const std::byte>& bytes) noexcept;
 
   std::array<std::byte, frame_header::wire_size> partial_header_{};
   std::size_t partial_size_ = 0;
@@ -58,10 +59,13 @@ class frame_reader {
   memory_cursor payload_;
 };
 
+class frame_writer;
+
 class frame_source {
  public:
-  virtual std::optional<frame> next_frame() noexcept = 0;
-  /// The memory behind the latest frame's payload is no longer needed.
+  /// Adds frames for as long as the writer has room.
+  virtual void fill(frame_writer& writer) noexcept = 0;
+  /// The payload that was not copied has gone out.
   virtual void on_frame_taken() noexcept = 0;
 
  protected:
@@ -74,12 +78,40 @@ class frame_writer {
   void write_preamble(std::span<const std::byte> bytes);
   result<pumped> pump(byte_link& link, frame_source& source);
 
+  [[nodiscard]] bool has_room() const noexcept {
+    return payload_.remaining() == 0 && staged_size_ < batch_bytes;
+  }
+  [[nodiscard]] std::size_t staged_size() const noexcept { return staged_size_; }
+
+  /// Says whether the payload was copied. If not, it must stay in place until `on_frame_taken`.
+  [[gnu::always_inline]] bool add(const frame_header& header, const memory_cursor& payload = {}) {
+    const bool copied = payload.remaining() <= largest_copied_payload;
+    std::byte* const start = extend(frame_header::wire_size + (copied ? payload.remaining() : 0));
+    header.encode(std::span<std::byte, frame_header::wire_size>{start, frame_header::wire_size},
+                  counters);
+    if (!copied) {
+      payload_ = payload;
+    } else if (payload.remaining() > 0) {
+      payload.copy_rest_to(start + frame_header::wire_size);
+    }
+    return copied;
+  }
+
+  /// For the frames that are added from now on.
+  link_counters counters;
+
   /// The rest of a payload that has begun.
   [[nodiscard]] const memory_cursor& unfinished() const noexcept { return payload_; }
 
  private:
-  void gather(frame_source& source);
-  std::byte* extend(std::size_t count);
+  std::byte* extend(std::size_t count) {
+    staged_size_ += count;
+    if (staged_size_ > staged_.size()) [[unlikely]] {
+      grow();
+    }
+    return staged_.data() + (staged_size_ - count);
+  }
+  [[gnu::noinline]] void grow();
 
   std::vector<std::byte> staged_;
   std::size_t staged_size_ = 0;

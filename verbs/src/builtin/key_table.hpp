@@ -5,12 +5,14 @@
 #include <infiniband/verbs.h>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <span>
-#include <unordered_map>
+#include <thread>
+#include <vector>
 
 namespace adverb::detail::builtin {
 
@@ -26,35 +28,55 @@ class key_table final : public ibv_pd, pinned {
   std::uint32_t add(std::span<std::byte> memory, unsigned native_access);
   void remove(std::uint32_t key) noexcept;
 
-  [[nodiscard]] std::unique_lock<std::mutex> pin() noexcept;
+  /// It is held for one bounded copy, and wanted by another thread only to change a key.
+  class alignas(64) spin_lock {
+   public:
+    void lock() noexcept {
+      while (held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+    }
+    void unlock() noexcept { held_.store(false, std::memory_order_release); }
+
+   private:
+    std::atomic<bool> held_ = false;
+  };
+
+  [[nodiscard]] std::lock_guard<spin_lock> pin() noexcept {
+    static constinit thread_local std::size_t own_lock = lock_count;
+    if (own_lock == lock_count) [[unlikely]] {
+      own_lock = threads_seen_++ % lock_count;
+    }
+    return std::lock_guard{locks_[own_lock]};
+  }
 
   /// Whether the element's key covers it, with these `IBV_ACCESS` rights. Needs a pin.
   [[nodiscard]] bool allows(const ibv_sge& element, unsigned rights) const noexcept {
-    const auto found = entries_.find(element.lkey);
-    if (found == entries_.end()) return false;
-    const entry& granted = found->second;
+    const entry& granted = entries_[element.lkey & mask_];
     const std::uint64_t offset = element.addr - granted.start;
-    return (granted.rights & rights) == rights && offset <= granted.size &&
-           element.length <= granted.size - offset;
+    return granted.key == element.lkey && (granted.rights & rights) == rights &&
+           offset < granted.size && element.length <= granted.size - offset;
   }
 
  private:
   static constexpr std::size_t lock_count = 16;
 
+  /// A free one has no size.
   struct entry {
-    std::uint64_t start;
-    std::uint64_t size;
-    unsigned rights;
+    std::uint64_t start = 0;
+    std::uint64_t size = 0;
+    std::uint32_t key = 0;
+    unsigned rights = 0;
   };
 
-  struct alignas(64) padded_lock {
-    std::mutex mutex;
-  };
+  std::array<std::unique_lock<spin_lock>, lock_count> exclude_all() noexcept;
+  void grow();
 
-  std::array<std::unique_lock<std::mutex>, lock_count> exclude_all() noexcept;
+  static inline constinit std::atomic<std::size_t> threads_seen_ = 0;
 
-  std::array<padded_lock, lock_count> locks_;
-  std::unordered_map<std::uint32_t, entry> entries_;
+  std::array<spin_lock, lock_count> locks_;
+  /// By the low bits of their keys, which are drawn until they find a free place.
+  std::vector<entry> entries_ = std::vector<entry>(4);
+  std::uint32_t mask_ = 3;
+  std::size_t used_ = 0;
 };
 
 /// The built-in device's memory region.

@@ -8,7 +8,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <optional>
 #include <span>
 
 #include "device_access.hpp"
@@ -22,28 +21,30 @@ namespace adverb::detail::builtin {
 /// table before touching the memory.
 class memory_cursor {
  public:
+  /// In place of rights: the memory is the device's own, and has no key.
+  static constexpr unsigned own_memory = 1U << 31U;
+
   memory_cursor() noexcept = default;
 
   /// Covers the first `length` bytes of `list`, whose keys must give these `IBV_ACCESS` rights.
-  /// Without rights, it is the device's own memory.
-  memory_cursor(std::span<const ibv_sge> list, std::uint32_t length,
-                std::optional<unsigned> rights) noexcept
+  memory_cursor(std::span<const ibv_sge> list, std::uint32_t length, unsigned rights) noexcept
       : list_(list), remaining_(length), rights_(rights) {}
 
   [[nodiscard]] std::uint32_t remaining() const noexcept { return remaining_; }
 
   [[nodiscard]] bool accessible(const key_table& keys) const noexcept {
-    if (!rights_ || remaining_ == 0) return true;
-    return std::ranges::all_of(list_, [&keys, rights = *rights_](const ibv_sge& element) {
-      return element.length == 0 || keys.allows(element, rights);
-    });
+    if (rights_ == own_memory || remaining_ == 0) return true;
+    for (const ibv_sge& element : list_) {
+      if (!keys.allows(element, rights_) && element.length > 0) return false;
+    }
+    return true;
   }
 
   /// Calls `copy`, which reads or writes this memory.
   template <class Copy>
   auto touch(Copy copy) const {
     constexpr unsigned remote = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-    [[maybe_unused]] const device_access marked{(rights_.value_or(0) & remote) != 0};
+    [[maybe_unused]] const device_access marked{(rights_ & remote) != 0};
     return copy();
   }
 
@@ -70,14 +71,20 @@ class memory_cursor {
   }
 
   void fill_from(std::span<const std::byte> bytes) noexcept {
+    if (is_one_stretch(bytes.size())) {
+      remaining_ = 0;
+      return touch([&] { std::memcpy(next_byte(), bytes.data(), bytes.size()); });
+    }
     consume(bytes.size(), [&bytes](std::span<std::byte> stretch) {
       std::memcpy(stretch.data(), bytes.data(), stretch.size());
       bytes = bytes.subspan(stretch.size());
     });
   }
 
-  void copy_rest_to(std::byte* next) noexcept {
-    consume(remaining_, [&next](std::span<std::byte> stretch) {
+  void copy_rest_to(std::byte* next) const noexcept {
+    if (is_one_stretch(remaining_))
+      return touch([&] { std::memcpy(next, next_byte(), remaining_); });
+    memory_cursor{*this}.consume(remaining_, [&next](std::span<std::byte> stretch) {
       std::memcpy(next, stretch.data(), stretch.size());
       next += stretch.size();
     });
@@ -92,10 +99,18 @@ class memory_cursor {
   }
 
  private:
+  /// Whether `count` bytes are all the rest, and lie in one element, as they mostly do.
+  [[nodiscard]] bool is_one_stretch(std::size_t count) const noexcept {
+    return count == remaining_ && count > 0 && list_.size() == 1;
+  }
+  [[nodiscard]] std::byte* next_byte() const noexcept {
+    return std::bit_cast<std::byte*>(list_.front().addr + offset_);
+  }
+
   std::span<const ibv_sge> list_;
   std::uint32_t offset_ = 0;
   std::uint32_t remaining_ = 0;
-  std::optional<unsigned> rights_;
+  unsigned rights_ = own_memory;
 };
 
 /// An element for memory of the device's own.

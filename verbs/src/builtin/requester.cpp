@@ -57,14 +57,16 @@ int requester::post(const ibv_send_wr& request) noexcept {
   if (length > max_message_bytes || (is_atomic(kind) && length != atomic_size)) return EINVAL;
 
   work& slot = queue_[queue_.posted];
-  slot = {.id = request.wr_id,
-          .header = {.kind = traits_by_opcode[request.opcode].frame,
-                     .length = static_cast<std::uint32_t>(length)},
-          .kind = kind,
-          .signalled = (request.send_flags & IBV_SEND_SIGNALED) != 0,
-          .fenced = (request.send_flags & IBV_SEND_FENCE) != 0,
-          .unanswered = is_fetch(kind)};
-  if (has_immediate(kind)) slot.header.immediate = ntohl(request.imm_data);
+  slot.id = request.wr_id;
+  slot.header = {.kind = traits_by_opcode[request.opcode].frame,
+                 .length = static_cast<std::uint32_t>(length),
+                 .immediate = has_immediate(kind) ? ntohl(request.imm_data) : 0};
+  slot.own_payload.length = 0;
+  slot.kind = kind;
+  slot.failure = IBV_WC_WR_FLUSH_ERR;
+  slot.signalled = (request.send_flags & IBV_SEND_SIGNALED) != 0;
+  slot.fenced = (request.send_flags & IBV_SEND_FENCE) != 0;
+  slot.unanswered = is_fetch(kind);
   if (is_atomic(kind)) {
     slot.header.address = request.wr.atomic.remote_addr;
     slot.header.key = request.wr.atomic.rkey;
@@ -83,7 +85,7 @@ int requester::post(const ibv_send_wr& request) noexcept {
     return EINVAL;
   } else {
     std::byte* const copy = inline_data_.data() + (queue_.index_of(queue_.posted) * inline_limit_);
-    memory_cursor{list, slot.header.length, std::nullopt}.copy_rest_to(copy);
+    memory_cursor{list, slot.header.length, memory_cursor::own_memory}.copy_rest_to(copy);
     slot.own_payload = element_for({copy, length});
   }
   ++queue_.posted;
@@ -91,38 +93,40 @@ int requester::post(const ibv_send_wr& request) noexcept {
   return 0;
 }
 
-std::optional<frame> requester::next_frame() noexcept {
+void requester::fill(frame_writer& writer) noexcept {
   starved_.reset();
-  if (sent_ == queue_.posted) return std::nullopt;
-  const work& next = queue_[sent_];
-  if (next.fenced && fetches_under_way_ > 0) return std::nullopt;
-  if (is_fetch(next.kind) &&
-      fetches_under_way_ >= std::min(context_.own.outgoing_reads, context_.peer.incoming_reads)) {
-    return std::nullopt;
+  while (sent_ != queue_.posted && writer.has_room() && may_send(queue_[sent_], writer)) {
+    const work& next = queue_[sent_];
+    const memory_cursor payload =
+        next.own_payload.length > 0
+            ? memory_cursor{{&next.own_payload, 1},
+                            next.own_payload.length,
+                            memory_cursor::own_memory}
+            : memory_cursor{next.list, next.kind == opcode::read ? 0 : next.header.length, 0U};
+    if (!payload.accessible(context_.keys)) {
+      // The requests before it finish first.
+      if (queue_.completed == sent_) fail_sending(IBV_WC_LOC_PROT_ERR);
+      return;
+    }
+    if (writer.add(next.header, payload)) on_frame_taken();
   }
-  // Holding a message back until the peer has a receive keeps the link free for responses.
-  if (needs_receive(next.kind) && context_.peer.rnr_retry > 0 &&
-      peer_receives_used_ == peer_receives_posted_) {
-    starved_ = sent_;
-    return std::nullopt;
-  }
-
-  frame built{next.header, {}};
-  if (next.own_payload.length > 0) {
-    built.payload = {{&next.own_payload, 1}, next.own_payload.length, std::nullopt};
-  } else if (next.kind != opcode::read) {
-    built.payload = {next.list, next.header.length, 0U};
-  }
-  if (built.payload.accessible(context_.keys)) return built;
-  // The requests before it finish first.
-  if (queue_.completed == sent_) fail_sending(IBV_WC_LOC_PROT_ERR);
-  return std::nullopt;
 }
 
-std::optional<frame> requester::next_wish() noexcept {
-  if (!starved_ || peer_receives_wished_ == peer_receives_wanted_) return std::nullopt;
-  peer_receives_wished_ = peer_receives_wanted_;
-  return frame{{.reason = refusal_reason::no_receive, .immediate = peer_receives_wished_}, {}};
+inline bool requester::may_send(const work& next, frame_writer& writer) noexcept {
+  if (next.fenced && fetches_under_way_ > 0) return false;
+  if (is_fetch(next.kind))
+    return fetches_under_way_ < std::min(context_.own.outgoing_reads, context_.peer.incoming_reads);
+  if (context_.peer.rnr_retry == 0 || !needs_receive(next.kind) ||
+      peer_receives_used_ != peer_receives_posted_)
+    return true;
+
+  // Holding a message back until the peer has a receive keeps the link free for responses. A peer
+  // whose receives are shared has to be told how many are wanted.
+  starved_ = sent_;
+  if (std::exchange(peer_receives_wished_, peer_receives_wanted_) != peer_receives_wanted_) {
+    writer.add({.reason = refusal_reason::no_receive, .immediate = peer_receives_wanted_});
+  }
+  return false;
 }
 
 void requester::on_frame_taken() noexcept {
@@ -131,31 +135,31 @@ void requester::on_frame_taken() noexcept {
   if (needs_receive(kind)) ++peer_receives_used_;
 }
 
-void requester::on_counters(const frame_header& header) noexcept {
+void requester::on_counters(link_counters counters) noexcept {
   // Believing this would give a buffer back that is still being sent.
-  if (header.requests_done - acknowledged_ > sent_ - acknowledged_) {
+  if (counters.requests_done - acknowledged_ > sent_ - acknowledged_) {
     return context_.violate("the peer acknowledged a request that was not sent");
   }
-  acknowledged_ = header.requests_done;
-  peer_receives_posted_ = header.receives_posted;
+  acknowledged_ = counters.requests_done;
+  peer_receives_posted_ = counters.receives_posted;
   complete_in_order();
 }
 
-std::optional<memory_cursor> requester::on_response_header(const frame_header& header) noexcept {
+bool requester::on_response_header(const frame_header& header, memory_cursor& target) noexcept {
   const bool atomic = header.kind == frame_kind::atomic_response;
   const work& asked = queue_[next_unanswered()];
   if (fetches_under_way_ == 0 || atomic != is_atomic(asked.kind) ||
       header.length != (atomic ? 0 : asked.header.length)) {
     context_.violate("the peer sent a response that matches no request");
-    return std::nullopt;
+    return false;
   }
-  memory_cursor target{asked.list, atomic ? atomic_size : header.length, IBV_ACCESS_LOCAL_WRITE};
+  target = {asked.list, atomic ? atomic_size : header.length, IBV_ACCESS_LOCAL_WRITE};
   if (!target.accessible(context_.keys)) {
     fail_receiving(IBV_WC_LOC_PROT_ERR);
-    return std::nullopt;
+    return false;
   }
   if (atomic) target.fill_from(std::as_bytes(std::span{&header.address, 1}));
-  return target;
+  return true;
 }
 
 void requester::on_response() noexcept {
@@ -182,11 +186,10 @@ void requester::complete_in_order() noexcept {
     const work& done = queue_[queue_.completed++];
     if (!done.signalled) continue;
     // The length stays junk, as some hardware leaves it.
-    ibv_wc completion =
-        completion_ring::poisoned(done.id, IBV_WC_SUCCESS, context_.queue_pair_number);
+    ibv_wc& completion = context_.send_completions.push(
+        done.id, IBV_WC_SUCCESS, context_.queue_pair_number, {&queue_.freed, queue_.completed});
     completion.opcode = traits_by_opcode[static_cast<std::size_t>(done.kind)].completion;
     completion.wc_flags = 0;
-    context_.send_completions.push(completion, {&queue_.freed, queue_.completed});
   }
 }
 
@@ -198,9 +201,8 @@ void requester::blame(std::uint32_t serial, ibv_wc_status status) noexcept {
 void requester::flush() noexcept {
   while (queue_.completed != queue_.posted) {
     const work& lost = queue_[queue_.completed++];
-    context_.send_completions.push(
-        completion_ring::poisoned(lost.id, lost.failure, context_.queue_pair_number),
-        {&queue_.freed, queue_.completed});
+    context_.send_completions.push(lost.id, lost.failure, context_.queue_pair_number,
+                                   {&queue_.freed, queue_.completed});
   }
 }
 

@@ -26,16 +26,14 @@ class requester : pinned {
   /// Returns an `errno` value.
   int post(const ibv_send_wr& request) noexcept;
 
-  /// The next request, if it may go now.
-  std::optional<frame> next_frame() noexcept;
+  /// Adds the requests that may go now.
+  void fill(frame_writer& writer) noexcept;
   void on_frame_taken() noexcept;
-  /// Tells a peer whose receives are shared, once, how many this end wants.
-  std::optional<frame> next_wish() noexcept;
   /// The number of the next request, while it is held back only for want of a receive at the peer.
   [[nodiscard]] std::optional<std::uint32_t> starved() const noexcept { return starved_; }
 
-  void on_counters(const frame_header& header) noexcept;
-  std::optional<memory_cursor> on_response_header(const frame_header& header) noexcept;
+  void on_counters(link_counters counters) noexcept;
+  bool on_response_header(const frame_header& header, memory_cursor& target) noexcept;
   void on_response() noexcept;
   void on_refusal(const frame_header& header) noexcept;
 
@@ -59,9 +57,10 @@ class requester : pinned {
     bool unanswered = false;  ///< A READ or atomic whose response is still to come.
   };
 
+  [[nodiscard]] bool may_send(const work& next, frame_writer& writer) noexcept;
   [[nodiscard]] std::uint32_t next_unanswered() noexcept;
   void complete_in_order() noexcept;
-  void blame(std::uint32_t serial, ibv_wc_status status) noexcept;
+  [[gnu::cold]] void blame(std::uint32_t serial, ibv_wc_status status) noexcept;
 
   connection_context& context_;
   slot_ring<work> queue_;

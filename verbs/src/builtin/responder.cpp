@@ -55,26 +55,27 @@ int responder::post(const ibv_recv_wr& request) noexcept {
   return 0;
 }
 
-std::optional<memory_cursor> responder::on_request_header(const frame_header& header) noexcept {
+bool responder::on_request_header(const frame_header& header, memory_cursor& payload) noexcept {
   const bool atomic =
       header.kind == frame_kind::fetch_add || header.kind == frame_kind::compare_swap;
   if (header.length > max_message_bytes || (atomic && header.length != sizeof operands_)) {
     context_.violate("the peer sent a request of an impossible length");
-    return std::nullopt;
+    return false;
   }
   if ((atomic || header.kind == frame_kind::read) &&
       response_count_ == context_.own.incoming_reads) {
     context_.violate("the peer has more READs and atomics under way than was agreed");
-    return std::nullopt;
+    return false;
   }
-  if (is_message(header.kind)) return place_message(header);
-  if (atomic) return memory_cursor{{&operands_element_, 1}, header.length, std::nullopt};
-  if (header.kind == frame_kind::read) {
-    if (!open_target(header, IBV_ACCESS_REMOTE_READ)) return std::nullopt;
-    return memory_cursor{};
+  if (is_message(header.kind)) return place_message(header, payload);
+  if (atomic) {
+    payload = {{&operands_element_, 1}, header.length, memory_cursor::own_memory};
+    return true;
   }
-  if (header.kind == frame_kind::write_with_immediate && !has_receive()) return std::nullopt;
-  return open_target(header, IBV_ACCESS_REMOTE_WRITE);
+  if (memory_cursor source; header.kind == frame_kind::read)
+    return open_target(header, source, IBV_ACCESS_REMOTE_READ);
+  if (header.kind == frame_kind::write_with_immediate && !has_receive()) return false;
+  return open_target(header, payload, IBV_ACCESS_REMOTE_WRITE);
 }
 
 bool responder::has_receive() noexcept {
@@ -85,28 +86,28 @@ bool responder::has_receive() noexcept {
   return false;
 }
 
-std::optional<memory_cursor> responder::place_message(const frame_header& header) noexcept {
-  if (!has_receive()) return std::nullopt;
+bool responder::place_message(const frame_header& header, memory_cursor& payload) noexcept {
+  if (!has_receive()) return false;
   receive& oldest = receives_[receives_.completed];
   if (header.length > length_of(oldest.list)) {
     oldest.failure = IBV_WC_LOC_LEN_ERR;
     refuse(refusal_reason::invalid_request, errc::length_mismatch,
            "a message is longer than its receive buffer");
-    return std::nullopt;
+    return false;
   }
-  const memory_cursor into{oldest.list, header.length, IBV_ACCESS_LOCAL_WRITE};
-  if (into.accessible(context_.keys)) return into;
+  payload = {oldest.list, header.length, IBV_ACCESS_LOCAL_WRITE};
+  if (payload.accessible(context_.keys)) return true;
   refuse_access(header);
-  return std::nullopt;
+  return false;
 }
 
-std::optional<memory_cursor> responder::open_target(const frame_header& header,
-                                                    unsigned rights) noexcept {
+bool responder::open_target(const frame_header& header, memory_cursor& payload,
+                            unsigned rights) noexcept {
   target_ = {header.address, header.length, header.key};
-  const memory_cursor memory{{&target_, 1}, header.length, rights};
-  if (memory.accessible(context_.keys)) return memory;
+  payload = {{&target_, 1}, header.length, rights};
+  if (payload.accessible(context_.keys)) return true;
   refuse_access(header);
-  return std::nullopt;
+  return false;
 }
 
 void responder::refuse_access(const frame_header& header) noexcept {
@@ -128,7 +129,11 @@ void responder::on_request(const frame_header& header) noexcept {
   switch (header.kind) {
     case frame_kind::write: break;
     case frame_kind::read:
-      queue_response({.kind = frame_kind::read_response, .length = header.length});
+      // The copy comes after the rest of the batch has been read, so the misses overlap.
+      __builtin_prefetch(std::bit_cast<const void*>(header.address));
+      __builtin_prefetch(
+          std::bit_cast<const void*>(header.address + std::min(header.length, 128U) - 1));
+      queue_response(frame_kind::read_response, header.length, 0);
       break;
     case frame_kind::fetch_add:
     case frame_kind::compare_swap: run_atomic(header); break;
@@ -139,14 +144,15 @@ void responder::on_request(const frame_header& header) noexcept {
 
 void responder::complete_receive(const frame_header& header) noexcept {
   const bool has_immediate = header.kind != frame_kind::send;
-  ibv_wc completion{.wr_id = receives_[receives_.completed++].id,
-                    .opcode = is_message(header.kind) ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
-                    .byte_len = header.length,
-                    .qp_num = context_.queue_pair_number,
-                    .src_qp = context_.peer.queue_pair_number,
-                    .wc_flags = has_immediate ? unsigned{IBV_WC_WITH_IMM} : 0U};
+  const std::uint64_t id = receives_[receives_.completed++].id;
+  ibv_wc& completion = context_.receive_completions.push(
+      id, IBV_WC_SUCCESS, context_.queue_pair_number, {&receives_.freed, receives_.completed});
+  completion.opcode = is_message(header.kind) ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
+  completion.byte_len = header.length;
   completion.imm_data = htonl(header.immediate);
-  context_.receive_completions.push(completion, {&receives_.freed, receives_.completed});
+  completion.src_qp = context_.peer.queue_pair_number;
+  completion.wc_flags = has_immediate ? unsigned{IBV_WC_WITH_IMM} : 0U;
+  completion.pkey_index = 0;
   if (context_.shared_receives != nullptr && context_.own.rnr_retry > 0) claim_wanted();
 }
 
@@ -170,53 +176,51 @@ void responder::run_atomic(const frame_header& header) noexcept {
   } else {
     word.compare_exchange_strong(old, desired);
   }
-  queue_response({.kind = frame_kind::atomic_response, .address = old});
+  queue_response(frame_kind::atomic_response, 0, old);
 }
 
-void responder::queue_response(const frame_header& header) noexcept {
-  responses_.resize(context_.own.incoming_reads);
-  responses_[(first_response_ + response_count_++) % responses_.size()] = {header, target_,
-                                                                           requests_done_};
+void responder::queue_response(frame_kind kind, std::uint32_t length,
+                               std::uint64_t old_value) noexcept {
+  if (responses_.empty()) responses_.resize(std::bit_ceil(context_.own.incoming_reads + 0U));
+  response& added = responses_[(first_response_ + response_count_++) & (responses_.size() - 1)];
+  added.header = {.kind = kind, .length = length, .address = old_value};
+  added.source = {target_.addr, target_.length, target_.lkey};
+  added.request_number = requests_done_;
 }
 
-std::optional<frame> responder::next_frame() noexcept {
-  if (response_count_ > 0) {
+void responder::fill(frame_writer& writer) noexcept {
+  while (response_count_ > 0 && writer.has_room()) {
     const response& next = responses_[first_response_];
-    const frame built{next.header, {{&next.source, 1}, next.header.length, IBV_ACCESS_REMOTE_READ}};
-    if (built.payload.accessible(context_.keys)) return built;
-    // The region went while the READ waited its turn.
-    refuse_access({.kind = frame_kind::read});
-    if (refusal_) refusal_->immediate = next.request_number;
-    response_count_ = 0;
+    const memory_cursor payload{{&next.source, 1}, next.header.length, IBV_ACCESS_REMOTE_READ};
+    if (!payload.accessible(context_.keys)) {
+      // The region went while the READ waited its turn.
+      refuse_access({.kind = frame_kind::read});
+      refusal_->immediate = next.request_number;
+      response_count_ = 0;
+    } else if (writer.add(next.header, payload)) {
+      on_frame_taken();
+    }
   }
-  if (!refusal_) return std::nullopt;
-  return frame{*std::exchange(refusal_, std::nullopt), {}};
+  if (refusal_ && writer.has_room()) writer.add(*std::exchange(refusal_, std::nullopt));
 }
 
 void responder::on_frame_taken() noexcept {
-  if (response_count_ == 0) return;
-  first_response_ = (first_response_ + 1) % responses_.size();
+  first_response_ = (first_response_ + 1) & (responses_.size() - 1);
   --response_count_;
 }
 
 bool responder::owes_counters() const noexcept {
-  if (requests_told_ != requests_done_) return true;
+  if (told_.requests_done != requests_done_) return true;
   // News of receives can wait for another frame until the peer knows of less than half of them.
-  const std::uint32_t untold = receives_.posted - receives_told_;
+  const std::uint32_t untold = receives_.posted - told_.receives_posted;
   return context_.own.rnr_retry > 0 && 2 * untold > receives_.posted - receives_.completed;
-}
-
-void responder::stamp_counters(frame_header& header) noexcept {
-  header.requests_done = requests_told_ = requests_done_;
-  header.receives_posted = receives_told_ = receives_.posted;
 }
 
 void responder::flush() noexcept {
   while (receives_.completed != receives_.posted) {
     const receive& lost = receives_[receives_.completed++];
-    context_.receive_completions.push(
-        completion_ring::poisoned(lost.id, lost.failure, context_.queue_pair_number),
-        {&receives_.freed, receives_.completed});
+    context_.receive_completions.push(lost.id, lost.failure, context_.queue_pair_number,
+                                      {&receives_.freed, receives_.completed});
   }
 }
 

@@ -30,19 +30,22 @@ class responder : pinned {
   void claim_wanted() noexcept;
 
   /// Checks a request, and says where its payload goes.
-  std::optional<memory_cursor> on_request_header(const frame_header& header) noexcept;
+  bool on_request_header(const frame_header& header, memory_cursor& payload) noexcept;
   /// Carries it out, now that its payload is in.
   void on_request(const frame_header& header) noexcept;
   /// Refuses the request that is coming in, since its memory is not registered, or no longer.
-  void refuse_access(const frame_header& header) noexcept;
+  [[gnu::cold]] void refuse_access(const frame_header& header) noexcept;
 
-  /// The next response, or after those the refusal, if there is one.
-  std::optional<frame> next_frame() noexcept;
+  /// Adds the responses, and after those the refusal, if there is one.
+  void fill(frame_writer& writer) noexcept;
   void on_frame_taken() noexcept;
 
   /// Whether the peer needs our counters, even if no other frame will carry them.
   [[nodiscard]] bool owes_counters() const noexcept;
-  void stamp_counters(frame_header& header) noexcept;
+  [[nodiscard]] link_counters counters() const noexcept {
+    return {requests_done_, receives_.posted};
+  }
+  void on_counters_told() noexcept { told_ = counters(); }
 
   /// Completes every receive that is left, in error.
   void flush() noexcept;
@@ -60,14 +63,15 @@ class responder : pinned {
     std::uint32_t request_number = 0;
   };
 
-  std::optional<memory_cursor> place_message(const frame_header& header) noexcept;
-  std::optional<memory_cursor> open_target(const frame_header& header, unsigned rights) noexcept;
+  bool place_message(const frame_header& header, memory_cursor& payload) noexcept;
+  bool open_target(const frame_header& header, memory_cursor& payload, unsigned rights) noexcept;
   bool has_receive() noexcept;
   bool claim_one() noexcept;
   void complete_receive(const frame_header& header) noexcept;
-  void run_atomic(const frame_header& header) noexcept;
-  void queue_response(const frame_header& header) noexcept;
-  void refuse(refusal_reason reason, errc code, const char* cause) noexcept;
+  [[gnu::noinline]] void run_atomic(const frame_header& header) noexcept;
+  void queue_response(frame_kind kind, std::uint32_t length, std::uint64_t old_value) noexcept;
+  [[gnu::cold, gnu::noinline]] void refuse(refusal_reason reason, errc code,
+                                           const char* cause) noexcept;
 
   connection_context& context_;
   slot_ring<receive> receives_;
@@ -81,8 +85,7 @@ class responder : pinned {
   atomic_operands operands_{};
   ibv_sge operands_element_ = element_for(operands_);
   std::uint32_t requests_done_ = 0;
-  std::uint32_t requests_told_ = 0;
-  std::uint32_t receives_told_ = 0;
+  link_counters told_;
 };
 
 }  // namespace adverb::detail::builtin

@@ -19,14 +19,12 @@ class slot_ring {
   slot_ring(std::uint32_t depth, std::uint32_t max_elements)
       : works_(std::bit_ceil(depth)),
         elements_(works_.size() * max_elements),
+        mask_(std::bit_ceil(depth) - 1),
         depth_(depth),
         max_elements_(max_elements) {}
 
   [[nodiscard]] std::size_t size() const noexcept { return works_.size(); }
-  [[nodiscard]] std::size_t index_of(std::uint32_t serial) const noexcept {
-    return serial & (size() - 1);
-  }
-
+  [[nodiscard]] std::size_t index_of(std::uint32_t serial) const noexcept { return serial & mask_; }
   [[nodiscard]] bool full() const noexcept { return posted - freed >= depth_; }
   [[nodiscard]] bool takes(int elements) const noexcept {
     return elements >= 0 && static_cast<std::uint32_t>(elements) <= max_elements_;
@@ -37,7 +35,8 @@ class slot_ring {
   /// Copies the list of the work request that is being posted.
   std::span<const ibv_sge> keep(std::span<const ibv_sge> list) noexcept {
     const std::span kept{&elements_[index_of(posted) * max_elements_], list.size()};
-    std::ranges::copy(list, kept.begin());
+    for (std::size_t i = 0; i < list.size(); ++i)
+      kept[i] = {list[i].addr, list[i].length, list[i].lkey};
     return kept;
   }
 
@@ -48,6 +47,7 @@ class slot_ring {
  private:
   std::vector<Work> works_;
   std::vector<ibv_sge> elements_;
+  std::uint32_t mask_;
   std::uint32_t depth_;
   std::uint32_t max_elements_;
 };

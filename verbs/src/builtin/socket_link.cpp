@@ -1,4 +1,5 @@
 #include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/reactor.hpp>
 #include <adverb/verbs/detail/byte_link.hpp>
 
 #include <netinet/in.h>
@@ -6,22 +7,40 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <cstring>
 #include <optional>
+#include <vector>
 
 namespace adverb::detail {
 namespace {
 
+/// Which of this thread's sockets was ready last, and how often in a row without the reactor
+/// sleeping.
+struct ready_streak {
+  const void* link = nullptr;
+  std::uint64_t sleeps = 0;
+  int length = 0;
+};
+constinit thread_local ready_streak streak;
+
 /// Makes non-blocking calls, and remembers when the next one would only say EAGAIN.
+///
+/// Hearing of data from the kernel's poll takes a microsecond more than asking for it. So a socket
+/// that has all the traffic of a spinning reactor is read in every turn, until that is no longer
+/// so.
 class socket_link final : public byte_link {
  public:
   explicit socket_link(file_descriptor socket) noexcept : socket_(std::move(socket)) {}
 
   void start(callback<> on_ready) override {
     on_ready_ = on_ready;
-    watch_.start(socket_.get(), POLLIN | POLLOUT | POLLRDHUP);
+    watch();
   }
 
-  void stop() noexcept override { watch_.stop(); }
+  void stop() noexcept override {
+    watch_.stop();
+    spinner_.reset();
+  }
 
   [[nodiscard]] bool hung_up() const noexcept override { return has_hung_up(socket_); }
 
@@ -33,6 +52,7 @@ class socket_link final : public byte_link {
   }
 
   result<std::size_t> read(std::span<iovec> into) override {
+    if (!unread_.empty()) return take_unread(into);
     if (!readable_) return 0U;
     msghdr message{.msg_iov = into.data(), .msg_iovlen = into.size()};
     const ssize_t count = ::recvmsg(socket_.get(), &message, MSG_DONTWAIT);
@@ -44,15 +64,75 @@ class socket_link final : public byte_link {
     return outcome_of(count);
   }
 
+  [[nodiscard]] bool drained() const noexcept override { return unread_.empty() && !readable_; }
+
   result<std::size_t> write(std::span<iovec> from) override {
     if (!writable_) return 0U;
     const msghdr message{.msg_iov = from.data(), .msg_iovlen = from.size()};
     const ssize_t count = ::sendmsg(socket_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
     writable_ = count >= 0;
-    return outcome_of(count);
+    const result<std::size_t> outcome = outcome_of(count);
+    if (!writable_ && spinner_) watch();
+    return outcome;
   }
 
  private:
+  static constexpr int streak_before_spinning = 16;
+  static constexpr int idle_reads_before_watching = 1024;
+
+  struct spinner final : poller {
+    explicit spinner(socket_link& its_link) : link(its_link) { add_feeding_poller(*this); }
+    bool poll() noexcept override { return link.read_ahead(); }
+    void arm() noexcept override { link.watch(); }
+
+    socket_link& link;
+    int idle_reads = 0;
+  };
+
+  void watch() {
+    if (!watch_.active()) watch_.start(socket_.get(), POLLIN | POLLOUT | POLLRDHUP);
+  }
+
+  void spin_if_busy() {
+    const std::uint64_t sleeps = sleeps_of_this_reactor();
+    streak = {this, sleeps, streak.link == this && streak.sleeps == sleeps ? streak.length + 1 : 0};
+    if (streak.length < streak_before_spinning || !writable_ || ending_) return;
+    streak = {};
+    ahead_.resize(2048);
+    watch_.stop();
+    spinner_.emplace(*this);
+  }
+
+  bool read_ahead() noexcept {
+    if (watch_.active()) {
+      spinner_.reset();
+      return false;
+    }
+    const ssize_t count =
+        unread_.empty() ? ::recv(socket_.get(), ahead_.data(), ahead_.size(), MSG_DONTWAIT) : 0;
+    if (count <= 0) {
+      // The watch also hears of the end of the stream.
+      if (count == 0 || errno != EAGAIN || ++spinner_->idle_reads == idle_reads_before_watching)
+        watch();
+      return false;
+    }
+    spinner_->idle_reads = 0;
+    unread_ = std::span{ahead_}.first(static_cast<std::size_t>(count));
+    readable_ = unread_.size() == ahead_.size();
+    (*on_ready_)();
+    return true;
+  }
+
+  std::size_t take_unread(std::span<iovec> into) noexcept {
+    const std::size_t before = unread_.size();
+    for (const iovec& vector : into) {
+      const std::size_t length = std::min(vector.iov_len, unread_.size());
+      std::memcpy(vector.iov_base, unread_.data(), length);
+      unread_ = unread_.subspan(length);
+    }
+    return before - unread_.size();
+  }
+
   result<std::size_t> outcome_of(ssize_t count) noexcept {
     if (count >= 0) return static_cast<std::size_t>(count);
     if (errno == EAGAIN) return 0U;
@@ -65,7 +145,8 @@ class socket_link final : public byte_link {
     ending_ = ending_ || (events & (POLLRDHUP | POLLHUP | POLLERR)) != 0;
     readable_ = readable_ || ending_ || (events & POLLIN) != 0;
     writable_ = writable_ || ending_ || (events & POLLOUT) != 0;
-    if (on_ready_) (*on_ready_)();
+    spin_if_busy();
+    (*on_ready_)();
   }
 
   file_descriptor socket_;
@@ -73,7 +154,10 @@ class socket_link final : public byte_link {
   bool readable_ = false;
   bool writable_ = true;
   bool ending_ = false;
-  watch watch_{callback<poll_events>::to<&socket_link::on_events>(this)};
+  std::vector<std::byte> ahead_;
+  std::span<const std::byte> unread_;
+  std::optional<spinner> spinner_;
+  detail::watch watch_{callback<poll_events>::to<&socket_link::on_events>(this)};
 };
 
 }  // namespace

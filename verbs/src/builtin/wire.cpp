@@ -79,29 +79,5 @@ result<greeting> greeting::decode(const greeting_bytes& wire) {
   return decoded;
 }
 
-std::array<std::byte, frame_header::wire_size> frame_header::encode() const noexcept {
-  std::array<std::byte, wire_size> wire{};
-  put<0>(wire, static_cast<std::uint8_t>(kind));
-  put<1>(wire, static_cast<std::uint8_t>(reason));
-  put<4>(wire, length);
-  put<8>(wire, requests_done);
-  put<12>(wire, receives_posted);
-  put<16>(wire, key);
-  put<20>(wire, immediate);
-  put<24>(wire, address);
-  return wire;
-}
-
-frame_header frame_header::decode(std::span<const std::byte, wire_size> wire) noexcept {
-  frame_header header{static_cast<frame_kind>(wire[0]), static_cast<refusal_reason>(wire[1])};
-  get<4>(wire, header.length);
-  get<8>(wire, header.requests_done);
-  get<12>(wire, header.receives_posted);
-  get<16>(wire, header.key);
-  get<20>(wire, header.immediate);
-  get<24>(wire, header.address);
-  return header;
-}
-
 }  // namespace builtin
 }  // namespace adverb::detail

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/detail/builtin_endpoint.hpp>
+#include <adverb/verbs/detail/byte_order.hpp>
 
 #include <array>
 #include <cstddef>
@@ -46,6 +47,12 @@ enum class frame_kind : std::uint8_t {
 /// Why a request was refused.
 enum class refusal_reason : std::uint8_t { none, invalid_request, access, operation, no_receive };
 
+/// Every frame carries them.
+struct link_counters {
+  std::uint32_t requests_done = 0;    ///< How many of the peer's requests were carried out.
+  std::uint32_t receives_posted = 0;  ///< How many receives were ever posted.
+};
+
 struct frame_header {
   static constexpr std::size_t wire_size = 32;
 
@@ -53,14 +60,34 @@ struct frame_header {
   refusal_reason reason = refusal_reason::none;
   /// Of the payload that follows; in a READ request, which has none, of the data that is wanted.
   std::uint32_t length = 0;
-  std::uint32_t requests_done = 0;    ///< How many of the peer's requests were carried out.
-  std::uint32_t receives_posted = 0;  ///< How many receives were ever posted.
   std::uint32_t key = 0;
   std::uint32_t immediate = 0;  ///< In a refusal: the number of the request.
   std::uint64_t address = 0;    ///< In an atomic response: the old value.
 
-  [[nodiscard]] std::array<std::byte, wire_size> encode() const noexcept;
-  static frame_header decode(std::span<const std::byte, wire_size> wire) noexcept;
+  // Field by field, in place: a whole header that is read just after its parts were written stalls
+  // the CPU.
+  void encode(std::span<std::byte, wire_size> wire, link_counters counters) const noexcept {
+    put<0>(wire, static_cast<std::uint32_t>(kind) | (static_cast<std::uint32_t>(reason) << 8U));
+    put<4>(wire, length);
+    put<8>(wire, counters.requests_done);
+    put<12>(wire, counters.receives_posted);
+    put<16>(wire, key);
+    put<20>(wire, immediate);
+    put<24>(wire, address);
+  }
+
+  link_counters decode(std::span<const std::byte, wire_size> wire) noexcept {
+    link_counters counters;
+    kind = static_cast<frame_kind>(wire[0]);
+    reason = static_cast<refusal_reason>(wire[1]);
+    get<4>(wire, length);
+    get<8>(wire, counters.requests_done);
+    get<12>(wire, counters.receives_posted);
+    get<16>(wire, key);
+    get<20>(wire, immediate);
+    get<24>(wire, address);
+    return counters;
+  }
 };
 
 /// An atomic request's payload: the addend or the expected value, and then the new value.

@@ -61,13 +61,13 @@ class channel {
   /// learns its region's key. A receive into registered memory then READs it, with no copy.
   /// Stop: as above, once the peer has let go of the memory. If that takes more than the grace
   /// period, the channel is aborted.
-  detail::message_send send(registered_slice memory) { return {state_.share(), memory}; }
+  detail::message_send send(const registered_slice& memory) { return {state_.share(), memory}; }
 
   /// Takes the next message. Gives `result<message>`.
   /// Stop: `cancelled`, and nothing is lost: the next receive gets the message whole.
   /// Errors, which come only after the messages that had arrived, unless the channel was aborted:
   /// end_of_stream, after an orderly close; closed; disconnected; protocol_violation.
-  detail::message_receive<message> receive() noexcept { return {state_.share(), std::nullopt}; }
+  detail::message_receive<message> receive() noexcept { return {state_.share(), {}}; }
 
   /// The same into the caller's memory, which holds junk after an error. Gives the size, as
   /// `result<std::size_t>`.
@@ -78,7 +78,7 @@ class channel {
 
   /// Memory of `domain()` with `access::read_target` takes an offered message with no copy.
   /// Stop: also waits for the READ of up to 4 MiB that may be under way.
-  detail::message_receive<std::size_t> receive(registered_slice into) noexcept {
+  detail::message_receive<std::size_t> receive(const registered_slice& into) noexcept {
     return {state_.share(), into};
   }
 

@@ -4,12 +4,16 @@
 #include <adverb/runtime/error.hpp>
 
 #include <concepts>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
-#include <variant>
 
 namespace adverb {
+
+namespace detail {
+[[noreturn]] void throw_error(const error& failure);
+}
 
 /// A `T` or an `error`, shaped like `std::expected`.
 ///
@@ -24,10 +28,23 @@ class [[nodiscard]] result {
     requires(!std::same_as<std::remove_cvref_t<Value>, result> &&
              !std::same_as<std::remove_cvref_t<Value>, adverb::error> &&
              std::convertible_to<Value, T>)
-  result(Value&& value) : state_(std::in_place_index<0>, std::forward<Value>(value)) {}
-  result(adverb::error failure) noexcept : state_(std::in_place_index<1>, std::move(failure)) {}
+  result(Value&& value) : value_(std::forward<Value>(value)), has_value_(true) {}
+  result(adverb::error failure) noexcept : failure_(std::move(failure)), has_value_(false) {}
 
-  [[nodiscard]] bool has_value() const noexcept { return state_.index() == 0; }
+  result(const result& other)
+    requires std::copy_constructible<T>
+  {
+    take(other);
+  }
+  result(result&& other) noexcept { take(std::move(other)); }
+  result& operator=(result other) noexcept {
+    destroy();
+    take(std::move(other));
+    return *this;
+  }
+  ~result() { destroy(); }
+
+  [[nodiscard]] bool has_value() const noexcept { return has_value_; }
   explicit operator bool() const noexcept { return has_value(); }
 
   T& value() & { return throw_if_failed(), **this; }
@@ -37,15 +54,15 @@ class [[nodiscard]] result {
   [[nodiscard]] T value_or(T fallback) const& { return has_value() ? **this : std::move(fallback); }
   [[nodiscard]] T value_or(T fallback) && { return std::move(has_value() ? **this : fallback); }
 
-  T* operator->() noexcept { return expect_value(), std::get_if<0>(&state_); }
-  const T* operator->() const noexcept { return expect_value(), std::get_if<0>(&state_); }
+  T* operator->() noexcept { return expect_value(), std::addressof(value_); }
+  const T* operator->() const noexcept { return expect_value(), std::addressof(value_); }
   T& operator*() & noexcept { return *operator->(); }
   const T& operator*() const& noexcept { return *operator->(); }
   T&& operator*() && noexcept { return std::move(*operator->()); }
 
   [[nodiscard]] const adverb::error& error() const noexcept {
     detail::expects(!has_value(), "error() needs a result that holds an error");
-    return *std::get_if<1>(&state_);
+    return failure_;
   }
 
   /// Whether this is a failure with that code.
@@ -59,10 +76,27 @@ class [[nodiscard]] result {
   }
 
   void throw_if_failed() const {
-    if (!has_value()) throw exception{error()};
+    if (!has_value()) detail::throw_error(failure_);
   }
 
-  std::variant<T, adverb::error> state_;
+  template <class Other>
+  void take(Other&& other) {
+    has_value_ = other.has_value_;
+    if (has_value_) {
+      std::construct_at(&value_, std::forward<Other>(other).value_);
+    } else {
+      std::construct_at(&failure_, std::forward<Other>(other).failure_);
+    }
+  }
+
+  void destroy() noexcept { has_value_ ? std::destroy_at(&value_) : std::destroy_at(&failure_); }
+
+  // Not a std::variant, whose moves and destruction g++ 12 leaves as calls.
+  union {
+    T value_;
+    adverb::error failure_;
+  };
+  bool has_value_;
 };
 
 template <>
@@ -77,7 +111,7 @@ class [[nodiscard]] result<void> {
   explicit operator bool() const noexcept { return has_value(); }
 
   void value() const {
-    if (failure_) throw exception{*failure_};
+    if (failure_) detail::throw_error(*failure_);
   }
 
   [[nodiscard]] const adverb::error& error() const noexcept {

@@ -42,7 +42,7 @@ class pooled_buffer {
  private:
   friend detail::pool_state;
 
-  explicit pooled_buffer(registered_slice whole) noexcept
+  explicit pooled_buffer(const registered_slice& whole) noexcept
       : whole_(whole), hold_(origin_of(whole).cell) {}
 
   [[nodiscard]] registered_slice whole() const noexcept {

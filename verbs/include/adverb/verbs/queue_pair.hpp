@@ -63,13 +63,13 @@ class queue_pair {
   /// prepared receive and await its `completion()`.
   template <local_memory Memory = registered_slice>
   detail::receive_operation<Memory> recv(const Memory& into) noexcept {
-    return {state_.share(), rules_, detail::as_list(into)};
+    return {state_.share(), rules_, into};
   }
 
   /// Reads `from` in the peer's memory into `into`, which has the same length and
   /// `access::read_target`.
   template <local_memory Memory = registered_slice>
-  detail::send_operation<Memory> read(const Memory& into, remote_slice from,
+  detail::send_operation<Memory> read(const Memory& into, const remote_slice& from,
                                       send_flags flags = send_flags::none) noexcept {
     return start({opcode::read, flags, from}, into);
   }
@@ -78,7 +78,7 @@ class queue_pair {
   /// `from` is free again. The data is known to be there once the peer receives a later message,
   /// or a later `flush` returns.
   template <local_memory Memory = registered_slice>
-  detail::send_operation<Memory> write(const Memory& from, remote_slice to,
+  detail::send_operation<Memory> write(const Memory& from, const remote_slice& to,
                                        send_flags flags = send_flags::none) noexcept {
     return start({opcode::write, flags, to}, from);
   }
@@ -86,7 +86,7 @@ class queue_pair {
   /// A WRITE that also completes one of the peer's receives.
   template <local_memory Memory = registered_slice>
   detail::send_operation<Memory> write_with_immediate(
-      const Memory& from, remote_slice to, std::uint32_t immediate,
+      const Memory& from, const remote_slice& to, std::uint32_t immediate,
       send_flags flags = send_flags::none) noexcept {
     return start({opcode::write_with_immediate, flags, to, immediate}, from);
   }
@@ -190,7 +190,7 @@ class queue_pair {
   template <class Memory>
   [[gnu::always_inline]] detail::send_operation<Memory> start(const detail::send_header& header,
                                                               const Memory& memory) noexcept {
-    return {state_.share(), rules_, header, detail::as_list(memory)};
+    return {state_.share(), rules_, header, memory};
   }
 
   detail::atomic_operation start_atomic(const detail::send_header& header) noexcept {

@@ -13,6 +13,7 @@
 #include <coroutine>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 
@@ -28,8 +29,9 @@ class channel_wait : public waiter, public list_node {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> coroutine,
-                     std::source_location where = std::source_location::current()) noexcept {
+  [[gnu::always_inline]] bool await_suspend(
+      std::coroutine_handle<Promise> coroutine,
+      std::source_location where = std::source_location::current()) noexcept {
     stop_state& stop = stop_state_of(coroutine);
     const bool done = static_cast<Derived&>(*this).start(stop.requested());
     return done ? proceed(coroutine) : suspend(coroutine, stop, where);
@@ -69,7 +71,14 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
   message_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept
       : channel_wait(owner), remaining(bytes.size()), current_(bytes) {}
   message_send(const counted_ptr<channel_state>& owner, gather_list parts) noexcept;
-  message_send(const counted_ptr<channel_state>& owner, registered_slice memory);
+  [[gnu::always_inline]] message_send(const counted_ptr<channel_state>& owner,
+                                      const registered_slice& memory)
+      : message_send(owner, memory.bytes()) {
+    // Below this, copying costs less than the two more round trips.
+    constexpr std::uint64_t smallest_offer = 128U << 10U;
+    hold_ = buffer_hold{origin_of(memory).cell};
+    if (memory.size() >= smallest_offer) prepare_offer(memory);
+  }
 
   /// Says whether it has ended already.
   bool start(bool stopped) noexcept;
@@ -82,7 +91,11 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
   }
 
   /// Moves the next `count` bytes of the message to `into`.
-  void copy_next(std::byte* into, std::size_t count) noexcept;
+  void copy_next(std::byte* into, std::size_t count) noexcept {
+    remaining -= count;
+    if (count == 0 || count > current_.size()) return gather_next(into, count);
+    std::memcpy(into, std::exchange(current_, current_.subspan(count)).data(), count);
+  }
 
   std::uint64_t remaining = 0;
   /// Where the peer may read the message for itself.
@@ -92,6 +105,9 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
  private:
   void on_stop() noexcept override;
   void report(const survey& above) const override;
+
+  void prepare_offer(registered_slice memory);
+  void gather_next(std::byte* into, std::size_t count) noexcept;
 
   std::span<const std::byte> current_;
   gather_list later_;
@@ -103,15 +119,16 @@ class pending_receive : public channel_wait<pending_receive> {
   /// Says whether it has ended already.
   bool start(bool stopped) noexcept;
 
-  /// The caller's memory. Without it, the message is leased.
-  std::optional<registered_slice> into;
+  /// The caller's memory, unless the message is leased.
+  registered_slice into;
+  bool leases;
   std::size_t filled = 0;
   message leased;
 
  protected:
-  pending_receive(const counted_ptr<channel_state>& owner,
-                  std::optional<registered_slice> memory) noexcept
-      : channel_wait(owner), into(memory), hold_(memory ? origin_of(*memory).cell : nullptr) {}
+  pending_receive(const counted_ptr<channel_state>& owner, const registered_slice& memory,
+                  bool is_leased) noexcept
+      : channel_wait(owner), into(memory), leases(is_leased), hold_(origin_of(memory).cell) {}
   pending_receive(pending_receive&&) noexcept = default;
   ~pending_receive() = default;
 
@@ -126,9 +143,8 @@ class pending_receive : public channel_wait<pending_receive> {
 template <class Value>
 class [[nodiscard]] message_receive final : public pending_receive {
  public:
-  message_receive(const counted_ptr<channel_state>& owner,
-                  std::optional<registered_slice> memory) noexcept
-      : pending_receive(owner, memory) {}
+  message_receive(const counted_ptr<channel_state>& owner, const registered_slice& memory) noexcept
+      : pending_receive(owner, memory, std::same_as<Value, message>) {}
 
   result<Value> await_resume() noexcept {
     if (failure) [[unlikely]] {

@@ -44,6 +44,11 @@ class counted_ptr {
 
   State& operator*() const noexcept { return static_cast<State&>(*state_); }
   State* operator->() const noexcept { return static_cast<State*>(state_); }
+  /// As a base of `State`, which then need not be complete.
+  template <class Base>
+  [[nodiscard]] Base& as() const noexcept {
+    return static_cast<Base&>(*state_);
+  }
   bool operator==(const counted_ptr&) const = default;
 
  private:

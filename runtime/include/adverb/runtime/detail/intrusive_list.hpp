@@ -69,6 +69,16 @@ class intrusive_list : pinned {
   void push_back(T& item) noexcept { static_cast<list_node&>(item).link_before(ends_); }
   void push_front(T& item) noexcept { static_cast<list_node&>(item).link_before(*ends_.next_); }
 
+  /// Puts them at the back.
+  void take_all_of(intrusive_list& other) noexcept {
+    if (other.empty()) return;
+    other.ends_.next_->previous_ = ends_.previous_;
+    ends_.previous_->next_ = other.ends_.next_;
+    other.ends_.previous_->next_ = &ends_;
+    ends_.previous_ = other.ends_.previous_;
+    other.ends_.next_ = other.ends_.previous_ = &other.ends_;
+  }
+
   T& pop_front() noexcept {
     list_node& first = *ends_.next_;
     ends_.next_ = first.next_;

@@ -15,7 +15,7 @@ namespace adverb::detail {
 /// A suspended coroutine's place in the ready queue.
 struct runnable {
   std::coroutine_handle<> coroutine;
-  runnable* next = nullptr;
+  runnable* next;  ///< Set as it joins the queue.
 };
 
 /// Work that is put off until this turn's coroutines have run, so that one call serves them all.
@@ -47,6 +47,9 @@ class scheduler : pinned {
     expects(current_ != nullptr, "this call needs a reactor on its thread");
     return *current_;
   }
+
+  /// For what only a coroutine that is running or suspended can reach, and so needs no check.
+  static scheduler& running() noexcept { return *current_; }
 
   /// Resumes `item` in this turn if there is room, after those that were ready before it.
   void schedule(runnable& item) noexcept {
@@ -80,15 +83,14 @@ class scheduler : pinned {
 
   void notify_host() noexcept {
     if (wake_host_) [[unlikely]] {
-      const callback<> wake = *wake_host_;
-      wake_host_.reset();
-      wake();
+      wake_host();
     }
   }
 
   [[nodiscard]] bool has_work() const noexcept {
-    return !ready_.empty() || !yielded_.empty() || !deferred_.empty() || !due_.empty();
+    return !ready_.empty() || has_yielded() || !deferred_.empty() || !due_.empty();
   }
+  [[nodiscard]] bool has_yielded() const noexcept { return !yielded_.empty(); }
 
   void run_coroutines() {
     ready_.append(yielded_);
@@ -100,7 +102,7 @@ class scheduler : pinned {
 
   /// What an action defers with `request()` waits for the next call.
   void run_deferred() {
-    while (!deferred_.empty()) due_.push_back(deferred_.pop_front());
+    due_.take_all_of(deferred_);
     while (!due_.empty()) due_.pop_front().action_();
   }
 
@@ -108,6 +110,10 @@ class scheduler : pinned {
   time_point recent_time = std::chrono::steady_clock::now();
 
  private:
+  [[gnu::cold, gnu::noinline]] void wake_host() noexcept {
+    (*std::exchange(wake_host_, std::nullopt))();
+  }
+
   static constexpr int resumptions_per_turn = 256;
   static constexpr int awaits_per_resumption = 128;
 

@@ -17,9 +17,9 @@ class waiter : public stop_listener {
   waiter& operator=(waiter&&) = delete;
 
   /// Schedules the coroutine. From here on a stop request comes too late.
-  void wake() noexcept {
+  [[gnu::always_inline]] void wake() noexcept {
     stop_->forget_listener();
-    scheduler::current().schedule(place_);
+    scheduler::running().schedule(place_);
   }
 
  protected:
@@ -31,9 +31,10 @@ class waiter : public stop_listener {
   template <class Promise>
   bool suspend(std::coroutine_handle<Promise> coroutine, stop_state& stop,
                std::source_location where) noexcept {
+    scheduler& here = scheduler::current();
     where_ = where;
     trail_ = trail_of(coroutine);
-    since_ = scheduler::current().recent_time;
+    since_ = here.recent_time.time_since_epoch();
     place_.coroutine = coroutine;
     stop_ = &stop;
     stop.listen(*this);
@@ -44,7 +45,9 @@ class waiter : public stop_listener {
   }
 
   [[nodiscard]] survey within(const survey& above) const { return above.within(where_, trail_); }
-  void report_as(activity own, const survey& above) const { within(above).add(own, since_); }
+  void report_as(activity own, const survey& above) const {
+    within(above).add(own, time_point{since_});
+  }
 
  private:
   void expect_idle() const noexcept {
@@ -56,7 +59,7 @@ class waiter : public stop_listener {
   stop_state* stop_;
   std::source_location where_;
   const trail* trail_;
-  time_point since_;
+  duration since_;
 };
 
 /// An await that a stop request ends at once, having had no effect.

@@ -21,9 +21,14 @@ constexpr Number swap_if_big_endian(Number value) noexcept {
 
 template <std::size_t Offset, std::unsigned_integral Number, std::size_t Size>
   requires(Offset + sizeof(Number) <= Size)
-void put(std::array<std::byte, Size>& wire, Number value) noexcept {
+void put(std::span<std::byte, Size> wire, Number value) noexcept {
   value = swap_if_big_endian(value);
   std::memcpy(&wire[Offset], &value, sizeof value);
+}
+
+template <std::size_t Offset, std::unsigned_integral Number, std::size_t Size>
+void put(std::array<std::byte, Size>& wire, Number value) noexcept {
+  put<Offset>(std::span{wire}, value);
 }
 
 template <std::size_t Offset, std::unsigned_integral Number, std::size_t Size>

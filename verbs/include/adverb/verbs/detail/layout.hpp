@@ -144,9 +144,10 @@ constexpr int posted_elements(opcode kind, const list_summary& list) noexcept {
   const bool signalled = is_fetch(kind) || !(inlined || rules.capabilities.acknowledged_sends);
   const send_flags kept =
       flags & (send_flags::fence | send_flags::signalled | send_flags::solicited);
-  entry.device_flags =
-      static_cast<std::uint8_t>(kept | (inlined ? send_flags::inline_data : send_flags::none) |
-                                (signalled ? send_flags::signalled : send_flags::none));
+  entry.may_wait = needs_receive(kind);
+  entry.native.send_flags =
+      static_cast<unsigned>(kept | (inlined ? send_flags::inline_data : send_flags::none) |
+                            (signalled ? send_flags::signalled : send_flags::none));
   entry.native.num_sge = posted_elements(kind, list);
   entry.completion.byte_length = static_cast<std::uint32_t>(list.bytes);
 

@@ -5,6 +5,7 @@
 #include <adverb/verbs/detail/buffer_hold.hpp>
 #include <adverb/verbs/detail/layout.hpp>
 #include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/detail/send_queue.hpp>
 #include <adverb/verbs/registered_slice.hpp>
 #include <adverb/verbs/work_completion.hpp>
 
@@ -24,7 +25,8 @@ inline constexpr std::size_t elements_for =
     std::convertible_to<const Memory&, registered_slice> ? 1 : most_elements;
 
 template <std::size_t Elements>
-using slice_list = std::span<const registered_slice, Elements == 1 ? 1 : std::dynamic_extent>;
+using slice_list =
+    std::conditional_t<Elements == 1, registered_slice, std::span<const registered_slice>>;
 
 template <local_memory Memory>
 auto as_list(const Memory& memory) noexcept {
@@ -46,39 +48,53 @@ template <class Entry, std::size_t Elements, class Value = work_completion>
 class [[nodiscard]] operation final : public waiter {
  public:
   [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
-                                   const request_rules& rules, slice_list<Elements> slices) noexcept
+                                   const request_rules& rules,
+                                   const slice_list<Elements>& slices) noexcept
       : owner_(owner) {
-    const list_summary list = bind_all(rules, opcode::recv, slices);
-    refuse(seal(rules, entry_, list));
+    list_summary list;
+    refusal_ = bind_all(rules, opcode::recv, slices, list);
+    if (refusal_ == refusal::none) refusal_ = seal(rules, entry_, list);
   }
 
   [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
                                    const request_rules& rules, const send_header& header,
-                                   slice_list<Elements> slices) noexcept
+                                   const slice_list<Elements>& slices) noexcept
       : owner_(owner) {
-    finish(rules, header, bind_all(rules, header.kind, slices));
+    write_header(entry_, header);
+    list_summary list;
+    const refusal unbound = bind_all(rules, header.kind, slices, list);
+    refusal_ = unbound != refusal::none ? unbound : check_and_seal(rules, header, list);
   }
 
   [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
                                    const request_rules& rules, const send_header& header,
                                    into_scratch target) noexcept
       : owner_(owner) {
+    write_header(entry_, header);
     entry_.uses_scratch = true;
     elements_[0] = {};
-    finish(rules, header, {.bytes = target.bytes, .elements = 1});
+    refusal_ = check_and_seal(rules, header, {.bytes = target.bytes, .elements = 1});
   }
 
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> coroutine,
-                     std::source_location where = std::source_location::current()) noexcept {
+  [[gnu::always_inline]] bool await_suspend(
+      std::coroutine_handle<Promise> coroutine,
+      std::source_location where = std::source_location::current()) noexcept {
     stop_state& stop = stop_state_of(coroutine);
     // Only now has the awaiter stopped moving.
     entry_.native.sg_list = elements_.data();
     request_.rewind();
     request_.entries = &entry_;
     request_.awaited_by = this;
+    if constexpr (std::same_as<Entry, send_entry> && std::same_as<Value, work_completion>) {
+      if (auto& port = owner_.template as<send_port>();
+          refusal_ == refusal::none && !stop.requested() && port.takes_sends()) [[likely]] {
+        port.enqueue(request_, entry_);
+        return suspend(coroutine, stop, where);
+      }
+    }
     const bool queued = submit(owner_, request_, stop.requested() ? refusal::stopped : refusal_);
     return queued ? suspend(coroutine, stop, where) : proceed(coroutine);
   }
@@ -102,35 +118,42 @@ class [[nodiscard]] operation final : public waiter {
     report_as(activity_of(owner_, entry_.completion.opcode), above);
   }
 
-  /// Keeps the first refusal.
-  void refuse(refusal found) noexcept {
-    if (refusal_ == refusal::none) refusal_ = found;
+  [[gnu::always_inline]] refusal bind_all(const request_rules& rules, opcode kind,
+                                          const registered_slice& slice,
+                                          list_summary& list) noexcept {
+    if (slice.size() == 0) [[unlikely]] {
+      if (list.elements == 0) elements_[0] = {};
+      return refusal::none;
+    }
+    const std::uint32_t index = list.elements;
+    if (index == Elements) return refusal::too_many_elements;
+    list = {list.bytes + slice.size(), index + 1, list.cpu_readable && cpu_can_read(slice)};
+    holds_[index] = buffer_hold{origin_of(slice).cell};
+    return bind(rules, kind, slice, elements_[index]);
   }
 
-  [[gnu::always_inline]] list_summary bind_all(const request_rules& rules, opcode kind,
-                                               slice_list<Elements> slices) noexcept {
-    list_summary list;
+  refusal bind_all(const request_rules& rules, opcode kind,
+                   std::span<const registered_slice> slices, list_summary& list) noexcept {
     elements_[0] = {};
     for (const registered_slice& slice : slices) {
-      if (slice.size() == 0) continue;
-      if (list.elements < Elements) {
-        refuse(bind(rules, kind, slice, elements_[list.elements]));
-        holds_[list.elements] = buffer_hold{origin_of(slice).cell};
-      }
-      list = {list.bytes + slice.size(), list.elements + 1,
-              list.cpu_readable && cpu_can_read(slice)};
+      if (const refusal found = bind_all(rules, kind, slice, list); found != refusal::none)
+        return found;
     }
-    return list;
+    return refusal::none;
   }
 
-  [[gnu::always_inline]] void finish(const request_rules& rules, const send_header& header,
-                                     const list_summary& list) noexcept {
-    write_header(entry_, header);
-    if (!header.remote.valid()) refuse(refusal::invalid_remote_slice);
-    refuse(seal(rules, entry_, header.flags, list));
-    if (is_one_sided(header.kind) && header.remote.size() != list.bytes) {
-      refuse(is_atomic(header.kind) ? refusal::bad_atomic_size : refusal::lengths_differ);
+  [[gnu::always_inline]] refusal check_and_seal(const request_rules& rules,
+                                                const send_header& header,
+                                                const list_summary& list) noexcept {
+    if (!header.remote.valid()) [[unlikely]] {
+      return refusal::invalid_remote_slice;
     }
+    const refusal found = seal(rules, entry_, header.flags, list);
+    if (found != refusal::none || !is_one_sided(header.kind) || header.remote.size() == list.bytes)
+        [[likely]] {
+      return found;
+    }
+    return is_atomic(header.kind) ? refusal::bad_atomic_size : refusal::lengths_differ;
   }
 
   counted_ptr<queue_pair_state> owner_;
@@ -138,7 +161,7 @@ class [[nodiscard]] operation final : public waiter {
   Entry entry_;
   std::array<ibv_sge, Elements> elements_;
   std::array<buffer_hold, Elements> holds_;
-  refusal refusal_ = refusal::none;
+  refusal refusal_;
 };
 
 template <class Memory>

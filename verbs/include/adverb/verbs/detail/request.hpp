@@ -2,7 +2,6 @@
 
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/counted.hpp>
-#include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/waiter.hpp>
 #include <adverb/runtime/error.hpp>
 #include <adverb/verbs/work_completion.hpp>
@@ -19,24 +18,40 @@ class queue_pair_state;
 /// The longest scatter/gather list on any device.
 inline constexpr std::uint32_t most_elements = 16;
 
+template <class Entry>
+struct request;
+
 /// One work request: what the device is given, and what will be said of it afterwards.
 ///
-/// `native` starts out undefined, since clearing it would cost more than filling it in. The queue
-/// writes `wr_id`, `next` and `send_flags` as it posts.
+/// Most of it starts out undefined, since clearing it would cost more than filling it in. The queue
+/// writes `wr_id`, `next` and the three fields after `completion`.
 struct send_entry {
+  [[nodiscard]] bool expects_report() const noexcept {
+    return (native.send_flags & IBV_SEND_SIGNALED) != 0;
+  }
+  void expect_report() noexcept { native.send_flags |= IBV_SEND_SIGNALED; }
+
   ibv_send_wr native;
   completion_record completion;
-  std::uint8_t device_flags = 0;
+  request<send_entry>* owner;
+  send_entry* previous;
+  bool reported;
+  /// It needs a receive at the peer, which may not be there yet.
+  bool may_wait;
   /// The queue supplies the one element, and copies what the device put there to `fetched`.
   bool uses_scratch = false;
-  /// The peer is known to have a receive for it, so it will not wait for one.
-  bool receive_is_certain = false;
-  std::uint64_t fetched = 0;
+  std::uint64_t fetched;
 };
 
 struct receive_entry {
+  [[nodiscard]] bool expects_report() const noexcept { return true; }
+  void expect_report() const noexcept {}
+
   ibv_recv_wr native;
   completion_record completion;
+  request<receive_entry>* owner;
+  receive_entry* previous;
+  bool reported;
 };
 
 /// Why a request is not handed to the device.
@@ -63,16 +78,15 @@ enum class refusal : std::uint8_t {
 /// A chain of work requests on its way through a work queue. Nothing is posted in any other way:
 /// a prepared request keeps one for many runs, and an awaited operation has one in its awaiter.
 template <class Entry>
-struct request : list_node {
+struct request {
   /// Forgets the last run.
   void rewind() noexcept {
-    posted = retired = 0;
+    retired = 0;
     failure.reset();
   }
 
   Entry* entries = nullptr;
   std::uint32_t count = 1;
-  std::uint32_t posted = 0;
   std::uint32_t retired = 0;
   bool in_flight = false;
   bool stopping = false;

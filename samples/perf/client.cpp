@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <vector>
+
+#include "perf/commands.hpp"
+#include "perf/trial.hpp"
+
+namespace perf {
+namespace {
+
+/// The server may listen on a wildcard address, so only its port or its name counts.
+std::string address_of_trial(const std::string& main, std::string_view told) {
+  const adverb::address parsed = adverb::address::parse(told).value();
+  if (main.starts_with("shm://")) return "shm://" + parsed.host();
+  return fmt::format("{}:{}", main.substr(0, main.rfind(':')), parsed.port());
+}
+
+void print_result(const test& which, adverb::transport way, trial how, const meter& gauge,
+                  bool json) {
+  const double legs = which.halves_round_trips ? 2 : 1;
+  const double rate = legs * static_cast<double>(gauge.operations()) /
+                      std::chrono::duration<double>{gauge.took()}.count();
+  constexpr std::string_view as_json =
+      R"({{"test": "{}", "transport": "{}", "size": {}, "depth": {}, "ops_per_s": {:.1f}, "mib_per_s": {:.3f}, )"
+      R"("p50_ns": {:.0f}, "p99_ns": {:.0f}, "p999_ns": {:.0f}}})";
+  constexpr std::string_view as_row =
+      "{:<13}{:<10}{:>10}{:>6}{:>13.0f}{:>11.1f}{:>11.0f}{:>11.0f}{:>11.0f}";
+  fmt::print("{}\n", fmt::format(fmt::runtime(json ? as_json : as_row), which.name, to_string(way),
+                                 how.size, how.depth, rate,
+                                 rate * static_cast<double>(how.size) / (1U << 20U),
+                                 gauge.percentile(0.5) / legs, gauge.percentile(0.99) / legs,
+                                 gauge.percentile(0.999) / legs));
+  std::fflush(stdout);
+}
+
+void show_progress(std::string_view text) {
+  if (::isatty(STDERR_FILENO) == 1) fmt::print(stderr, "\r\033[K{}", text);
+}
+
+adverb::task<void> run_trial(std::string address, const test& which, trial how,
+                             run_options options) {
+  adverb::channel control = (co_await adverb::channel::connect(address)).value();
+  const std::string request = fmt::format("{} {} {}", which.name, how.size, how.depth);
+  (co_await control.send(request)).value();
+  const adverb::message told = (co_await control.receive()).value();
+
+  const bool times_each = which.name.ends_with("_lat") || how.size >= 16U << 10U;
+  const auto gauge = std::make_unique<meter>(options.time, times_each ? 1 : 256);
+  auto running = which.run(address_of_trial(address, told.text()), how, *gauge);
+  const adverb::transport way = co_await running;
+  show_progress("");
+  print_result(which, way, how, *gauge, options.json);
+}
+
+}  // namespace
+
+adverb::task<void> run(std::string address, run_options options) {
+  const test& which = *find_test(options.test);
+  std::vector<adverb::channel> idle;
+  while (options.idle != unset && idle.size() < options.idle) {
+    idle.push_back((co_await adverb::channel::connect(address)).value());
+  }
+  std::vector<std::uint64_t> sizes;
+  for (std::uint64_t size = 1; options.size == unset && size <= 1U << 20U; size *= 4)
+    sizes.push_back(size);
+  if (sizes.empty()) sizes.push_back(options.size);
+
+  if (!options.json) {
+    fmt::print("{:<13}{:<10}{:>10}{:>6}{:>13}{:>11}{:>11}{:>11}{:>11}\n", "test", "transport",
+               "size", "depth", "ops/s", "MiB/s", "p50 ns", "p99 ns", "p99.9 ns");
+  }
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    show_progress(fmt::format("measuring {} bytes ({} of {})", sizes[i], i + 1, sizes.size()));
+    const trial how{sizes[i], options.depth == unset || which.name.ends_with("_lat")
+                                  ? which.usual_depth
+                                  : options.depth};
+    auto one = run_trial(address, which, how, options);
+    co_await one;
+  }
+}
+
+}  // namespace perf

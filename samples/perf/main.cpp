@@ -1,0 +1,37 @@
+#include "common/command_line.hpp"
+#include "perf/commands.hpp"
+#include "perf/trial.hpp"
+
+int main(int argc, char** argv) {
+  std::vector<std::string> test_names;
+  for (const auto family : {perf::channel_tests(), perf::verbs_tests()}) {
+    for (const perf::test& each : family) test_names.emplace_back(each.name);
+  }
+  const std::vector<std::string> policies{"adaptive", "busy", "sleep"};
+  std::string policy = policies.front();
+  const auto on_a_reactor = [&](adverb::task<void> work) {
+    const auto wait =
+        static_cast<adverb::wait_policy>(std::ranges::find(policies, policy) - policies.begin());
+    adverb::reactor{{.wait = wait}}.run(std::move(work));
+  };
+  perf::run_options options;
+
+  sample::command_line line{"adverb-perf", "Measures latency and rate between two processes."};
+  line.add_plain_command("serve", "Serve clients until SIGINT or SIGTERM",
+                         [&](const std::string& at) { on_a_reactor(perf::serve(at)); })
+      .choice("--wait", policy, policies, "What the reactor does when idle");
+  line.add_plain_command("run", "Run one test, and print its results",
+                         [&](const std::string& to) { on_a_reactor(perf::run(to, options)); })
+      .choice("--test", options.test, test_names, "What to measure")
+      .size("--size", options.size, perf::max_size,
+            "The size of each message; by default 1 to 1MiB in turn")
+      .count(
+          "--depth", options.depth,
+          "How many operations a test of rate has under way; by default 128, or 1 for channel_rate",
+          perf::max_depth)
+      .seconds("--seconds", options.time, "How long to measure each size")
+      .count("--idle", options.idle, "How many idle connections to keep open meanwhile", 4000)
+      .choice("--wait", policy, policies, "What the reactor does when idle")
+      .flag("--json", options.json, "Print one JSON object for each result");
+  return line.run(argc, argv);
+}

@@ -1,0 +1,176 @@
+#include <array>
+
+#include "perf/trial.hpp"
+
+namespace perf {
+namespace {
+
+using adverb::channel;
+using adverb::queue_pair;
+using adverb::receive_request;
+using adverb::task;
+
+/// A test of SENDs has twice its depth of receives posted.
+adverb::queue_pair_options options_for(trial how) {
+  const auto depth = static_cast<std::uint32_t>(how.depth);
+  const adverb::queue_pair_options usual;
+  return {.send_depth = std::max(usual.send_depth, depth),
+          .receive_depth = std::max(usual.receive_depth, 2 * depth)};
+}
+
+task<queue_pair> prepare_to_accept(std::string at, channel& control, trial how) {
+  adverb::listener listener = (co_await adverb::listen(at, options_for(how))).value();
+  (co_await control.send(listener.local_address())).value();
+  co_return (co_await listener.next_request()).value().prepare().value();
+}
+
+/// Receives that are awaited in turn, and posted again at once.
+class receive_ring {
+ public:
+  receive_ring(queue_pair& qp, adverb::registered_slice into, std::uint64_t count) {
+    while (requests_.size() < count) requests_.emplace_back(qp.prepare_recv(into)).post().value();
+  }
+
+  auto next() noexcept { return requests_[next_].completion(); }
+  adverb::result<void> post_again() noexcept {
+    return requests_[std::exchange(next_, next_ + 1 == requests_.size() ? 0 : next_ + 1)].post();
+  }
+
+ private:
+  std::vector<receive_request> requests_;
+  std::size_t next_ = 0;
+};
+
+/// Answers each `depth` messages with one.
+task<void> answer_sends(std::string at, channel& control, trial how, std::uint64_t answer_size) {
+  queue_pair qp = co_await prepare_to_accept(at, control, how);
+  const adverb::region memory = trial_memory(qp.domain(), how);
+  receive_ring receives{qp, memory, 2 * how.depth};
+  // An answer's completion is awaited only when it is next needed, as perftest does.
+  std::array answers{qp.prepare_send(memory.slice(0, answer_size)),
+                     qp.prepare_send(memory.slice(0, answer_size))};
+  (co_await qp.establish()).value();
+  for (std::uint64_t round = 0;; ++round) {
+    for (std::uint64_t i = 0; i < how.depth; ++i) {
+      const auto received = co_await receives.next();
+      if (!received || !receives.post_again()) co_return;
+    }
+    adverb::send_request& answer = answers[round % answers.size()];
+    if (answer.in_flight()) static_cast<void>(co_await answer.completion());
+    if (!answer.post()) co_return;
+  }
+}
+
+task<void> echo_sends(std::string at, channel& control, trial how) {
+  return answer_sends(std::move(at), control, how, how.size);
+}
+
+task<void> confirm_sends(std::string at, channel& control, trial how) {
+  return answer_sends(std::move(at), control, how, 0);
+}
+
+task<adverb::transport> run_send_latency(std::string to, trial how, meter& gauge) {
+  queue_pair qp = (co_await adverb::connect(to)).value();
+  const adverb::region memory = trial_memory(qp.domain(), how);
+  receive_ring answers{qp, memory, 2};
+  gauge.start();
+  for (adverb::time_point began = gauge.begin(); gauge.running();
+       began = gauge.end_and_begin(began)) {
+    (co_await qp.send(memory.slice(0, how.size))).value();
+    (co_await answers.next()).value();
+    answers.post_again().value();
+  }
+  gauge.stop();
+  co_return qp.transport();
+}
+
+/// Sends rounds of `depth` messages, at most two rounds ahead of the answers.
+task<adverb::transport> run_send_rate(std::string to, trial how, meter& gauge) {
+  queue_pair qp = (co_await adverb::connect(to, options_for(how))).value();
+  const adverb::region memory = trial_memory(qp.domain(), how);
+  receive_ring answers{qp, {}, 4};
+  adverb::semaphore credits{2 * how.depth};
+  std::uint64_t begun = 0;
+  std::uint64_t confirmed = 0;
+  const auto lane = [&]() -> task<void> {
+    while (gauge.running() || begun % how.depth != 0) {
+      ++begun;
+      const adverb::time_point began = gauge.begin();
+      (co_await credits.acquire()).value();
+      (co_await qp.send(memory.slice(0, how.size))).value();
+      gauge.end(began);
+    }
+  };
+  const auto take_answers = [&](bool until_all_are_in) -> task<void> {
+    for (; !until_all_are_in || confirmed < begun; confirmed += how.depth) {
+      const auto answered = co_await answers.next();
+      if (answered == adverb::errc::cancelled && !until_all_are_in) co_return;
+      answered.value();
+      answers.post_again().value();
+      credits.release(how.depth);
+    }
+  };
+  gauge.start();
+  co_await adverb::when_any(run_lanes(how.depth, lane), take_answers(false));
+  co_await take_answers(true);
+  gauge.stop();
+  co_return qp.transport();
+}
+
+task<void> expose_memory(std::string at, channel& control, trial how) {
+  queue_pair qp = co_await prepare_to_accept(at, control, how);
+  const adverb::region memory = trial_memory(qp.domain(), how);
+  const auto where = qp.describe(memory).value().encode();
+  (co_await qp.establish(where)).value();
+  static_cast<void>(co_await qp.wait_closed());
+  qp.close();  // Before the memory goes.
+}
+
+task<adverb::transport> run_one_sided(std::string to, trial how, meter& gauge,
+                                      adverb::opcode kind) {
+  queue_pair qp = (co_await adverb::connect(to, options_for(how))).value();
+  const auto where = qp.peer_private_data().first(
+      std::min(qp.peer_private_data().size(), adverb::remote_slice::wire_size));
+  const adverb::remote_slice window = adverb::remote_slice::decode(where).value();
+  const adverb::region memory = trial_memory(qp.domain(), how);
+  const adverb::registered_slice local = memory.slice(0, how.size);
+  const adverb::remote_slice remote = window.slice(0, how.size);
+  const auto lane = [&]() -> task<void> {
+    while (gauge.running()) {
+      const adverb::time_point began = gauge.begin();
+      if (kind == adverb::opcode::read) {
+        (co_await qp.read(local, remote)).value();
+      } else {
+        (co_await qp.write(local, remote)).value();
+      }
+      gauge.end(began);
+    }
+  };
+  gauge.start();
+  co_await run_lanes(how.depth, lane);
+  (co_await qp.flush(window)).value();
+  gauge.stop();
+  co_return qp.transport();
+}
+
+task<adverb::transport> run_writes(std::string to, trial how, meter& gauge) {
+  return run_one_sided(std::move(to), how, gauge, adverb::opcode::write);
+}
+
+task<adverb::transport> run_reads(std::string to, trial how, meter& gauge) {
+  return run_one_sided(std::move(to), how, gauge, adverb::opcode::read);
+}
+
+}  // namespace
+
+std::span<const test> verbs_tests() noexcept {
+  static constexpr std::array tests{test{"send_lat", run_send_latency, echo_sends, 1, true},
+                                    test{"send_rate", run_send_rate, confirm_sends, 128},
+                                    test{"write_lat", run_writes, expose_memory, 1},
+                                    test{"write_rate", run_writes, expose_memory, 128},
+                                    test{"read_lat", run_reads, expose_memory, 1},
+                                    test{"read_rate", run_reads, expose_memory, 128}};
+  return tests;
+}
+
+}  // namespace perf

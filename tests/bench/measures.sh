@@ -1,0 +1,118 @@
+# shellcheck shell=bash
+# One function for each measurement. Each starts a server on core 0, runs a client on core 1, and
+# prints one number. $bin is the folder of adverb's programs.
+
+: "${bin:?}" "${seconds:=1}" "${client_core:=1}"
+export UCX_NET_DEVICES=lo UCX_LOG_LEVEL=error
+
+# serve COMMAND... starts a server for the rest of this subshell. Its output goes to $from_server.
+serve() {
+  exec {from_server}< <(exec timeout 300 taskset -c 0 "$@")
+  server=$!
+  trap 'kill "$server" 2>/dev/null || true; wait "$server" || true' EXIT
+}
+
+client() { timeout 120 taskset -c "$client_core" "$@"; }
+
+# told prints the last word of the server's next line.
+told() {
+  local line
+  read -r -u "$from_server" line
+  echo "${line##* }"
+}
+
+free_port() {
+  local port=$((20000 + RANDOM % 10000))
+  while [[ $(ss -Htan "sport = $port") ]]; do port=$((port + 1)); done
+  echo "$port"
+}
+
+await_port() { until [[ $(ss -Htln "sport = $1") ]]; do sleep 0.02; done; }
+
+address_for() {
+  case $1 in
+    shm) echo "shm://bench-$BASHPID" ;;
+    tcp) echo tcp://127.0.0.1:0 ;;
+    rxe) echo rdma://10.77.0.1:0 ;;
+  esac
+}
+
+# adverb_perf TRANSPORT WAIT FIELD ARG...
+adverb_perf() (
+  serve "$bin/adverb-perf" serve "$(address_for "$1")" --wait "$2"
+  client "$bin/adverb-perf" run "$(told)" --wait "$2" --seconds "$seconds" --json "${@:4}" | jq "$3"
+)
+
+# ucx TRANSPORT tag_lat|tag_bw SIZE COUNT prints the median in ns, or messages a second.
+# Its server takes no address, so both ends run in a network namespace that has only loopback.
+ucx() {
+  local transports=posix,cma,self
+  [[ $1 == shm ]] || transports=tcp,self
+  UCX_TLS=$transports isolated ucx_pair "${@:2}"
+}
+
+ucx_pair() (
+  serve ucx_perftest -c 0 2>/dev/null
+  await_port 13337
+  client ucx_perftest 127.0.0.1 -c "$client_core" -t "$1" -s "$2" -n "$3" -w "$(($3 / 10))" -f -v 2>/dev/null |
+    awk -F, -v test="$1" 'END { print test == "tag_lat" ? $2 * 1000 : $8 }'
+)
+
+isolated() {
+  # shellcheck disable=SC2016
+  bin=$bin unshare --map-root-user --net --mount bash -c \
+    'mount -t sysfs sysfs /sys && ip link set lo up && . "$0" && "$@"' "${BASH_SOURCE[0]}" "$@"
+}
+
+# perftest PROGRAM ARG... runs in the VM only. It prints the median in ns, or messages a second.
+perftest() (
+  local port
+  port=$(free_port)
+  serve "$@" -d rxe0 -x 1 -s 64 -F -p "$port" 2>/dev/null
+  await_port "$port"
+  client "$@" -d rxe0 -x 1 -s 64 -F -p "$port" 10.77.0.1 2>/dev/null |
+    awk -v program="$1" '$1 == 64 { print $5 * (program ~ /_lat/ ? 1e3 : 1e6) }'
+)
+
+redis_benchmark() {
+  client redis-benchmark -h 127.0.0.1 -p "$1" -t set,get -d 64 -r 100000 -c 50 -P 16 -n 1500000 --csv 2>/dev/null |
+    awk -F'"' -v command="$2" '$2 == command { print $4 }'
+}
+
+# redis GET|SET
+redis() (
+  local port
+  port=$(free_port)
+  serve redis-server --bind 127.0.0.1 --port "$port" --save '' --appendonly no --loglevel warning
+  await_port "$port"
+  redis_benchmark "$port" "$1"
+)
+
+# adverb_resp GET|SET
+adverb_resp() (
+  serve "$bin/adverb-kv" serve "$(address_for shm)" --resp 127.0.0.1:0
+  told >/dev/null
+  local address
+  address=$(told)
+  redis_benchmark "${address##*:}" "$1"
+)
+
+adverb_kv() (
+  serve "$bin/adverb-kv" serve "$(address_for shm)"
+  client "$bin/adverb-kv" bench "$(told)" --seconds "$seconds" | awk '$1 == "GET" { print $2 }'
+)
+
+# instructions by-hand|awaited IN_FLIGHT prints how many one write takes.
+instructions() {
+  local writes
+  for writes in 32000 96000; do
+    valgrind --tool=callgrind --callgrind-out-file=/dev/null "$bin/adverb-bench-await-cost" "$1" "$2" "$writes" 2>&1
+  done | awk '/Collected/ { count[n++] = $NF } END { print (count[1] - count[0]) / 64000 }'
+}
+
+# peak_memory SECONDS prints the most KiB that a server had resident, over calls for that long.
+peak_memory() (
+  serve "$bin/adverb-perf" serve "$(address_for shm)"
+  client "$bin/adverb-perf" run "$(told)" --test rpc_rate --size 64 --seconds "$1" >/dev/null
+  awk '$1 == "VmHWM:" { print $2 }' "/proc/$(pgrep -P "$server")/status"
+)
