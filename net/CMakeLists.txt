@@ -18,6 +18,7 @@ adverb_add_layer(net
   src/connection_request.cpp
   src/dial.cpp
   src/link_acceptor.cpp
+  src/link_greeter.cpp
   src/listener.cpp
   src/listener_state.cpp
   src/rdma_transport.cpp
@@ -33,6 +34,9 @@ adverb_add_layer(net
   src/shm/ring_poller.cpp
   src/shm/rings.cpp
   src/shm/shm_transport.cpp
+  src/sim/cable.cpp
+  src/sim/fabric.cpp
+  src/sim/simulation.cpp
   src/tcp_transport.cpp
   src/transport_offer.cpp)
 target_link_libraries(adverb_net PUBLIC adverb::verbs PRIVATE PkgConfig::adverb_librdmacm)

@@ -21,6 +21,7 @@ adverb_add_layer(runtime
   src/socket_address.cpp
   src/task_group.cpp
   src/timer_queue.cpp
+  src/virtual_backend.cpp
   src/watch.cpp)
 target_link_libraries(adverb_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::adverb_liburing)
 

@@ -8,6 +8,8 @@ adverb_add_layer(verbs
   src/builtin/key_table.cpp
   src/builtin/requester.cpp
   src/builtin/responder.cpp
+  src/builtin/simulated_device.cpp
+  src/builtin/simulated_ring.cpp
   src/builtin/socket_link.cpp
   src/builtin/wire.cpp
   src/bulk_transfer.cpp
@@ -22,6 +24,7 @@ adverb_add_layer(verbs
   src/queue_pair_setup.cpp
   src/queue_pair_state.cpp
   src/queue_pair_teardown.cpp
+  src/rdma_devices.cpp
   src/remote_slice.cpp
   src/request_errors.cpp
   src/shared_receive_queue.cpp

@@ -9,7 +9,7 @@
 namespace adverb {
 namespace {
 
-constexpr std::array transports{transport::rdma, transport::shm, transport::tcp};
+constexpr std::array transports{transport::rdma, transport::shm, transport::tcp, transport::sim};
 constexpr std::size_t longest_shm_name = 64;
 constexpr std::size_t longest_address = 300;
 
@@ -18,6 +18,10 @@ std::optional<std::uint16_t> parse_port(std::string_view text) noexcept {
   const auto [end, failure] = std::from_chars(text.begin(), text.end(), port);
   if (failure != std::errc{} || end != text.end()) return std::nullopt;
   return port;
+}
+
+bool goes_by_name(std::optional<transport> way) noexcept {
+  return way == transport::shm || way == transport::sim;
 }
 
 bool is_name(std::string_view text) {
@@ -57,7 +61,7 @@ result<address> address::parse(std::string_view text) {
     way = *known;
     rest.remove_prefix(scheme_end + 3);
   }
-  if (way == transport::shm) {
+  if (goes_by_name(way)) {
     if (!rest.empty() && rest.size() <= longest_shm_name && is_name(rest))
       return address{way, rest, 0};
     return invalid("needs a name of 1 to 64 letters, digits, dots, dashes and underscores");
@@ -84,7 +88,7 @@ result<address> address::parse(std::string_view text) {
 
 std::string address::to_string() const {
   const std::string scheme = transport_ ? fmt::format("{}://", adverb::to_string(*transport_)) : "";
-  if (transport_ == transport::shm) return scheme + host_;
+  if (goes_by_name(transport_)) return scheme + host_;
   if (host_.find(':') != std::string::npos) return fmt::format("{}[{}]:{}", scheme, host_, port_);
   return fmt::format("{}{}:{}", scheme, host_, port_);
 }

@@ -44,6 +44,7 @@ cm_id::~cm_id() {
   destroy_queue_pair();
   if (id_ != nullptr) rdma_destroy_id(id_);
   if (channel_ != nullptr) rdma_destroy_event_channel(channel_);
+  if (device_is_going_) release_removed_devices();
 }
 
 result<ibv_qp*> cm_id::create_queue_pair(const queue_pair_parents& parents,
@@ -79,6 +80,7 @@ std::optional<cm_event> cm_id::take_event() {
                 parameters.responder_resources,
                 {data, data + (data != nullptr ? parameters.private_data_len : 0)}};
   rdma_ack_cm_event(event);
+  if (copy.type == RDMA_CM_EVENT_DEVICE_REMOVAL) device_is_going_ = true;
   return copy;
 }
 

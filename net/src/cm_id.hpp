@@ -54,6 +54,7 @@ class cm_id : pinned {
   rdma_event_channel* channel_;
   rdma_cm_id* id_;
   queue_pair_parents parents_;
+  bool device_is_going_ = false;
 };
 
 }  // namespace adverb::detail

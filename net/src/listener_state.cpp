@@ -23,6 +23,7 @@ task<result<counted_ptr<listener_state>>> listener_state::open(result<address> w
                                                                queue_pair_setup setup) {
   if (!where) co_return where.error().with_operation("listen");
   result<void> bound = setup.check();
+  if (bound) bound = check_world(*where);
   if (setup.receive_queue) {
     bound = error{errc::invalid_argument}
                 .with_cause("a listener takes no shared receive queue")
@@ -37,8 +38,9 @@ task<result<counted_ptr<listener_state>>> listener_state::open(result<address> w
 
 task<result<void>> listener_state::bind(const address& where) {
   const std::optional<transport> way = where.transport();
-  if (way == transport::shm) {
-    result<std::unique_ptr<acceptor>> source = listen_by_shm(where.host(), inlet_);
+  if (way == transport::shm || way == transport::sim) {
+    result<std::unique_ptr<acceptor>> source =
+        (way == transport::shm ? listen_by_shm : listen_by_sim)(where.host(), inlet_);
     if (!source) co_return source.error();
     sources_.push_back(std::move(*source));
     local_address_ = where.to_string();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/net/address.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/result.hpp>
@@ -65,14 +66,19 @@ task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
 task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name);
 task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
                                                      const queue_pair_options& options);
+task<result<std::unique_ptr<endpoint>>> reach_by_sim(std::string name);
 task<result<transport_offer>> inquire_by_tcp(socket_address peer,
                                              const queue_pair_options& options);
 
 result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_options& options,
                                    listener_inlet& inlet);
 result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, listener_inlet& inlet);
+result<std::unique_ptr<acceptor>> listen_by_sim(const std::string& name, listener_inlet& inlet);
 result<ip_acceptor> listen_by_tcp(socket_address local, const queue_pair_options& options,
                                   listener_inlet& inlet);
+
+/// Refuses `sim://` outside a simulation, and every other address inside one.
+result<void> check_world(const address& where);
 
 inline std::string with_scheme(transport way, const socket_address& where) {
   return fmt::format("{}://{}", to_string(way), where);

@@ -1,6 +1,7 @@
 #include "backend.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -19,6 +20,21 @@ std::optional<backend_kind> demanded_by_environment() {
 }
 
 }  // namespace
+
+std::int64_t perform_blocking(file_request request) noexcept {
+  const auto offset = static_cast<off_t>(request.offset);
+  std::int64_t outcome = 0;
+  switch (request.action) {
+    case file_request::verb::read:
+      outcome = ::pread(request.fd, request.bytes.data(), request.bytes.size(), offset);
+      break;
+    case file_request::verb::write:
+      outcome = ::pwrite(request.fd, request.bytes.data(), request.bytes.size(), offset);
+      break;
+    case file_request::verb::sync: outcome = ::fsync(request.fd);
+  }
+  return outcome < 0 ? -errno : outcome;
+}
 
 chosen_backend choose_backend(std::optional<backend_kind> demanded) {
   if (!demanded) demanded = demanded_by_environment();

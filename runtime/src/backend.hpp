@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/backend_info.hpp>
 #include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/detail/virtual_time.hpp>
 #include <adverb/runtime/task.hpp>
 
 #include <algorithm>
@@ -22,6 +23,9 @@ struct file_request {
   std::span<std::byte> bytes;
   std::uint64_t offset = 0;
 };
+
+/// With an ordinary system call. An error is a negative `errno` value.
+std::int64_t perform_blocking(file_request request) noexcept;
 
 /// All that a reactor needs from the kernel: descriptors, files and sleep.
 class backend : pinned {
@@ -58,6 +62,7 @@ Timespec time_until(time_point deadline) noexcept {
 /// These throw `adverb::exception` if the kernel refuses.
 std::unique_ptr<backend> make_io_uring_backend();
 std::unique_ptr<backend> make_epoll_backend();
+std::unique_ptr<backend> make_virtual_backend(virtual_time& clock);
 
 struct chosen_backend {
   std::unique_ptr<backend> kernel;

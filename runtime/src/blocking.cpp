@@ -1,4 +1,5 @@
 #include <adverb/runtime/blocking.hpp>
+#include <adverb/runtime/detail/virtual_time.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/runtime/stop.hpp>
@@ -94,6 +95,11 @@ task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop) {
   co_await describe_as{doing};
   const bool stopped = co_await stop_requested();
   if (stopped) co_return cancelled;
+  // Another thread's timing would differ from run to run.
+  if (in_virtual_time()) {
+    job();
+    co_return {};
+  }
 
   const std::shared_ptr<blocking_job> shared{
       new blocking_job{.work = std::move(job), .reply_to = reactor::current().mailbox()}};

@@ -15,21 +15,6 @@
 namespace adverb::detail {
 namespace {
 
-std::int64_t perform_blocking(file_request request) noexcept {
-  const auto offset = static_cast<off_t>(request.offset);
-  std::int64_t outcome = 0;
-  switch (request.action) {
-    case file_request::verb::read:
-      outcome = ::pread(request.fd, request.bytes.data(), request.bytes.size(), offset);
-      break;
-    case file_request::verb::write:
-      outcome = ::pwrite(request.fd, request.bytes.data(), request.bytes.size(), offset);
-      break;
-    case file_request::verb::sync: outcome = ::fsync(request.fd);
-  }
-  return outcome < 0 ? -errno : outcome;
-}
-
 /// Watches descriptors, edge-triggered. epoll takes each descriptor once, so its watches share
 /// that.
 class epoll_backend final : public backend {

@@ -9,6 +9,7 @@ namespace adverb {
 namespace {
 
 constinit thread_local detail::event_loop* this_thread_loop = nullptr;
+constinit thread_local const detail::virtual_time* this_thread_clock = nullptr;
 
 // Reading the clock costs as much as an idle turn, so timers are looked at only after so much
 // effort.
@@ -20,7 +21,9 @@ constexpr int turns_per_host_call = 4;
 
 }  // namespace
 
-time_point now() noexcept { return std::chrono::steady_clock::now(); }
+time_point now() noexcept {
+  return this_thread_clock != nullptr ? this_thread_clock->now : std::chrono::steady_clock::now();
+}
 
 poller::~poller() {
   if (loop_ != nullptr) loop_->remove_poller(*this);
@@ -28,18 +31,22 @@ poller::~poller() {
 
 namespace detail {
 
+bool in_virtual_time() noexcept { return this_thread_clock != nullptr; }
+
 void resident::move_in() noexcept { event_loop::current().add_resident(*this); }
 
 void add_feeding_poller(poller& source) {
   event_loop::current().add_poller(source, event_loop::place::first);
 }
 
-event_loop::event_loop(reactor& owner, reactor_options options)
+event_loop::event_loop(reactor& owner, reactor_options options, virtual_time* clock)
     : owner_(owner),
-      backend_(choose_backend(options.backend)),
+      backend_(clock != nullptr ? chosen_backend{make_virtual_backend(*clock)}
+                                : choose_backend(options.backend)),
       policy_(options),
       inbox_(std::make_shared<inbox>(wakeup::create().value())) {
   this_thread_loop = this;
+  this_thread_clock = clock;
   inbox_->open();
 }
 
@@ -47,6 +54,7 @@ event_loop::~event_loop() {
   while (!residents_.empty()) residents_.pop_front().evict();
   for (poller* source : pollers_) source->loop_ = nullptr;
   this_thread_loop = nullptr;
+  this_thread_clock = nullptr;
 }
 
 event_loop& event_loop::current() noexcept {

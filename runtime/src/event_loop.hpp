@@ -22,7 +22,7 @@ namespace adverb::detail {
 /// Takes turns among a reactor's sources of work, and waits when none has any.
 class event_loop : pinned {
  public:
-  event_loop(reactor& owner, reactor_options options);
+  event_loop(reactor& owner, reactor_options options, virtual_time* clock = nullptr);
   ~event_loop();
 
   [[nodiscard]] static event_loop& current() noexcept;

@@ -21,6 +21,10 @@ task<void> flag_end_of(task<void> work, detail::task_group& group, bool& ended) 
 reactor::reactor(reactor_options options)
     : loop_(std::make_unique<detail::event_loop>(*this, options)) {}
 
+reactor::reactor(detail::virtual_time& clock)
+    : loop_(std::make_unique<detail::event_loop>(*this, reactor_options{.wait = wait_policy::sleep},
+                                                 &clock)) {}
+
 reactor::~reactor() {
   // Letters may spawn tasks, and tasks may wait for letters, so the two must run out together.
   loop_->run_until([this] {

@@ -3,6 +3,7 @@
 #include <adverb/adverb.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "kv/shard.hpp"
@@ -16,26 +17,30 @@ class store {
   /// can't be registered.
   store(const adverb::protection_domain& domain, std::uint64_t bytes,
         adverb::reactor_group_options cores);
+  /// One shard on the calling reactor, and a hash of the caller's choice, for a simulation.
+  store(const adverb::protection_domain& domain, std::uint64_t bytes, std::uint64_t seed);
 
   [[nodiscard]] const geometry& shape() const noexcept { return shape_; }
   [[nodiscard]] adverb::registered_slice memory() const noexcept { return memory_; }
-  [[nodiscard]] const adverb::reactor_group& cores() const noexcept { return cores_; }
+  [[nodiscard]] const adverb::reactor_group& cores() const noexcept { return *cores_; }
 
   /// The shard of the calling core.
-  [[nodiscard]] shard& own_shard() noexcept { return shards_[*cores_.current_index()]; }
+  [[nodiscard]] shard& own_shard() noexcept { return shards_[*cores_->current_index()]; }
 
   /// Calls `action(shard)` on the shard's core, and gives its `result`.
   template <class Action>
   adverb::task<std::invoke_result_t<Action&, shard&>> on_shard(std::size_t index, Action action) {
-    if (cores_.current_index() == index) co_return action(shards_[index]);
-    co_return co_await adverb::run_on(cores_[index], action, std::ref(shards_[index]));
+    if (!cores_ || cores_->current_index() == index) co_return action(shards_[index]);
+    co_return co_await adverb::run_on(cores()[index], action, std::ref(shards_[index]));
   }
 
  private:
+  store(const adverb::protection_domain& domain, geometry shape);
+
   geometry shape_;
   adverb::region memory_;
   std::vector<shard> shards_;
-  adverb::reactor_group cores_;
+  std::optional<adverb::reactor_group> cores_;
 };
 
 }  // namespace kv

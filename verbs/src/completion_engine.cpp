@@ -18,7 +18,7 @@ namespace {
 struct engine_directory {
   struct entry {
     const completion_engine* identity;
-    const ibv_context* device;
+    const driver* device;
     const reactor* home;
     mailbox home_mail;
     std::weak_ptr<completion_engine> engine;
@@ -41,19 +41,19 @@ result<std::shared_ptr<completion_engine>> completion_engine::for_this_reactor(c
   engine_directory& directory = engine_directory::instance();
   const std::scoped_lock lock{directory.mutex};
   for (const engine_directory::entry& known : directory.entries) {
-    if (known.device == on.native_handle() && known.home == &here) return known.engine.lock();
+    if (known.device == &driver::of(on) && known.home == &here) return known.engine.lock();
   }
   auto channel = driver::of(on).create_channel();
   if (!channel) return channel.error();
   auto engine = std::make_shared<completion_engine>(on, std::move(*channel));
-  directory.entries.push_back({engine.get(), on.native_handle(), &here, here.mailbox(), engine});
+  directory.entries.push_back({engine.get(), &driver::of(on), &here, here.mailbox(), engine});
   return engine;
 }
 
 completion_engine::completion_engine(device on, driver::owned<ibv_comp_channel> channel)
     : device_(std::move(on)), channel_(std::move(channel)) {
   channel_watch_.start(channel_->fd, POLLIN);
-  const int events = device_.native_handle()->async_fd;
+  const int events = driver::of(device_).context->async_fd;
   if (events >= 0 && !driver::of(device_).host_reads_events) {
     stop_blocking(events);
     event_watch_.start(events, POLLIN);
@@ -204,7 +204,7 @@ void completion_engine::broadcast(const device& on, const device_event& event) {
   engine_directory& directory = engine_directory::instance();
   const std::scoped_lock lock{directory.mutex};
   for (const engine_directory::entry& known : directory.entries) {
-    if (known.device != on.native_handle()) continue;
+    if (known.device != &driver::of(on)) continue;
     known.home_mail.post([engine = known.engine, event] {
       if (const auto alive = engine.lock()) alive->handle(event);
     });

@@ -1,4 +1,5 @@
 #include <adverb/verbs/detail/driver.hpp>
+#include <adverb/verbs/detail/simulated_device.hpp>
 #include <adverb/verbs/device.hpp>
 
 #include <atomic>
@@ -21,11 +22,13 @@ std::string_view to_string(device_kind kind) noexcept {
 }
 
 device device::builtin() {
-  static const device instance{detail::builtin::make_driver()};
+  if (const device* const simulated = detail::simulated_device::of_this_thread()) return *simulated;
+  static const device instance{std::make_shared<detail::builtin::builtin_driver>()};
   return instance;
 }
 
 result<std::vector<device>> device::list() {
+  if (detail::simulated_device::of_this_thread() != nullptr) return std::vector{builtin()};
   result<std::vector<device>> devices = detail::list_rdma_devices();
   if (devices) devices->push_back(builtin());
   return devices;
@@ -34,7 +37,9 @@ result<std::vector<device>> device::list() {
 std::string_view device::name() const noexcept { return driver_->name; }
 device_kind device::kind() const noexcept { return driver_->kind; }
 const device_capabilities& device::capabilities() const noexcept { return driver_->capabilities; }
-ibv_context* device::native_handle() const noexcept { return driver_->context; }
+ibv_context* device::native_handle() const noexcept {
+  return driver_->removed ? nullptr : driver_->context;
+}
 
 void device::leave_events_to_host() const noexcept { driver_->host_reads_events = true; }
 

@@ -3,26 +3,15 @@
 #include <adverb/verbs/detail/driver.hpp>
 
 #include <fcntl.h>
-#include <rdma/rdma_cma.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <limits>
-#include <map>
-#include <mutex>
 
 namespace adverb::detail {
 namespace {
-
-/// librdmacm's contexts, which stay open while this lives. Its connections work with no others.
-using context_list = std::shared_ptr<ibv_context*>;
-
-context_list open_contexts() {
-  ibv_context** const contexts = rdma_get_devices(nullptr);
-  return contexts != nullptr ? context_list{contexts, rdma_free_devices} : nullptr;
-}
 
 /// The error for `errno` after a call that pins memory, which queues do as well as regions.
 error pinning_error(literal operation, std::string what) {
@@ -87,7 +76,8 @@ const void* subject_of(const ibv_async_event& event) noexcept {
 
 class ibverbs_driver final : public driver {
  public:
-  static result<std::shared_ptr<driver>> open(ibv_context* context) {
+  static result<std::shared_ptr<driver>> open(ibv_context* context,
+                                              const std::shared_ptr<open_device>& objects) {
     ibv_device_attr attributes{};
     ibv_port_attr port{};
     int status = ibv_query_device(context, &attributes);
@@ -105,20 +95,25 @@ class ibverbs_driver final : public driver {
     if (iwarp) opened->kind = device_kind::iwarp;
     opened->capabilities = capabilities_of(attributes, port, iwarp);
     opened->context = context;
-    if (attributes.vendor_id == soft_iwarp_vendor) opened->cover_unusable_offset();
+    opened->objects_ = objects;
+    if (attributes.vendor_id == soft_iwarp_vendor) opened->cover_unusable_offset(*objects);
     return opened;
   }
 
   result<owned<ibv_pd>> create_domain() override {
+    const auto objects = objects_.lock();
+    if (!objects) return gone();
     ibv_pd* const domain = ibv_alloc_pd(context);
     if (domain == nullptr) {
       return error::from_errno(errno, "create a protection domain on").with_peer(name);
     }
-    return own(domain, ibv_dealloc_pd, shared_from_this());
+    return objects->own(domain, ibv_dealloc_pd, nullptr);
   }
 
   result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
                                         unsigned native_access) override {
+    const auto objects = objects_.lock();
+    if (!objects) return gone();
     ibv_mr* const region =
         ibv_reg_mr_iova2(domain.get(), memory.data(), memory.size(),
                          reinterpret_cast<std::uintptr_t>(memory.data()), native_access);
@@ -126,16 +121,19 @@ class ibverbs_driver final : public driver {
       return pinning_error("register memory with", fmt::format("{} bytes", memory.size()))
           .with_peer(name);
     }
-    return own(region, ibv_dereg_mr, domain);
+    return objects->own(region, ibv_dereg_mr, domain);
   }
 
   result<owned<ibv_comp_channel>> create_channel() override {
+    const auto objects = objects_.lock();
+    if (!objects) return gone();
     ibv_comp_channel* const channel = ibv_create_comp_channel(context);
     if (channel == nullptr) {
       return error::from_errno(errno, "create a completion channel on").with_peer(name);
     }
     stop_blocking(channel->fd);
-    return own(channel, ibv_destroy_comp_channel, shared_from_this());
+    // Every queue of a reactor's keeps its channel, and so the device stays open for them.
+    return objects->own(channel, ibv_destroy_comp_channel, objects);
   }
 
   result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
@@ -147,7 +145,7 @@ class ibverbs_driver final : public driver {
       return pinning_error("create a completion queue on", fmt::format("{} entries", depth))
           .with_peer(name);
     }
-    return own(queue, ibv_destroy_cq, channel);
+    return objects_.lock()->own(queue, ibv_destroy_cq, channel);
   }
 
   result<owned<ibv_srq>> create_shared_receive_queue(const owned<ibv_pd>& domain,
@@ -155,7 +153,7 @@ class ibverbs_driver final : public driver {
     ibv_srq_init_attr attributes{identity, {.max_wr = depth, .max_sge = 1}};
     ibv_srq* const queue = ibv_create_srq(domain.get(), &attributes);
     if (queue == nullptr) return pinning_error("", fmt::format("{} entries", depth));
-    return own(queue, ibv_destroy_srq, domain);
+    return objects_.lock()->own(queue, ibv_destroy_srq, domain);
   }
 
   ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept override {
@@ -183,18 +181,17 @@ class ibverbs_driver final : public driver {
   /// Soft-iWARP maps each queue at the first free offset of its device, and its provider takes the
   /// offset 576 KiB to mean a failure. No queue starts there while this one, of 1 MiB, lies across
   /// it.
-  void cover_unusable_offset() {
+  void cover_unusable_offset(open_device& objects) {
     if (ibv_cq* const queue = ibv_create_cq(context, 1 << 15, nullptr, nullptr, 0)) {
-      cover_ = own(queue, ibv_destroy_cq, keeps_context_open_);
+      cover_ = objects.own(queue, ibv_destroy_cq, nullptr);
     }
   }
 
-  template <class Native>
-  static owned<Native> own(Native* object, int (*destroy)(Native*), std::shared_ptr<void> parent) {
-    return {object, [destroy, parent = std::move(parent)](Native* dying) { destroy(dying); }};
+  [[nodiscard]] error gone() const {
+    return error{errc::device_failure, "use"}.with_peer(name).with_cause("the device was removed");
   }
 
-  context_list keeps_context_open_ = open_contexts();
+  std::weak_ptr<open_device> objects_;
   owned<ibv_cq> cover_;
   std::atomic<std::uint16_t> next_vector_ = 0;
 };
@@ -207,26 +204,9 @@ device_event copy_of(const ibv_async_event& event) noexcept {
   return {event.event_type, subject_of(event)};
 }
 
-result<device> device_for(ibv_context* context) {
-  static std::mutex mutex;
-  static std::map<const ibv_context*, std::weak_ptr<driver>> drivers;
-  const std::scoped_lock lock{mutex};
-  if (std::shared_ptr<driver> known = drivers[context].lock()) return device{std::move(known)};
-  result<std::shared_ptr<driver>> opened = ibverbs_driver::open(context);
-  if (!opened) return opened.error();
-  drivers[context] = *opened;
-  return device{std::move(*opened)};
-}
-
-result<std::vector<device>> list_rdma_devices() {
-  std::vector<device> devices;
-  const context_list contexts = open_contexts();
-  for (ibv_context** next = contexts.get(); next != nullptr && *next != nullptr; ++next) {
-    result<device> found = device_for(*next);
-    if (!found) return found.error();
-    devices.push_back(std::move(*found));
-  }
-  return devices;
+result<std::shared_ptr<driver>> make_ibverbs_driver(ibv_context* context,
+                                                    const std::shared_ptr<open_device>& opened) {
+  return ibverbs_driver::open(context, opened);
 }
 
 }  // namespace adverb::detail

@@ -6,7 +6,13 @@
 
 #include <vector>
 
+#include "open_device.hpp"
+
 namespace adverb::detail {
+
+/// It works for as long as `opened` lives.
+result<std::shared_ptr<driver>> make_ibverbs_driver(ibv_context* context,
+                                                    const std::shared_ptr<open_device>& opened);
 
 result<std::vector<device>> list_rdma_devices();
 

@@ -70,14 +70,16 @@ struct detail::region_state : pinned {
       driver& device = driver::of(members.devices[i]);
       auto native = device.register_memory(members.natives[i], memory,
                                            native_access(allowed, use, device.capabilities));
-      if (!native) return native.error();
-      state->add(std::move(*native));
+      // The domain lives on with its other devices.
+      if (!native && !device.removed) return native.error();
+      state->add(native.value_or(nullptr), device);
     }
     return region{std::move(state)};
   }
 
-  void add(driver::owned<ibv_mr> native) {
-    keys.by_device.push_back({native->lkey, native->rkey});
+  void add(driver::owned<ibv_mr> native, const driver& on) {
+    const bool gone = native == nullptr || on.removed;
+    keys.by_device.push_back({gone ? 0 : native->lkey, gone ? 0 : native->rkey});
     natives.push_back(std::move(native));
   }
 
@@ -105,7 +107,7 @@ region::~region() = default;
 ibv_mr* region::native_handle(const device& on) const noexcept {
   if (!state_) return nullptr;
   const auto index = state_->keys.domain->index_of(on);
-  return index ? state_->natives[*index].get() : nullptr;
+  return index && !detail::driver::of(on).removed ? state_->natives[*index].get() : nullptr;
 }
 
 result<protection_domain> protection_domain::create() {
@@ -153,7 +155,7 @@ result<region> protection_domain::borrow_region(ibv_mr& native, access allowed) 
   }
   const std::span memory{static_cast<std::byte*>(native.addr), native.length};
   auto state = std::make_unique<detail::region_state>(*this, memory, allowed, nullptr);
-  state->add(on_loan(native));
+  state->add(on_loan(native), detail::driver::of(devices().front()));
   return region{std::move(state)};
 }
 
@@ -187,7 +189,7 @@ std::span<const device> protection_domain::devices() const noexcept {
 
 ibv_pd* protection_domain::native_handle(const device& on) const noexcept {
   const auto index = detail::domain_state::of(*this).index_of(on);
-  return index ? state_->natives[*index].get() : nullptr;
+  return index && !detail::driver::of(on).removed ? state_->natives[*index].get() : nullptr;
 }
 
 }  // namespace adverb

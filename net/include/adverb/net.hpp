@@ -14,3 +14,4 @@
 #include <adverb/net/rendezvous_client.hpp>
 #include <adverb/net/rpc_client.hpp>
 #include <adverb/net/rpc_server.hpp>
+#include <adverb/net/simulation.hpp>

@@ -17,6 +17,10 @@ error closed_by_peer() {
 result<counted_ptr<channel_state>> channel_state::create(queue_pair unconnected,
                                                          const channel_greeting& own,
                                                          const queue_pair_options& options) {
+  if (unconnected.limits().receive_depth < data_packets + control_packets) {
+    return error{errc::unsupported}.with_cause(
+        "the device's receive queue is too short for a channel");
+  }
   result<buffer_pool> buffers = buffer_pool::create(
       unconnected.domain(), {.buffer_size = own.packet_bytes, .capacity = packet_buffers});
   if (!buffers) return buffers.error();

@@ -81,8 +81,9 @@ class consumption : detail::pinned {
   result<path_wish> prepare_memory() {
     const channel& connection = link_.producer.channel();
     const bool forced = link_.forced_path.has_value();
-    if (forced ? link_.forced_path == transfer_path::response
-               : connection.transport() != transport::rdma) {
+    const bool on_rdma =
+        connection.transport() == transport::rdma || connection.transport() == transport::sim;
+    if (forced ? link_.forced_path == transfer_path::response : !on_rdma) {
       return path_wish::response;
     }
     if (into_.size() > 0 && origin_of(into_).region == nullptr) {

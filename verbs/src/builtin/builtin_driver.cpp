@@ -8,84 +8,73 @@
 #include "receive_stock.hpp"
 
 namespace adverb::detail::builtin {
-namespace {
 
-class builtin_driver final : public driver {
- public:
-  builtin_driver() {
-    name = "builtin";
-    capabilities = {.immediate_data = true,
-                    .atomics = true,
-                    .fenced_reads = true,
-                    .receiver_not_ready_retry = true,
-                    .acknowledged_sends = true,
-                    .max_message_bytes = max_message_bytes,
-                    .max_queue_depth = 1U << 15U,
-                    .max_completion_queue_depth = 1U << 22U,
-                    .max_shared_receives = 1U << 20U,
-                    .max_elements = most_elements,
-                    .max_read_elements = most_elements,
-                    .max_outgoing_reads = 128,
-                    .max_incoming_reads = 128};
-    context = &native_;
-    native_.cmd_fd = native_.async_fd = -1;
-    native_.num_comp_vectors = 1;
-    native_.ops.post_send = [](ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) {
-      return static_cast<soft_queue_pair*>(pair)->post_send(first, refused);
-    };
-    native_.ops.post_recv = [](ibv_qp* pair, ibv_recv_wr* first, ibv_recv_wr** refused) {
-      return static_cast<soft_queue_pair*>(pair)->post_recv(first, refused);
-    };
-    native_.ops.post_srq_recv = [](ibv_srq* stock, ibv_recv_wr* first, ibv_recv_wr** refused) {
-      return static_cast<receive_stock*>(stock)->post(first, refused);
-    };
-    native_.ops.poll_cq = [](ibv_cq* queue, int count, ibv_wc* into) {
-      return static_cast<completion_ring*>(queue)->poll({into, static_cast<std::size_t>(count)});
-    };
-    native_.ops.req_notify_cq = [](ibv_cq* queue, int /*solicited_only*/) {
-      static_cast<completion_ring*>(queue)->arm();
-      return 0;
-    };
-  }
+builtin_driver::builtin_driver() {
+  name = "builtin";
+  capabilities = {.immediate_data = true,
+                  .atomics = true,
+                  .fenced_reads = true,
+                  .receiver_not_ready_retry = true,
+                  .acknowledged_sends = true,
+                  .max_message_bytes = max_message_bytes,
+                  .max_queue_depth = 1U << 15U,
+                  .max_completion_queue_depth = 1U << 22U,
+                  .max_shared_receives = 1U << 20U,
+                  .max_elements = most_elements,
+                  .max_read_elements = most_elements,
+                  .max_outgoing_reads = 128,
+                  .max_incoming_reads = 128};
+  context = &native_;
+  native_.cmd_fd = native_.async_fd = -1;
+  native_.num_comp_vectors = 1;
+  native_.ops.post_send = [](ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) {
+    return static_cast<soft_queue_pair*>(pair)->post_send(first, refused);
+  };
+  native_.ops.post_recv = [](ibv_qp* pair, ibv_recv_wr* first, ibv_recv_wr** refused) {
+    return static_cast<soft_queue_pair*>(pair)->post_recv(first, refused);
+  };
+  native_.ops.post_srq_recv = [](ibv_srq* stock, ibv_recv_wr* first, ibv_recv_wr** refused) {
+    return static_cast<receive_stock*>(stock)->post(first, refused);
+  };
+  native_.ops.poll_cq = [](ibv_cq* queue, int count, ibv_wc* into) {
+    return static_cast<completion_ring*>(queue)->poll({into, static_cast<std::size_t>(count)});
+  };
+  native_.ops.req_notify_cq = [](ibv_cq* queue, int /*solicited_only*/) {
+    static_cast<completion_ring*>(queue)->arm();
+    return 0;
+  };
+}
 
-  result<owned<ibv_pd>> create_domain() override { return std::make_shared<key_table>(context); }
+result<driver::owned<ibv_pd>> builtin_driver::create_domain() {
+  return std::make_shared<key_table>(context, nullptr);
+}
 
-  result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
-                                        unsigned native_access) override {
-    return std::make_shared<registration>(std::static_pointer_cast<key_table>(domain), memory,
-                                          native_access);
-  }
+result<driver::owned<ibv_mr>> builtin_driver::register_memory(const owned<ibv_pd>& domain,
+                                                              std::span<std::byte> memory,
+                                                              unsigned native_access) {
+  return std::make_shared<registration>(std::static_pointer_cast<key_table>(domain), memory,
+                                        native_access);
+}
 
-  result<owned<ibv_comp_channel>> create_channel() override {
-    result<wakeup> signal = wakeup::create();
-    if (!signal) return signal.error();
-    return std::make_shared<completion_channel>(context, std::move(*signal));
-  }
+result<driver::owned<ibv_comp_channel>> builtin_driver::create_channel() {
+  result<wakeup> signal = wakeup::create();
+  if (!signal) return signal.error();
+  return std::make_shared<completion_channel>(context, std::move(*signal));
+}
 
-  result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
-                                                std::uint32_t depth, void* identity) override {
-    return std::make_shared<completion_ring>(std::static_pointer_cast<completion_channel>(channel),
-                                             depth, identity);
-  }
+result<driver::owned<ibv_cq>> builtin_driver::create_completion_queue(
+    const owned<ibv_comp_channel>& channel, std::uint32_t depth, void* identity) {
+  return std::make_shared<completion_ring>(std::static_pointer_cast<completion_channel>(channel),
+                                           depth, identity);
+}
 
-  result<owned<ibv_srq>> create_shared_receive_queue(const owned<ibv_pd>& domain,
-                                                     std::uint32_t depth, void* identity) override {
-    return std::make_shared<receive_stock>(domain, depth, identity);
-  }
+result<driver::owned<ibv_srq>> builtin_driver::create_shared_receive_queue(
+    const owned<ibv_pd>& domain, std::uint32_t depth, void* identity) {
+  return std::make_shared<receive_stock>(domain, depth, identity);
+}
 
-  ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept override {
-    return static_cast<completion_channel&>(channel).take_event();
-  }
-
-  // A connection's failure reaches its owner through its endpoint, and an overrun through a poll.
-  std::optional<device_event> take_device_event() noexcept override { return std::nullopt; }
-
- private:
-  ibv_context native_{};
-};
-
-}  // namespace
-
-std::shared_ptr<driver> make_driver() { return std::make_shared<builtin_driver>(); }
+ibv_cq* builtin_driver::take_completion_event(ibv_comp_channel& channel) noexcept {
+  return static_cast<completion_channel&>(channel).take_event();
+}
 
 }  // namespace adverb::detail::builtin

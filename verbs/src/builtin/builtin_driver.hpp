@@ -3,7 +3,6 @@
 #include <adverb/verbs/detail/driver.hpp>
 
 #include <cstdint>
-#include <memory>
 
 namespace adverb::detail::builtin {
 
@@ -12,6 +11,24 @@ inline constexpr std::uint32_t max_inline_bytes = 256;
 
 /// The built-in device: reliable-connection verbs in software, over any `byte_link`. It is as
 /// strict as hardware, so that a program that works on it holds no surprise for a real device.
-std::shared_ptr<driver> make_driver();
+class builtin_driver : public driver {
+ public:
+  builtin_driver();
+
+  result<owned<ibv_pd>> create_domain() override;
+  result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
+                                        unsigned native_access) override;
+  result<owned<ibv_comp_channel>> create_channel() override;
+  result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
+                                                std::uint32_t depth, void* identity) override;
+  result<owned<ibv_srq>> create_shared_receive_queue(const owned<ibv_pd>& domain,
+                                                     std::uint32_t depth, void* identity) override;
+  ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept override;
+  /// A connection's failure reaches its owner through its endpoint, and an overrun through a poll.
+  std::optional<device_event> take_device_event() noexcept override { return std::nullopt; }
+
+ private:
+  ibv_context native_{};
+};
 
 }  // namespace adverb::detail::builtin

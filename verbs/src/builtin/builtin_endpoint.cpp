@@ -31,6 +31,11 @@ class builtin_endpoint final : public endpoint {
     if (attributes.cap.max_inline_data > builtin::max_inline_bytes) {
       return error::from_errno(EINVAL, "create a queue pair");
     }
+    const device_quirks* const quirks = static_cast<builtin::key_table&>(*parents.domain).quirks();
+    if (quirks != nullptr && quirks->grudging) {
+      attributes.cap.max_send_wr = std::min(attributes.cap.max_send_wr, 4U);
+      attributes.cap.max_recv_wr = std::min(attributes.cap.max_recv_wr, 16U);
+    }
     observer_ = &observer;
     pair_ = std::make_unique<builtin::soft_queue_pair>(parents, attributes, *link_, observer);
     return pair_.get();

@@ -12,9 +12,9 @@ namespace {
 /// The pause between two tries of a message that rdma_cm gives InfiniBand and RoCE.
 constexpr std::chrono::milliseconds retry_interval{655};
 
-std::uint32_t next_queue_pair_number() noexcept {
+std::uint32_t next_queue_pair_number(device_quirks* quirks) noexcept {
   static constinit std::atomic<std::uint32_t> last = 0;
-  return ++last;
+  return quirks != nullptr ? ++quirks->last_queue_pair_number : ++last;
 }
 
 bool is_request(frame_kind kind) noexcept {
@@ -48,7 +48,7 @@ soft_queue_pair::soft_queue_pair(const queue_pair_parents& parents,
              .send_cq = parents.send_completions.get(),
              .recv_cq = parents.receive_completions.get(),
              .srq = parents.shared_receives.get(),
-             .qp_num = next_queue_pair_number(),
+             .qp_num = next_queue_pair_number(static_cast<key_table&>(*parents.domain).quirks()),
              .state = IBV_QPS_INIT,
              .qp_type = IBV_QPT_RC},
       parents_(parents),
@@ -66,7 +66,9 @@ soft_queue_pair::soft_queue_pair(const queue_pair_parents& parents,
 soft_queue_pair::~soft_queue_pair() {
   closing_ = true;
   if (state == IBV_QPS_RTS) static_cast<void>(write_link());
-  if (srq != nullptr) responder_.flush();
+  // Soft-iWARP flushes now too, which a simulation plays. Shared receives must be given back.
+  if (keys_.quirks() != nullptr) requester_.flush();
+  if (keys_.quirks() != nullptr || srq != nullptr) responder_.flush();
 }
 
 void soft_queue_pair::on_restock() noexcept {
@@ -77,6 +79,7 @@ void soft_queue_pair::on_restock() noexcept {
 
 void soft_queue_pair::greet(greeting own) {
   own.queue_pair_number = qp_num;
+  if (context_.like_iwarp) own.rnr_retry = 0;
   writer_.write_preamble(own.encode());
   context_.own = std::move(own);
   transmit_soon_.request();
@@ -235,6 +238,8 @@ void soft_queue_pair::enter_error_state() noexcept {
   starvation_timer_.cancel();
   requester_.flush();
   responder_.flush();
+  context_.send_completions.publish();
+  context_.receive_completions.publish();
   observer_.on_failure(*context_.fault);
 }
 

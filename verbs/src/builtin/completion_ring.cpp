@@ -30,7 +30,7 @@ completion_ring::completion_ring(std::shared_ptr<completion_channel> events, std
       events_(std::move(events)) {}
 
 void completion_ring::prepare_push() {
-  if (std::exchange(armed_, false)) events_->raise_event(*this);
+  if (std::exchange(armed_, false)) raise_event();
   if (std::cmp_equal(size_, cqe)) {
     overrun_ = true;
     --size_;

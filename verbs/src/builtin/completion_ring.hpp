@@ -30,7 +30,7 @@ class completion_channel final : public ibv_comp_channel, pinned {
 };
 
 /// The built-in device's completion queue.
-class completion_ring final : public ibv_cq, pinned {
+class completion_ring : public ibv_cq, pinned {
  public:
   /// As in hardware, a work queue gets its slots back only when their completion is polled.
   struct slot_release {
@@ -39,7 +39,7 @@ class completion_ring final : public ibv_cq, pinned {
   };
 
   completion_ring(std::shared_ptr<completion_channel> events, std::uint32_t depth, void* identity);
-  ~completion_ring() { events_->forget(*this); }
+  virtual ~completion_ring() { events_->forget(*this); }
 
   /// Adds a completion, for the caller to fill in. Every field but those that are always defined
   /// holds junk. One more than the depth overruns the queue, and every poll fails from then on.
@@ -62,15 +62,24 @@ class completion_ring final : public ibv_cq, pinned {
 
   /// The work queue behind `freed` is going. Its completions stay.
   void forget(const std::uint32_t* freed) noexcept;
+  /// The same, where nobody needs them.
+  virtual void disown(const std::uint32_t* freed) noexcept { forget(freed); }
+  /// Lets a poll see all that has been pushed. Only a simulation holds any back.
+  virtual void publish() noexcept {}
 
- private:
+ protected:
   struct entry {
     ibv_wc completion;
     slot_release release;
   };
 
-  void prepare_push();
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
   entry& at(std::size_t position) noexcept { return ring_[(head_ + position) & mask_]; }
+  void truncate(std::size_t count) noexcept { size_ = count; }
+  void raise_event() { events_->raise_event(*this); }
+
+ private:
+  void prepare_push();
 
   std::shared_ptr<completion_channel> events_;
   /// Grows as needed, since room that is reserved is mostly never used.

@@ -7,7 +7,10 @@
 namespace adverb::detail::builtin {
 
 std::uint32_t key_table::add(std::span<std::byte> memory, unsigned native_access) {
-  static thread_local std::random_device entropy;
+  static thread_local std::random_device hardware;
+  const auto entropy = [this] {
+    return quirks_ ? static_cast<std::uint32_t>(quirks_->chance.below(UINT32_MAX)) : hardware();
+  };
   std::uint32_t key = entropy();
   const auto exclusive = exclude_all();
   if (2 * ++used_ > entries_.size()) grow();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/verbs/detail/simulated_device.hpp>
 
 #include <infiniband/verbs.h>
 
@@ -22,7 +23,11 @@ namespace adverb::detail::builtin {
 /// the memory is no longer touched. Threads pin through different locks, and don't contend.
 class key_table final : public ibv_pd, pinned {
  public:
-  explicit key_table(ibv_context* device) noexcept : ibv_pd{.context = device} {}
+  key_table(ibv_context* device, std::shared_ptr<device_quirks> quirks)
+      : ibv_pd{.context = device}, quirks_(std::move(quirks)) {}
+
+  /// Null outside a simulation.
+  [[nodiscard]] device_quirks* quirks() const noexcept { return quirks_.get(); }
 
   /// Returns a random key, so that a peer can't guess one that it was not given.
   std::uint32_t add(std::span<std::byte> memory, unsigned native_access);
@@ -77,6 +82,7 @@ class key_table final : public ibv_pd, pinned {
   std::vector<entry> entries_ = std::vector<entry>(4);
   std::uint32_t mask_ = 3;
   std::size_t used_ = 0;
+  std::shared_ptr<device_quirks> quirks_;
 };
 
 /// The built-in device's memory region.

@@ -21,7 +21,7 @@ namespace adverb::detail::builtin {
 class requester : pinned {
  public:
   requester(connection_context& context, const ibv_qp_cap& capacity);
-  ~requester() { context_.send_completions.forget(&queue_.freed); }
+  ~requester() { context_.send_completions.disown(&queue_.freed); }
 
   /// Returns an `errno` value.
   int post(const ibv_send_wr& request) noexcept;
@@ -60,6 +60,9 @@ class requester : pinned {
   [[nodiscard]] bool may_send(const work& next, frame_writer& writer) noexcept;
   [[nodiscard]] std::uint32_t next_unanswered() noexcept;
   void complete_in_order() noexcept;
+  void report(const work& done) noexcept;
+  [[gnu::cold]] void complete_like_iwarp() noexcept;
+  [[gnu::cold]] bool free_slots_like_iwarp() noexcept;
   [[gnu::cold]] void blame(std::uint32_t serial, ibv_wc_status status) noexcept;
 
   connection_context& context_;

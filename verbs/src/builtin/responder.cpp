@@ -27,6 +27,14 @@ responder::responder(connection_context& context, const ibv_qp_cap& capacity, ca
                 capacity.max_recv_sge),
       claim_{.on_restock = on_restock} {}
 
+responder::~responder() {
+  if (context_.shared_receives != nullptr) {
+    context_.receive_completions.forget(&receives_.freed);
+  } else {
+    context_.receive_completions.disown(&receives_.freed);
+  }
+}
+
 void responder::on_wish(std::uint32_t receives) noexcept {
   if (context_.shared_receives == nullptr || context_.own.rnr_retry == 0) return;
   receives_wished_ = receives;
@@ -219,6 +227,8 @@ bool responder::owes_counters() const noexcept {
 void responder::flush() noexcept {
   while (receives_.completed != receives_.posted) {
     const receive& lost = receives_[receives_.completed++];
+    const bool owed = context_.flushes || context_.shared_receives != nullptr;
+    if (lost.failure == IBV_WC_WR_FLUSH_ERR && !owed) continue;
     context_.receive_completions.push(lost.id, lost.failure, context_.queue_pair_number,
                                       {&receives_.freed, receives_.completed});
   }

@@ -19,7 +19,7 @@ namespace adverb::detail::builtin {
 class responder : pinned {
  public:
   responder(connection_context& context, const ibv_qp_cap& capacity, callback<> on_restock);
-  ~responder() { context_.receive_completions.forget(&receives_.freed); }
+  ~responder();
 
   /// Returns an `errno` value.
   int post(const ibv_recv_wr& request) noexcept;

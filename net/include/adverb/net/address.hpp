@@ -15,7 +15,7 @@ namespace adverb {
 /// `HOST:PORT` leaves the transport open: a listener serves all that it can, and a connection gets
 /// the best that both ends have. `rdma://HOST:PORT`, `tcp://HOST:PORT` and `shm://NAME` each demand
 /// one, and never fall back. HOST is a name, an IPv4 address, or an IPv6 address in brackets. NAME
-/// is up to 64 letters, digits, dots, dashes and underscores.
+/// is up to 64 letters, digits, dots, dashes and underscores. `sim://NAME` is in a `simulation`.
 class address {
  public:
   /// Checks the form only, and looks no name up.
@@ -26,7 +26,7 @@ class address {
   [[nodiscard]] std::optional<adverb::transport> transport() const noexcept { return transport_; }
   /// HOST without brackets, or NAME.
   [[nodiscard]] const std::string& host() const noexcept { return host_; }
-  /// 0 for `shm://`.
+  /// 0 for an address with a NAME.
   [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
   [[nodiscard]] std::string to_string() const;
 

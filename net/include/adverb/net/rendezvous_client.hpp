@@ -19,7 +19,8 @@ enum class transfer_path : std::uint8_t {
 };
 
 struct rendezvous_options {
-  /// By default `read` on RDMA, unless either end can't register its buffer, and else `response`.
+  /// By default `read` on RDMA, real or simulated, unless either end can't register its buffer, and
+  /// else `response`.
   std::optional<transfer_path> path;
   /// Its `connection.bulk_piece_bytes` is the size of each READ.
   channel_options channel;

@@ -20,6 +20,11 @@
 
 namespace adverb {
 
+namespace detail {
+class simulated_world;
+struct virtual_time;
+}  // namespace detail
+
 /// What a reactor does when it has nothing to do.
 enum class wait_policy : std::uint8_t {
   adaptive,  ///< Spins for a while, for as long as spinning pays, and then sleeps.
@@ -99,6 +104,9 @@ class reactor : detail::pinned {
   void run_ready();
 
  private:
+  friend detail::simulated_world;
+  explicit reactor(detail::virtual_time& clock);
+
   void run_main(task<void> work);
 
   std::unique_ptr<detail::event_loop> loop_;

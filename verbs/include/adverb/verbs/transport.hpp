@@ -10,6 +10,7 @@ enum class transport : std::uint8_t {
   rdma,  ///< InfiniBand, RoCE or iWARP, connected by rdma_cm.
   shm,   ///< The built-in device over shared memory, between processes of one user on one host.
   tcp,   ///< The built-in device over a TCP socket.
+  sim,   ///< The built-in device inside a `simulation`.
 };
 
 /// The scheme of an address, such as "rdma".
@@ -18,6 +19,7 @@ enum class transport : std::uint8_t {
     case transport::rdma: return "rdma";
     case transport::shm: return "shm";
     case transport::tcp: return "tcp";
+    case transport::sim: return "sim";
   }
   return "unknown";
 }

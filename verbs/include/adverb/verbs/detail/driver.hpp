@@ -28,7 +28,7 @@ struct device_event {
 /// same inline calls post and poll on every device.
 ///
 /// Each native object keeps alive those that it depends on, so they may be dropped in any order.
-class driver : public std::enable_shared_from_this<driver>, pinned {
+class driver : pinned {
  public:
   template <class Native>
   using owned = std::shared_ptr<Native>;
@@ -60,6 +60,8 @@ class driver : public std::enable_shared_from_this<driver>, pinned {
   device_capabilities capabilities;
   ibv_context* context = nullptr;
   std::atomic<bool> host_reads_events = false;
+  /// Its native objects go as soon as no reactor uses the device, even those that have owners.
+  std::atomic<bool> removed = false;
 };
 
 /// A value for `qp_context` and its kin that is never used twice, as an address could be.
@@ -67,5 +69,8 @@ class driver : public std::enable_shared_from_this<driver>, pinned {
 
 /// The device for a context that librdmacm opened.
 result<device> device_for(ibv_context* context);
+
+/// Lets go of the devices that the kernel is removing, which waits for that.
+void release_removed_devices();
 
 }  // namespace adverb::detail

@@ -1,0 +1,173 @@
+#include "cable.hpp"
+
+#include <adverb/runtime/detail/timer.hpp>
+
+#include <algorithm>
+
+namespace adverb::detail::sim {
+namespace {
+
+error link_is_down() { return error{errc::disconnected}.with_cause("the simulated link is down"); }
+
+duration up_to(duration longest, dice& chance) noexcept {
+  return duration{
+      static_cast<duration::rep>(chance.below(static_cast<std::uint64_t>(longest.count())))};
+}
+
+/// Mostly all of it, and now and then any part.
+std::size_t some_of(std::size_t count, dice& chance) noexcept {
+  return chance.one_in(4) ? 1 + chance.below(count) : count;
+}
+
+}  // namespace
+
+class cable::plug_end final : public byte_link {
+ public:
+  plug_end(cable& whole, terminal& own, terminal& other) noexcept
+      : cable_(&whole), own_(own), other_(other) {
+    own_.plugged = this;
+  }
+  ~plug_end() override {
+    own_.plugged = nullptr;
+    cable_->hang_up(own_, other_);
+  }
+
+  void start(callback<> on_ready) override {
+    on_ready_ = on_ready;
+    wake_at(now());
+  }
+
+  void stop() noexcept override {
+    on_ready_.reset();
+    alarm_.cancel();
+  }
+
+  [[nodiscard]] bool hung_up() const noexcept override { return own_.dead || other_.dead; }
+  [[nodiscard]] bool drained() const noexcept override { return false; }
+  result<std::size_t> read(std::span<iovec> into) override {
+    return cable_->read(own_, other_, into);
+  }
+  result<std::size_t> write(std::span<iovec> from) override {
+    return cable_->write(own_, other_, from);
+  }
+
+  void wake_at(time_point time) {
+    if (!on_ready_ || (alarm_.running() && alarm_time_ <= time)) return;
+    alarm_.start(alarm_time_ = time);
+  }
+
+ private:
+  void ring() {
+    if (const auto next = cable_->next_arrival(own_); next > now()) wake_at(*next);
+    (*on_ready_)();
+  }
+
+  counted_ptr<cable> cable_;
+  terminal& own_;
+  terminal& other_;
+  std::optional<callback<>> on_ready_;
+  time_point alarm_time_;
+  timer alarm_{callback<>::to<&plug_end::ring>(this)};
+};
+
+cable::cable(std::string listener, const simulation_options& options, dice& chance) noexcept
+    : listener_(std::move(listener)),
+      faults_(options.faults),
+      longest_delay_(options.longest_delay),
+      chance_(&chance),
+      capacity_(std::size_t{4096} << chance.below(8)) {}
+
+std::unique_ptr<byte_link> cable::plug(role side) {
+  const auto index = static_cast<std::size_t>(side);
+  return std::make_unique<plug_end>(*this, sides_[index], sides_[1 - index]);
+}
+
+result<std::size_t> cable::read(terminal& own, terminal& other, std::span<iovec> into) {
+  if (own.dead) return link_is_down();
+  const std::optional<time_point> arrival = next_arrival(own);
+  if (!arrival) return 0U;
+  if (*arrival > now()) {
+    own.plugged->wake_at(*arrival);
+    return 0U;
+  }
+  std::vector<std::byte>& bytes = own.incoming.front().bytes;
+  if (bytes.empty()) return error{errc::disconnected}.with_cause("the peer closed the connection");
+
+  std::span<const std::byte> rest{bytes.data(), some_of(bytes.size(), *chance_)};
+  const std::size_t offered = rest.size();
+  for (const iovec& vector : into) {
+    const std::size_t length = std::min(vector.iov_len, rest.size());
+    std::copy_n(rest.data(), length, static_cast<std::byte*>(vector.iov_base));
+    rest = rest.subspan(length);
+  }
+  const std::size_t count = offered - rest.size();
+  bytes.erase(bytes.begin(), bytes.begin() + static_cast<std::ptrdiff_t>(count));
+  if (bytes.empty()) own.incoming.pop_front();
+  if (std::exchange(own.incoming_bytes, own.incoming_bytes - count) == capacity_ &&
+      other.plugged != nullptr) {
+    other.plugged->wake_at(now());
+  }
+  return count;
+}
+
+result<std::size_t> cable::write(terminal& own, terminal& other, std::span<iovec> from) {
+  if (!own.dead) strike(own, other);
+  if (own.dead) return link_is_down();
+  std::size_t wanted = 0;
+  for (const iovec& vector : from) wanted += vector.iov_len;
+  wanted = std::min(wanted, capacity_ - other.incoming_bytes);
+  if (wanted == 0) return 0U;
+
+  // A greeting is written once, to a link that has room for it.
+  const std::size_t count = wanted <= 256 ? wanted : some_of(wanted, *chance_);
+  std::vector<std::byte> bytes;
+  for (const iovec& vector : from) {
+    const auto* const start = static_cast<const std::byte*>(vector.iov_base);
+    bytes.insert(bytes.end(), start, start + std::min(vector.iov_len, count - bytes.size()));
+  }
+  send(other, std::move(bytes));
+  return count;
+}
+
+void cable::strike(terminal& own, terminal& other) noexcept {
+  if (chance_->one_in(faults_.cut_link)) cut();
+  if (chance_->one_in(faults_.partition))
+    silence_until(deadline_after(up_to(faults_.longest_partition, *chance_)));
+  if (chance_->one_in(faults_.killed_peer)) hang_up(own, other);
+}
+
+void cable::send(terminal& to, std::vector<std::byte> bytes) {
+  if (to.dead) return;
+  to.incoming_bytes += bytes.size();
+  to.incoming.push_back({deadline_after(up_to(longest_delay_, *chance_)), std::move(bytes)});
+  if (to.plugged != nullptr) to.plugged->wake_at(*next_arrival(to));
+}
+
+void cable::hang_up(terminal& own, terminal& other) noexcept {
+  if (std::exchange(own.dead, true)) return;
+  own.incoming.clear();
+  own.incoming_bytes = 0;
+  send(other, {});
+}
+
+void cable::cut() noexcept {
+  for (terminal& side : sides_) {
+    side.dead = true;
+    if (side.plugged != nullptr) side.plugged->wake_at(now());
+  }
+}
+
+void cable::abandon() noexcept {
+  for (terminal& side : sides_) side.dead = true;
+}
+
+void cable::silence_until(time_point time) noexcept {
+  silent_until_ = std::max(silent_until_, time);
+}
+
+std::optional<time_point> cable::next_arrival(const terminal& at) const noexcept {
+  if (at.incoming.empty()) return std::nullopt;
+  return std::max(at.incoming.front().arrival, silent_until_);
+}
+
+}  // namespace adverb::detail::sim

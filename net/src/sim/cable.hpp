@@ -1,0 +1,65 @@
+#pragma once
+
+#include <adverb/net/simulation.hpp>
+#include <adverb/runtime/detail/counted.hpp>
+#include <adverb/verbs/detail/byte_link.hpp>
+#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/detail/simulated_device.hpp>
+
+#include <array>
+#include <deque>
+#include <string>
+#include <vector>
+
+namespace adverb::detail::sim {
+
+/// The two directions of one simulated link, in which bytes are late, come in pieces, or never
+/// come.
+class cable final : public counted, public list_node {
+ public:
+  cable(std::string listener, const simulation_options& options, dice& chance) noexcept;
+
+  /// Once for each side.
+  std::unique_ptr<byte_link> plug(role side);
+
+  void cut() noexcept;
+  void silence_until(time_point time) noexcept;
+  /// The simulation is over.
+  void abandon() noexcept;
+
+  [[nodiscard]] const std::string& listener() const noexcept { return listener_; }
+
+ private:
+  class plug_end;
+
+  /// One without bytes is the end of the stream.
+  struct parcel {
+    time_point arrival;
+    std::vector<std::byte> bytes;
+  };
+
+  /// One side, and what is on its way to it.
+  struct terminal {
+    plug_end* plugged = nullptr;
+    std::deque<parcel> incoming;
+    std::size_t incoming_bytes = 0;
+    bool dead = false;
+  };
+
+  result<std::size_t> read(terminal& own, terminal& other, std::span<iovec> into);
+  result<std::size_t> write(terminal& own, terminal& other, std::span<iovec> from);
+  void strike(terminal& own, terminal& other) noexcept;
+  void send(terminal& to, std::vector<std::byte> bytes);
+  void hang_up(terminal& own, terminal& other) noexcept;
+  [[nodiscard]] std::optional<time_point> next_arrival(const terminal& at) const noexcept;
+
+  std::string listener_;
+  fault_rates faults_;
+  duration longest_delay_;
+  dice* chance_;
+  std::size_t capacity_;
+  time_point silent_until_;
+  std::array<terminal, 2> sides_;
+};
+
+}  // namespace adverb::detail::sim

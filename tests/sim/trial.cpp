@@ -1,0 +1,145 @@
+#include "trial.hpp"
+
+#include <sanitizer/asan_interface.h>
+
+#include <algorithm>
+#include <sstream>
+
+namespace adverb::test {
+namespace {
+
+constexpr access every_access =
+    access::read_target | access::remote_read | access::remote_write | access::remote_atomic;
+
+simulation_options options_for(std::uint64_t seed, bool has_faults) noexcept {
+  simulation_options options{.seed = seed, .profile = static_cast<device_profile>(seed % 3)};
+  if (has_faults) {
+    const std::uint64_t rare = std::uint64_t{100} << (seed / 6 % 5);
+    options.faults = {.cut_link = 2 * rare,
+                      .partition = rare,
+                      .killed_peer = 2 * rare,
+                      .refused_post = 2 * rare,
+                      .failed_registration = rare / 8};
+  }
+  return options;
+}
+
+/// Every trial uses the same pages, since fresh ones would take most of its time.
+region register_arena(const protection_domain& domain) {
+  static std::vector<std::byte> memory(32 * mib);
+  for (;;) {
+    result<region> registered = domain.register_memory(memory, every_access);
+    if (registered) return std::move(*registered);
+  }
+}
+
+task<> then_settle(task<> workload) {
+  co_await workload;
+  // Long enough for a partition to heal, and for whatever is left to do its damage.
+  static_cast<void>(co_await sleep_for(60s));
+}
+
+std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
+  std::pair<std::uint64_t, std::uint64_t> seeds{0, scaled(300, 100'000) - 1};
+  if (const char* const text = std::getenv("ADVERB_TEST_SEEDS")) {
+    char dash = 0;
+    std::istringstream{text} >> seeds.first >> dash >> seeds.second;
+    REQUIRE_MESSAGE((dash == '-' && seeds.first <= seeds.second), "seeds must be FIRST-LAST");
+  }
+  return seeds;
+}
+
+}  // namespace
+
+trial::trial(std::uint64_t seed)
+    : has_faults_(seed % 2 == 1),
+      world_(options_for(seed, has_faults_)),
+      domain_(protection_domain::create().value()),
+      arena_(register_arena(domain_)) {}
+
+trial::~trial() { ASAN_UNPOISON_MEMORY_REGION(arena_.bytes().data(), taken_); }
+
+std::string trial::run(task<> (&workload)(trial&)) {
+  try {
+    world_.run(then_settle(workload(*this)));
+  } catch (const exception& thrown) {
+    check(false, thrown.what());
+  }
+  ASAN_UNPOISON_MEMORY_REGION(arena_.bytes().data(), taken_);
+  check(std::ranges::all_of(retired_, is_zero), "no buffer is touched after its await returns");
+  check(std::ranges::count(resumptions_, 1U) == std::ssize(resumptions_),
+        "every await resumes exactly once");
+  const reactor_counters left = reactor_counters::current();
+  check(left.connections == 0, "no connection is left open");
+  check(left.total.registered_bytes == arena_.size(), "no registration is left");
+  check(reactor::current().outstanding().empty(), "no task is left waiting");
+  return failure_;
+}
+
+std::size_t trial::any_size() noexcept {
+  constexpr std::array<std::size_t, 8> limits{2, 64, 64, 200, 200, 4200, 4200, 20'000};
+  return below(one_in(48) ? 300'000 : limits[below(limits.size())]);
+}
+
+duration trial::short_while() noexcept {
+  return std::chrono::nanoseconds{below(one_in(4) ? 1000 : 400'000)};
+}
+
+task<> trial::pause() { static_cast<void>(co_await sleep_for(short_while())); }
+
+queue_pair_options trial::any_queue_pair_options() noexcept {
+  return {.domain = &domain_,
+          .send_depth = 1U << below(8),
+          .max_inline_bytes = one_in(2) ? 96U : 0U,
+          .bulk_piece_bytes = 4096U << below(6),
+          .outgoing_reads = static_cast<std::uint8_t>(1 + below(16)),
+          .incoming_reads = static_cast<std::uint8_t>(1 + below(16)),
+          .rnr_retry = 0};
+}
+
+channel_options trial::any_channel_options() noexcept {
+  return {.buffer_bytes = 32 * kib << below(4), .connection = any_queue_pair_options()};
+}
+
+registered_slice trial::take(std::size_t size) {
+  // A gap keeps the sanitizer's marks apart, and atomics aligned.
+  return arena_.slice(std::exchange(taken_, taken_ + ((size + 16) / 8 * 8)), size);
+}
+
+void trial::retire(registered_slice memory) {
+  // A late write shows at the end, and a late read as a zero at the peer, which no pattern has.
+  std::ranges::fill(retired_.emplace_back(memory.bytes()), std::byte{});
+  ASAN_POISON_MEMORY_REGION(memory.bytes().data(), memory.size());
+}
+
+void trial::check(bool holds, std::string_view promise) {
+  if (!holds && failure_.empty()) failure_ = promise;
+}
+
+task<bool> party::meets_its_doom() {
+  for (std::uint64_t left = run_.below(12); doomed_ && left > 0; --left) co_await run_.pause();
+  co_return doomed_;
+}
+
+void party::judge(const error& failure, std::source_location where) {
+  constexpr std::array mishaps{errc::closed,  errc::disconnected,     errc::end_of_stream,
+                               errc::aborted, errc::out_of_resources, errc::effect_unknown,
+                               errc::refused, errc::device_failure,   errc::rejected};
+  if (failure == errc::timed_out || (!calm() && std::ranges::count(mishaps, failure.code()) > 0))
+    return;
+  run_.check(false, fmt::format("at {}:{}, {}", where.file_name(), where.line(), failure));
+}
+
+void for_each_seed(task<> (&workload)(trial&)) {
+  const std::size_t descriptors = open_descriptors();
+  const auto [first, last] = chosen_seeds();
+  for (std::uint64_t seed = first, failures = 0; seed <= last && failures < 5; ++seed) {
+    CAPTURE(seed);
+    const std::string broken = trial{seed}.run(workload);
+    CHECK(broken == "");
+    if (!broken.empty()) ++failures;
+  }
+  CHECK(open_descriptors() == descriptors);
+}
+
+}  // namespace adverb::test

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <list>
+#include <memory>
+#include <mutex>
+
+namespace adverb::detail {
+
+/// librdmacm's contexts, which stay open while this lives. Its connections work with no others.
+using context_list = std::shared_ptr<ibv_context*>;
+
+/// An RDMA device's native objects. The kernel can't finish removing a device while one is left,
+/// so those that still have an owner go when this does.
+class open_device : public std::enable_shared_from_this<open_device>, pinned {
+ public:
+  explicit open_device(context_list contexts) noexcept : contexts_(std::move(contexts)) {}
+  ~open_device() {
+    // Each was made after those that it depends on.
+    while (!objects_.empty()) objects_.pop_back();
+  }
+
+  template <class Native>
+  std::shared_ptr<Native> own(Native* object, int (*destroy)(Native*),
+                              std::shared_ptr<void> parent) {
+    const std::scoped_lock lock{mutex_};
+    const auto place = objects_.emplace(objects_.end(), object, destroy);
+    return {object,
+            [self = weak_from_this(), place, parent = std::move(parent)](Native* /*dying*/) {
+              if (const auto open = self.lock()) open->destroy(place);
+            }};
+  }
+
+  /// A list holds every device open, so one from before a removal must be replaced.
+  void renew(context_list contexts) noexcept { contexts_ = std::move(contexts); }
+
+ private:
+  using object_list = std::list<std::shared_ptr<void>>;
+
+  void destroy(object_list::iterator place) noexcept {
+    // After the lock is released, since deregistering can take long.
+    object_list dying;
+    const std::scoped_lock lock{mutex_};
+    dying.splice(dying.end(), objects_, place);
+  }
+
+  context_list contexts_;
+  std::mutex mutex_;
+  object_list objects_;
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,99 @@
+#include <adverb/verbs/detail/driver.hpp>
+
+#include <rdma/rdma_cma.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <span>
+
+#include "completion_engine.hpp"
+#include "ibverbs_driver.hpp"
+#include "open_device.hpp"
+
+// Which RDMA devices the process has open: one driver for each context of librdmacm's.
+
+namespace adverb::detail {
+namespace {
+
+context_list open_contexts() {
+  ibv_context** const contexts = rdma_get_devices(nullptr);
+  return contexts != nullptr ? context_list{contexts, rdma_free_devices} : nullptr;
+}
+
+std::span<ibv_context* const> members_of(const context_list& contexts) noexcept {
+  std::size_t count = 0;
+  while (contexts && contexts.get()[count] != nullptr) ++count;
+  return {contexts.get(), count};
+}
+
+/// What a `device` handle keeps alive.
+struct known_device {
+  std::shared_ptr<open_device> opened;  ///< Until the device is removed.
+  std::shared_ptr<driver> control;
+};
+
+struct device_directory {
+  /// Never destroyed, since a handle in static storage may go after it.
+  static device_directory& instance() {
+    static auto* const directory = new device_directory;
+    return *directory;
+  }
+
+  std::mutex mutex;
+  std::map<const ibv_context*, std::weak_ptr<known_device>> devices;
+};
+
+device handle_for(const std::shared_ptr<known_device>& known) noexcept {
+  return device{std::shared_ptr<driver>{known, known->control.get()}};
+}
+
+}  // namespace
+
+result<device> device_for(ibv_context* context) {
+  device_directory& directory = device_directory::instance();
+  const std::scoped_lock lock{directory.mutex};
+  if (const auto known = directory.devices[context].lock()) return handle_for(known);
+
+  auto opened = std::make_shared<open_device>(open_contexts());
+  result<std::shared_ptr<driver>> control = make_ibverbs_driver(context, opened);
+  if (!control) return control.error();
+  const auto known =
+      std::make_shared<known_device>(known_device{std::move(opened), std::move(*control)});
+  directory.devices[context] = known;
+  return handle_for(known);
+}
+
+void release_removed_devices() {
+  device_directory& directory = device_directory::instance();
+  const std::scoped_lock lock{directory.mutex};
+  // Only this call makes librdmacm notice that a device has gone.
+  const context_list present = open_contexts();
+  for (auto next = directory.devices.begin(); next != directory.devices.end();) {
+    const std::shared_ptr<known_device> known = next->second.lock();
+    if (known && std::ranges::count(members_of(present), next->first) > 0) {
+      known->opened->renew(present);
+      ++next;
+      continue;
+    }
+    next = directory.devices.erase(next);
+    if (!known) continue;
+    known->control->removed = true;
+    known->opened.reset();
+    completion_engine::broadcast(handle_for(known), {IBV_EVENT_DEVICE_FATAL, nullptr});
+  }
+}
+
+result<std::vector<device>> list_rdma_devices() {
+  release_removed_devices();
+  std::vector<device> devices;
+  const context_list contexts = open_contexts();
+  for (ibv_context* const context : members_of(contexts)) {
+    result<device> found = device_for(context);
+    if (!found) return found.error();
+    devices.push_back(std::move(*found));
+  }
+  return devices;
+}
+
+}  // namespace adverb::detail
