@@ -20,7 +20,7 @@ function(adverb_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;LABELS;ENVIRONMENT")
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES
-    SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}")
+    SKIP_RETURN_CODE 77 LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}")
 endfunction()
 
 # adverb_add_test_cases(PROGRAM SOURCES FILE... [VARIANT WORD] [LABELS ...] [ENVIRONMENT ...]) makes
@@ -45,6 +45,7 @@ add_subdirectory(bench)
 if(ADVERB_BUILD_SAMPLES)
   add_subdirectory(samples)
   add_subdirectory(sim)
+  add_subdirectory(fuzz)
   if(ADVERB_INSTALL)
     add_subdirectory(package)
   endif()

@@ -113,7 +113,7 @@ void resp_batch::add_step(const step& one) {
 }
 
 adverb::task<adverb::result<void>> resp_batch::run(std::string& out) {
-  const std::size_t own = *data_.cores().current_index();
+  const std::size_t own = data_.own_index();
   std::vector<adverb::task<adverb::result<void>>> visits;
   for (std::size_t i = 0; i < work_.size(); ++i) {
     if (i == own || work_[i].steps.empty()) continue;

@@ -25,7 +25,10 @@ class store {
   [[nodiscard]] const adverb::reactor_group& cores() const noexcept { return *cores_; }
 
   /// The shard of the calling core.
-  [[nodiscard]] shard& own_shard() noexcept { return shards_[*cores_->current_index()]; }
+  [[nodiscard]] std::size_t own_index() const noexcept {
+    return cores_ ? *cores_->current_index() : 0;
+  }
+  [[nodiscard]] shard& own_shard() noexcept { return shards_[own_index()]; }
 
   /// Calls `action(shard)` on the shard's core, and gives its `result`.
   template <class Action>

@@ -85,6 +85,11 @@ CONFORMANCE_CASE("the rendezvous of that page copies its weights") {
   CHECK(copy == weights);
 }
 
+TEST_CASE("the simulation finds the double deposit, and none once that is cured") {
+  CHECK(::simulation::first_bad_seed(false).has_value());
+  CHECK_FALSE(::simulation::first_bad_seed(true).has_value());
+}
+
 TEST_CASE("a host stops a task that it started") { CHECK(embedding::stop_a_long_sleep()); }
 
 CONFORMANCE_CASE("a block of a file is sent") {

@@ -7,27 +7,9 @@
 #include <vector>
 
 #include "support/connection.hpp"
+#include "support/hex.hpp"
 
 namespace adverb::test {
-
-using bytes = std::vector<std::byte>;
-
-/// From hexadecimal digits and spaces, padded with zeros to at least `size`.
-inline bytes from_hex(std::string_view text, std::size_t size = 0) {
-  std::string digits{text};
-  std::erase(digits, ' ');
-  bytes parsed(std::max(size, digits.size() / 2));
-  for (std::size_t i = 0; i < digits.size(); i += 2) {
-    parsed[i / 2] = static_cast<std::byte>(std::stoi(digits.substr(i, 2), nullptr, 16));
-  }
-  return parsed;
-}
-
-inline std::string to_hex(std::span<const std::byte> wire) {
-  std::string text;
-  for (const std::byte each : wire) text += fmt::format("{:02x}", std::to_integer<int>(each));
-  return text;
-}
 
 /// The hexadecimal digits of a little-endian number.
 template <std::unsigned_integral Number>

@@ -40,7 +40,7 @@ task<> then_settle(task<> workload) {
 }
 
 std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
-  std::pair<std::uint64_t, std::uint64_t> seeds{0, scaled(300, 100'000) - 1};
+  std::pair<std::uint64_t, std::uint64_t> seeds{0, scaled(600, 100'000) - 1};
   if (const char* const text = std::getenv("ADVERB_TEST_SEEDS")) {
     char dash = 0;
     std::istringstream{text} >> seeds.first >> dash >> seeds.second;

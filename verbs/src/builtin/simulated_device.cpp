@@ -95,7 +95,7 @@ const device* simulated_device::of_this_thread() noexcept { return builtin::this
 
 void simulated_device::work_alone() noexcept {
   for (auto& ring : static_cast<builtin::simulated_driver&>(driver::of(device_)).rings)
-    ring.publish();
+    ring.work_alone();
 }
 
 }  // namespace adverb::detail

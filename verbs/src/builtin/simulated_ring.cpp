@@ -20,6 +20,7 @@ int simulated_ring::poll_visible(std::span<ibv_wc> into) noexcept {
 
 void simulated_ring::request_event() noexcept {
   if (quirks_->chance.one_in(2)) publish();
+  raised_ = false;
   (quirks_->grudging ? wants_event_at_next_poll_ : wants_event_) = true;
 }
 
@@ -31,7 +32,16 @@ void simulated_ring::publish() noexcept {
     if (unordered && quirks_->chance.one_in(2)) std::swap(at(i), at(i - 1));
   }
   visible_ = size();
-  if (std::exchange(wants_event_, false)) raise_event();
+  if (!std::exchange(wants_event_, false)) return;
+  raised_ = true;
+  raise_event();
+}
+
+void simulated_ring::work_alone() noexcept {
+  publish();
+  // The next timer would hide a lost wake-up, which on hardware can be a hang.
+  expects(raised_ || (wants_event_ && size() == 0),
+          "a reactor must not sleep unless its next completion will wake it");
 }
 
 // Some devices erase them, and others leave them to be found at any later time.

@@ -21,6 +21,8 @@ class simulated_ring final : public completion_ring, public list_node {
 
   int poll_visible(std::span<ibv_wc> into) noexcept;
   void request_event() noexcept;
+  /// For when the reactor sleeps.
+  void work_alone() noexcept;
   void publish() noexcept override;
   void disown(const std::uint32_t* freed) noexcept override;
 
@@ -29,6 +31,7 @@ class simulated_ring final : public completion_ring, public list_node {
   std::size_t visible_ = 0;
   bool wants_event_ = false;
   bool wants_event_at_next_poll_ = false;
+  bool raised_ = false;             ///< Since the last arming.
   std::vector<ibv_wc> stragglers_;  ///< Of queue pairs that are gone.
 };
 

@@ -55,7 +55,8 @@ class channel_listener {
   template <class Handler>
     requires std::same_as<std::invoke_result_t<Handler&, channel>, task<void>>
   task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {
-    return serve_with(detail::hold_callable(std::forward<Handler>(handler)), options);
+    return serve_with(
+        detail::channel_handler{detail::hold_callable(std::forward<Handler>(handler))}, options);
   }
 
   /// Frees the address at once, and turns away the peers that have not been taken.

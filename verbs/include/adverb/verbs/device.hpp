@@ -56,6 +56,7 @@ class device {
   [[nodiscard]] device_kind kind() const noexcept;
   [[nodiscard]] const device_capabilities& capabilities() const noexcept;
 
+  /// Null once the device has been removed.
   /// The built-in device's native handles serve only the inline calls of the data path:
   /// `ibv_post_send`, `ibv_post_recv`, `ibv_post_srq_recv`, `ibv_poll_cq` and `ibv_req_notify_cq`.
   [[nodiscard]] ibv_context* native_handle() const noexcept;

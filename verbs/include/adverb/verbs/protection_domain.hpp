@@ -50,7 +50,7 @@ class protection_domain {
   result<region> borrow_region(ibv_mr& native, access allowed = access::local) const;
 
   [[nodiscard]] std::span<const device> devices() const noexcept;
-  /// Null if the domain does not span `on`.
+  /// Null if the domain does not span `on`, or that device has been removed.
   [[nodiscard]] ibv_pd* native_handle(const device& on) const noexcept;
 
   bool operator==(const protection_domain&) const = default;

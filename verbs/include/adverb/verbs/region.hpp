@@ -37,7 +37,7 @@ class region {
   operator registered_slice() const& noexcept { return whole_; }
   operator registered_slice() const&& = delete;
 
-  /// Null if the domain does not span `on`.
+  /// Null if the domain does not span `on`, or that device has been removed.
   [[nodiscard]] ibv_mr* native_handle(const device& on) const noexcept;
 
  private:

@@ -1,0 +1,119 @@
+// The parsers that turn bytes into a value, which must survive being written and read again.
+
+#include "builtin/wire.hpp"
+#include "channel/channel_wire.hpp"
+#include "kv/resp_batch.hpp"
+#include "kv/resp_parser.hpp"
+#include "target.hpp"
+#include "transport_offer.hpp"
+
+namespace adverb::fuzz {
+namespace {
+
+using detail::expects;
+
+result<void> feed_address(input bytes) {
+  if (const auto ip = socket_address::parse(text_of(bytes))) static_cast<void>(fmt::to_string(*ip));
+  if (const auto slice = remote_slice::decode(bytes))
+    expects(std::ranges::equal(slice->encode(), bytes), "a slice reads back");
+  const result<address> parsed = address::parse(text_of(bytes));
+  if (!parsed) {
+    expects(parsed.error().message().find('\n') == std::string::npos, "an error is one line");
+    return parsed.error();
+  }
+  expects(address::parse(parsed->to_string()).value() == *parsed, "an address reads back");
+  return {};
+}
+
+result<void> feed_greeting(input bytes) {
+  detail::greeting_bytes wire{};
+  std::copy_n(bytes.begin(), std::min(bytes.size(), wire.size()), wire.begin());
+  if (const auto offer = detail::transport_offer::decode(wire)) {
+    expects(detail::transport_offer::decode(offer->encode())->shm_name == offer->shm_name &&
+                !explain(offer->no_rdma).empty(),
+            "an offer reads back");
+    return {};
+  }
+  const auto greeting = detail::builtin::greeting::decode(wire);
+  if (!greeting) return greeting.error();
+  expects(detail::builtin::greeting::decode(greeting->encode())->encode() == greeting->encode(),
+          "a greeting reads back");
+  return without_value(detail::channel_greeting::decode(greeting->private_data));
+}
+
+result<void> feed_extra(input bytes) {
+  const auto parsed = recv_buf_resp_extra::parse(bytes);
+  if (!parsed) return parsed.error();
+  expects(recv_buf_resp_extra::parse(parsed->serialize()).value() == *parsed,
+          "a message reads back");
+  return {};
+}
+
+/// What a fresh store answers to input that arrives `step` bytes at a time.
+task<result<std::string>> replies_to(input bytes, std::size_t step) {
+  kv::store data{protection_domain::create().value(), 64U << 10U, 0};
+  kv::resp_parser parser;
+  kv::resp_batch batch{data};
+  std::string replies;
+  while (!batch.is_last()) {
+    const kv::resp_parser::status found = parser.next();
+    if (found == kv::resp_parser::status::malformed) co_return error{errc::protocol_violation};
+    if (found == kv::resp_parser::status::command) {
+      batch.add(parser.words());
+      (co_await batch.run(replies)).value();
+      continue;
+    }
+    if (bytes.empty()) break;
+    const std::span<std::byte> room = parser.room();
+    const std::size_t count = std::min({step, room.size(), bytes.size()});
+    std::copy_n(bytes.begin(), count, room.begin());
+    parser.commit(count);
+    bytes = bytes.subspan(count);
+  }
+  co_return replies;
+}
+
+result<void> feed_resp(input bytes) {
+  simulation world;
+  const result<std::string> whole = world.run(replies_to(bytes, bytes.size()));
+  expects(world.run(replies_to(bytes, 3)).value_or("?") == whole.value_or("?"),
+          "how the input is split changes no reply");
+  return without_value(whole);
+}
+
+}  // namespace
+
+std::vector<target> value_targets() {
+  constexpr errc violation = errc::protocol_violation;
+  const std::string connect = "'adv' 01 01 00 10 10 01000000 ";
+  return {
+      {"greeting",
+       feed_greeting,
+       {{{}, connect + "'advc' 01 00 0d00 80200000 60ea0000 0000004000000000"},
+        {{}, "'adv' 01 05 00 00 00 3412 0000 '0123456789abcdef01234567'"},
+        {violation, connect + "'advc' 01 00 0d00 01000000 60ea0000"},
+        {violation, "'GET / HTTP/1.1'"},
+        {errc::unsupported, "'adv' 02 01"}}},
+      {"recv_buf_resp_extra",
+       feed_extra,
+       {{{}, "0a02 'hi' 1001 1d01020304 210102030405060708 2b 0801 2c 0a01 '!'"},
+        {violation, "0a ffffffffffffffff7f 'x'"},
+        {violation, "0a05 'cut'"}}},
+      {"resp",
+       feed_resp,
+       {{{}, "'*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\n7\r\nINCR k\r\nMGET k \"a\\x41\"\r\nDEL k\r\n'"},
+        {{}, "'MSET a 1 b 2\nEXISTS a b\nGET a\nPING\nECHO x\nCONFIG GET save\nQUIT\n'"},
+        {violation, "'*1\r\n$9999999999999\r\n'"},
+        {violation, "'*9999999999\r\n'"}}},
+      {"address",
+       feed_address,
+       {{{}, "'rdma://[fe80::1]:7471'"},
+        {{}, "'host.example:0'"},
+        {{}, "'tcp://10.0.0.1:80'"},
+        {{}, "'shm://a-b_c.d'"},
+        {errc::invalid_address, "'tcp://10.1:65536'"},
+        {errc::invalid_address, "'sim://two\nlines'"}}},
+  };
+}
+
+}  // namespace adverb::fuzz
