@@ -3,6 +3,7 @@ adverb_add_layer(net
   src/channel/channel.cpp
   src/channel/channel_handshake.cpp
   src/channel/channel_listener.cpp
+  src/channel/channel_operations.cpp
   src/channel/channel_server.cpp
   src/channel/channel_state.cpp
   src/channel/channel_wire.cpp

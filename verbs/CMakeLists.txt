@@ -25,6 +25,7 @@ adverb_add_layer(verbs
   src/queue_pair_state.cpp
   src/queue_pair_teardown.cpp
   src/rdma_devices.cpp
+  src/region.cpp
   src/remote_slice.cpp
   src/request_errors.cpp
   src/shared_receive_queue.cpp

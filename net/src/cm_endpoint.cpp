@@ -61,6 +61,9 @@ class cm_endpoint final : public endpoint {
 
   ~cm_endpoint() override {
     watch_.stop();
+    // One may say that the device is going, which waits until we let go of it.
+    while (stage_ != stage::establishing && id_->take_event()) {
+    }
     reject({});
     if (stage_ == stage::connected) rdma_disconnect(id_->native());
     if (stage_ == stage::establishing && connects_slowly()) {
@@ -86,7 +89,7 @@ class cm_endpoint final : public endpoint {
     const result<void> set =
         id_->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, ack_timeout_exponent(options.ack_timeout));
     if (!set) return set.error();
-    retries_for_ever_ = options.rnr_retry == retry_forever;
+    retries_for_ever_ = options.rnr_retry == rnr_retry_forever;
     stage_ = stage::establishing;
     watch_.start(id_->fd(), POLLIN);
     rdma_conn_param parameters{.private_data = private_data.data(),
@@ -129,6 +132,7 @@ class cm_endpoint final : public endpoint {
   }
 
   result<void> accept(rdma_conn_param parameters, const cm_event& request) {
+    note_read_depth(request);
     parameters.initiator_depth = std::min(parameters.initiator_depth, request.outgoing_reads);
     parameters.responder_resources =
         std::min(parameters.responder_resources, request.incoming_reads);
@@ -136,6 +140,12 @@ class cm_endpoint final : public endpoint {
     return error::from_errno(errno, "")
         .with_code(errc::disconnected)
         .with_cause("the peer left during the handshake");
+  }
+
+  /// On InfiniBand and RoCE a READ would wait for ever. iWARP fails it, and need not report depths.
+  void note_read_depth(const cm_event& of_peer) noexcept {
+    info.peer_serves_reads =
+        of_peer.outgoing_reads > 0 || info.local_device.kind() == device_kind::iwarp;
   }
 
   void connect_on_pool(rdma_conn_param parameters, std::vector<std::byte> private_data) {
@@ -155,6 +165,9 @@ class cm_endpoint final : public endpoint {
     while (std::optional<cm_event> event = id_->take_event()) {
       if (event->type == RDMA_CM_EVENT_ESTABLISHED) {
         finish(std::move(*event));
+      } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+        // This does not end a connect that is under way on the pool.
+        observer_->on_failure(explain_end(*event, info.side));
       } else if (event->type != RDMA_CM_EVENT_TIMEWAIT_EXIT &&
                  event->type != RDMA_CM_EVENT_ADDR_CHANGE) {
         fail(explain_end(*event, info.side));
@@ -164,7 +177,10 @@ class cm_endpoint final : public endpoint {
 
   void finish(cm_event established) noexcept {
     stage_ = stage::connected;
-    if (info.side == role::connecting) info.peer_private_data = std::move(established.private_data);
+    if (info.side == role::connecting) {
+      note_read_depth(established);
+      info.peer_private_data = std::move(established.private_data);
+    }
     if (retries_for_ever_ && info.local_device.capabilities().receiver_not_ready_retry) {
       // rdma_cm would have a message wait 655 ms for a receive that is a microsecond late.
       constexpr std::uint8_t code_for_640_microseconds = 12;

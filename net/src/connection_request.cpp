@@ -65,7 +65,7 @@ result<void> connection_request::reject(std::span<const std::byte> private_data)
   return allowed;
 }
 
-std::span<const std::byte> connection_request::private_data() const noexcept {
+std::span<const std::byte> connection_request::peer_private_data() const noexcept {
   return pending().info.peer_private_data;
 }
 

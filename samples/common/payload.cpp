@@ -21,7 +21,7 @@ adverb::result<void> verify(std::span<const std::byte> actual,
   if (actual.size() != expected.size()) {
     return wrong.with_cause(fmt::format("got {} bytes, not {}", actual.size(), expected.size()));
   }
-  if (std::memcmp(actual.data(), expected.data(), actual.size()) == 0) return {};
+  if (actual.empty() || std::memcmp(actual.data(), expected.data(), actual.size()) == 0) return {};
 
   const auto [got, wanted] = std::ranges::mismatch(actual, expected);
   return wrong.with_cause(fmt::format("byte {} is {:#04x}, not {:#04x}", got - actual.begin(),

@@ -9,6 +9,8 @@ namespace embed {
 
 namespace {
 
+bool serving = false;
+
 adverb::task<void> echo(adverb::channel peer) {
   for (adverb::result<void> sent; sent;) {
     const adverb::result<adverb::message> message = co_await peer.receive();
@@ -21,6 +23,7 @@ adverb::task<void> echo(adverb::channel peer) {
 
 adverb::task<void> serve_echo(adverb::channel_listener listener) {
   sample::server_process process;
+  serving = true;
   co_await process.run(listener.local_address(), listener.serve(echo));
 }
 
@@ -30,6 +33,8 @@ adverb::task<void> listen_and_serve_echo(std::string address) {
 
 void tick() {
   static int ticks = 0;
+  // The first line is the one that gives the address.
+  if (!serving) return;
   fmt::print("tick {}\n", ++ticks);
   std::fflush(stdout);
 }

@@ -57,7 +57,7 @@ adverb::task<adverb::result<void>> serve_client(adverb::connection_request& requ
   const auto described = qp->describe(*window);
   if (!described) co_return described.error();
   const auto outcome = co_await answer(*qp, *described);
-  qp->close();  // Before the window goes, which the client may still be using.
+  qp->abort();  // Before the window goes, which the client may still be using.
   co_return outcome;
 }
 

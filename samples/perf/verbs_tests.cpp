@@ -123,7 +123,7 @@ task<void> expose_memory(std::string at, channel& control, trial how) {
   const auto where = qp.describe(memory).value().encode();
   (co_await qp.establish(where)).value();
   static_cast<void>(co_await qp.wait_closed());
-  qp.close();  // Before the memory goes.
+  qp.abort();  // Before the memory goes.
 }
 
 task<adverb::transport> run_one_sided(std::string to, trial how, meter& gauge,

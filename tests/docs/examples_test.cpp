@@ -25,7 +25,7 @@ task<> use_tutorial_server(std::string address) {
 
   const std::string outside = co_await tutorial::try_to_read(client, 4096);
   const std::string inside = co_await tutorial::try_to_read(client, 4095);
-  client.qp.close();
+  client.qp.abort();
   const std::string closed = co_await tutorial::try_to_read(client, 0);
   CHECK(outside == "past the end of the page");
   CHECK(inside == "done");

@@ -81,7 +81,7 @@ task<result<void>> face_frames(input frames) {
                       std::vector<std::byte>(20'000), std::vector<std::byte>(16)};
   std::vector script(frames.begin(), frames.end());
   const detail::builtin::greeting request{
-      .rnr_retry = retry_forever, .outgoing_reads = 2, .incoming_reads = 2};
+      .rnr_retry = rnr_retry_forever, .outgoing_reads = 2, .incoming_reads = 2};
   auto endpoint = detail::make_accepting_endpoint(
       {std::make_unique<scripted_link>(script), transport::sim, "here", "there"}, request.encode());
   const detail::queue_pair_setup setup{{.incoming_reads = 2}};
@@ -104,7 +104,7 @@ task<result<void>> face_frames(input frames) {
   auto verdict = [&]() -> task<result<void>> {
     static_cast<void>(co_await with_timeout(std::chrono::seconds{1}, pair.wait_closed()));
     const result<void> status = pair.status();
-    pair.close();
+    pair.abort();
     co_return status;
   };
   auto both = when_all(std::move(all), verdict());

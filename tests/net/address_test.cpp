@@ -27,6 +27,14 @@ TEST_CASE("an address is taken apart, and put together again") {
   }
 }
 
+TEST_CASE("fmt prints addresses and the enumerations, with a width if asked") {
+  CHECK(fmt::format("{:>8}|", must(address::parse("node:1"))) == "  node:1|");
+  CHECK(fmt::format("{} {}", transport::shm, backend_kind::epoll) == "shm epoll");
+  CHECK(fmt::format("{}", device_kind::iwarp) == to_string(device_kind::iwarp));
+  CHECK(fmt::format("{}", opcode::send) == to_string(opcode::send));
+  CHECK(fmt::format("{}", completion_status::success) == to_string(completion_status::success));
+}
+
 TEST_CASE("a malformed address is refused with its fault and the right form") {
   using namespace std::string_view_literals;
   const std::vector<std::pair<std::string_view, std::string_view>> faults{

@@ -28,7 +28,7 @@ CONFORMANCE_CASE("private data crosses both ways, from none to the most") {
     const std::vector<std::byte> reply = pattern(size, 2);
     std::optional<queue_pair> accepted;
     auto accept = [&](connection_request& request) -> task<> {
-      CHECK(carries(request.private_data(), question));
+      CHECK(carries(request.peer_private_data(), question));
       accepted = must(co_await request.accept(reply));
       CHECK(request.peer_address() == accepted->peer_address());
       CHECK(request.device() == accepted->device());

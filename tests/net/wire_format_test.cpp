@@ -14,7 +14,7 @@ TASK_TEST_CASE("the greetings have a fixed form") {
   raw_peer welcome = co_await raw_peer::connect_to(server);
   co_await welcome.send("616476 01 01 07 10 10 2a000000 0102", greeting_size);
   connection_request first = must(co_await server.next_request());
-  CHECK(same(first.private_data(), from_hex("0102", max_connect_private_data)));
+  CHECK(same(first.peer_private_data(), from_hex("0102", max_connect_private_data)));
   const queue_pair qp = must(co_await first.accept(answer));
   const std::string accepted =
       fmt::format("616476 01 02 05 03 04 {} c0ffee", little(qp.native_handle()->qp_num));

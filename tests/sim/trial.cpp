@@ -39,8 +39,14 @@ task<> then_settle(task<> workload) {
   static_cast<void>(co_await sleep_for(60s));
 }
 
+#ifdef NDEBUG
+constexpr std::size_t usual_seeds = 600;
+#else
+constexpr std::size_t usual_seeds = 120;
+#endif
+
 std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
-  std::pair<std::uint64_t, std::uint64_t> seeds{0, scaled(600, 100'000) - 1};
+  std::pair<std::uint64_t, std::uint64_t> seeds{0, scaled(usual_seeds, 100'000) - 1};
   if (const char* const text = std::getenv("ADVERB_TEST_SEEDS")) {
     char dash = 0;
     std::istringstream{text} >> seeds.first >> dash >> seeds.second;

@@ -96,6 +96,12 @@ void process::wait_for_success() {
 std::string process::output() const { return contents_of(output_); }
 std::string process::errors() const { return contents_of(errors_); }
 
+std::string output_of(std::string_view command) {
+  process program{command};
+  program.wait_for_success();
+  return program.output();
+}
+
 task<> check_succeeds(process& program, std::string text) {
   const int status = co_await program.finish();
   INFO("expected \"", text, "\" in: ", program.output(), program.errors());

@@ -45,6 +45,9 @@ class process {
   file_descriptor errors_;
 };
 
+/// Runs `command` to its end, blocking this thread, and checks for status 0.
+std::string output_of(std::string_view command);
+
 /// Checks that `program` exits with 0 and no complaint, having printed `text`.
 task<> check_succeeds(process& program, std::string text = "");
 /// Checks that `program` exits with `status` and one line on standard error, which has `text`.

@@ -9,7 +9,7 @@ namespace {
 
 queue_pair_options patient_with_depth(std::uint32_t depth) {
   queue_pair_options options = with_depth(depth);
-  options.rnr_retry = retry_forever;
+  options.rnr_retry = rnr_retry_forever;
   return options;
 }
 

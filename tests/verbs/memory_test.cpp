@@ -121,7 +121,7 @@ PLAIN_CONFORMANCE_CASE("one region serves two devices and two reactors at once")
 
 TEST_CASE("a local slice cut outside its memory is a broken precondition") {
   std::array<std::byte, 8> bytes{};
-  const registered_slice whole{bytes, {}};
+  const registered_slice whole = detail::unregistered(bytes);
   CHECK(whole.slice(8, 0).size() == 0);
   check_aborts("must lie within", [&] { static_cast<void>(whole.slice(1, 8)); });
   check_aborts("must lie within", [&] { static_cast<void>(whole.slice(2, ~std::uint64_t{0})); });
@@ -134,7 +134,8 @@ TEST_CASE("a remote slice has a fixed wire form") {
   for (std::size_t i = 0; i < wire.size(); ++i)
     CHECK(std::to_integer<std::size_t>(wire[i]) == i + 1);
   CHECK(must(remote_slice::decode(wire)) == slice);
-  must_fail(remote_slice::decode(std::span{wire}.first(19)), errc::length_mismatch);
+  check_mentions(error_of(remote_slice::decode(std::span{wire}.first(19)), errc::length_mismatch),
+                 "19 bytes, not 20");
   must_fail(remote_slice::decode(pattern(21, 0)), errc::length_mismatch);
 }
 

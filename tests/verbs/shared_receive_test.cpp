@@ -81,7 +81,7 @@ CONFORMANCE_CASE("a stopped wait on a shared queue loses nothing, and ends no co
 
 CONFORMANCE_CASE("a message waits for a shared buffer where the device can retry") {
   sharing_server server = co_await sharing_server::make({.depth = 2});
-  connection link = co_await server.join(retry_forever);
+  connection link = co_await server.join(rnr_retry_forever);
   std::vector<task<outcome>> sends;
   while (sends.size() < 20)
     sends.push_back(as_task(link.client.send(link.local.slice(0, sends.size()))));
@@ -99,7 +99,7 @@ CONFORMANCE_CASE("a message waits for a shared buffer where the device can retry
 CONFORMANCE_CASE("connections that fail or close give their shared buffers back") {
   sharing_server server = co_await sharing_server::make({.depth = 3, .buffer_size = 1024});
   for (int round = 0; round < 6; ++round) {
-    connection link = co_await server.join(round % 2 == 0 ? 0 : retry_forever);
+    connection link = co_await server.join(round % 2 == 0 ? 0 : rnr_retry_forever);
     static_cast<void>(co_await link.client.send(link.local.slice(0, 1025)));
     must(co_await link.server.wait_closed());
     connection idle = co_await server.join();

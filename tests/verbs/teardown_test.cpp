@@ -16,13 +16,13 @@ CONFORMANCE_CASE("closing fails all that is posted or waiting, once each, and te
     work.push_back(as_task(link.client.read(link.local, link.remote)));
     work.push_back(as_task(link.client.recv(link.local)));
   }
-  std::function<void()> close = [&] { link.client.close(); };
+  std::function<void()> close = [&] { link.client.abort(); };
   work.back() = interrupted(std::move(work.back()), close);
   const std::vector<outcome> outcomes = co_await when_all(std::move(work));
   for (const outcome& each : outcomes) must_fail(each, {errc::closed, errc::disconnected});
 
   must_fail(link.client.status(), errc::closed);
-  link.client.close();
+  link.client.abort();
   co_await check_ended(link.client);
   must_fail(co_await at_peer.completion(), errc::disconnected);
   must_fail(link.server.status(), errc::disconnected);
@@ -91,7 +91,7 @@ CONFORMANCE_CASE("a message that arrived before the peer closed is still receive
   must(co_await link.client.send(link.local));
   // Only an acknowledged send says that the peer has the message.
   if (!link.can().acknowledged_sends) must(co_await link.client.flush(link.remote));
-  link.client.close();
+  link.client.abort();
   must(co_await link.server.wait_closed());
   must(co_await receive.completion());
   CHECK(holds(link.target.bytes(), 1));
@@ -158,7 +158,7 @@ CONFORMANCE_CASE("a completion of a connection that has gone reaches no later on
   send_request stale = old.client.prepare_read(old.local, old.remote);
   must(stale.post());
   co_await eventually([&] { return tap.held() == 1; });
-  old.client.close();
+  old.client.abort();
 
   connection fresh = co_await connected();
   receive_request receive = co_await posted_receive(fresh.client, fresh.local);

@@ -100,6 +100,8 @@ class ibverbs_driver final : public driver {
     return opened;
   }
 
+  std::shared_ptr<void> keep_open() noexcept override { return objects_.lock(); }
+
   result<owned<ibv_pd>> create_domain() override {
     const auto objects = objects_.lock();
     if (!objects) return gone();

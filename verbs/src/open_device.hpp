@@ -1,8 +1,12 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/file_descriptor.hpp>
 
+#include <fcntl.h>
 #include <infiniband/verbs.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <list>
 #include <memory>
@@ -21,6 +25,10 @@ class open_device : public std::enable_shared_from_this<open_device>, pinned {
   ~open_device() {
     // Each was made after those that it depends on.
     while (!objects_.empty()) objects_.pop_back();
+    if (to_sever_ == nullptr) return;
+    const file_descriptor stand_in{::eventfd(0, EFD_CLOEXEC)};
+    for (const int each : {to_sever_->cmd_fd, to_sever_->async_fd})
+      ::dup3(stand_in.get(), each, O_CLOEXEC);
   }
 
   template <class Native>
@@ -37,6 +45,10 @@ class open_device : public std::enable_shared_from_this<open_device>, pinned {
   /// A list holds every device open, so one from before a removal must be replaced.
   void renew(context_list contexts) noexcept { contexts_ = std::move(contexts); }
 
+  /// librdmacm does not close the last device of a host when that goes. Replacing the context's
+  /// descriptors frees the kernel all the same, and leaves the library something to close later.
+  void sever_at_the_end(const ibv_context& context) noexcept { to_sever_ = &context; }
+
  private:
   using object_list = std::list<std::shared_ptr<void>>;
 
@@ -48,6 +60,7 @@ class open_device : public std::enable_shared_from_this<open_device>, pinned {
   }
 
   context_list contexts_;
+  const ibv_context* to_sever_ = nullptr;
   std::mutex mutex_;
   object_list objects_;
 };

@@ -67,7 +67,7 @@ task<result<void>> queue_pair::establish(std::span<const std::byte> private_data
                                              {private_data.begin(), private_data.end()});
 }
 
-void queue_pair::close() noexcept { state_->end(errc::closed); }
+void queue_pair::abort() noexcept { state_->end(errc::closed); }
 
 task<result<void>> queue_pair::wait_closed() {
   return detail::queue_pair_state::wait_closed(state_.share());

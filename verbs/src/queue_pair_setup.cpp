@@ -33,9 +33,9 @@ result<void> queue_pair_setup::check() const {
       std::pair{options.bulk_piece_bytes >= 1, "bulk_piece_bytes must be at least 1"},
       std::pair{options.outgoing_reads >= 1, "outgoing_reads must be at least 1"},
       std::pair{options.incoming_reads >= 1, "incoming_reads must be at least 1"},
-      std::pair{options.rnr_retry <= retry_forever, "rnr_retry must be from 0 to 7"},
+      std::pair{options.rnr_retry <= rnr_retry_forever, "rnr_retry must be from 0 to 7"},
       // Soft-RoCE takes 7 to mean for ever, and would never notice a dead peer.
-      std::pair{options.retry < retry_forever, "retry must be from 0 to 6"},
+      std::pair{options.retry < rnr_retry_forever, "retry must be from 0 to 6"},
       std::pair{options.ack_timeout > duration::zero(), "ack_timeout must be positive"},
       std::pair{options.timeout > duration::zero(), "timeout must be positive"},
       std::pair{options.grace_period >= duration::zero(), "grace_period must not be negative"},
@@ -188,6 +188,7 @@ task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> sel
 
 void queue_pair_state::on_established() noexcept {
   info_ = endpoint_->info;
+  peer_serves_reads_ = info_.peer_serves_reads;
   was_connected_ = true;
   settled_.set();
   if (phase_ != phase::establishing) return;
@@ -196,26 +197,5 @@ void queue_pair_state::on_established() noexcept {
 }
 
 void queue_pair_state::on_first_message() noexcept { endpoint_->notice_first_message(); }
-
-bool queue_pair_state::uses(const region_keys& region) noexcept {
-  if (rules_.domain != region.domain) return false;
-  const auto region_of = [](const transfer& part) { return origin_of(part.local).region; };
-  for (const running_transfer& bulk : transfers_) {
-    if (std::ranges::find(bulk.parts, &region, region_of) != bulk.parts.end()) return true;
-  }
-  const std::uint32_t key = region.by_device[rules_.device_index].local;
-  return sends_.uses(key) || receives_.uses(key);
-}
-
-void queue_pair_state::end_users_of(const region_keys& region) noexcept {
-  for (auto next = open_connections().begin(); next != open_connections().end();) {
-    queue_pair_state& connection = *next;
-    ++next;
-    if (connection.uses(region)) {
-      connection.end(error{errc::disconnected}.with_cause(
-          "the connection was ended because a region was destroyed under a request in flight"));
-    }
-  }
-}
 
 }  // namespace adverb::detail

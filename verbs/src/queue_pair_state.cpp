@@ -29,13 +29,17 @@ activity activity_of(const counted_ptr<queue_pair_state>& owner, opcode kind) no
 
 bool queue_pair_state::submit(request<send_entry>& work, refusal why_not) noexcept {
   if (why_not != refusal::none || !takes_sends()) return refuse(work, why_not);
+  const std::span chain{work.entries, work.count};
+  if (!peer_serves_reads_ &&
+      !std::ranges::all_of(chain, [this](const send_entry& entry) { return takes(entry); }))
+    return refuse(work, refusal::peer_serves_no_reads);
   if (work.entries->uses_scratch) {
     if (const result<void> ready = sends_.provide_scratch(domain_, rules_); !ready) {
       work.failure = ready.error();
       return false;
     }
   }
-  for (send_entry& entry : std::span{work.entries, work.count}) enqueue(work, entry);
+  for (send_entry& entry : chain) enqueue(work, entry);
   return true;
 }
 

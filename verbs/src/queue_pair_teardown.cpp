@@ -79,6 +79,27 @@ void queue_pair_state::end(const error& reason) noexcept {
   if (on_ended_) (*on_ended_)();
 }
 
+bool queue_pair_state::uses(const region_keys& region) noexcept {
+  if (rules_.domain != region.domain) return false;
+  const auto region_of = [](const transfer& part) { return origin_of(part.local).region; };
+  for (const running_transfer& bulk : transfers_) {
+    if (std::ranges::find(bulk.parts, &region, region_of) != bulk.parts.end()) return true;
+  }
+  const std::uint32_t key = region.by_device[rules_.device_index].local;
+  return sends_.uses(key) || receives_.uses(key);
+}
+
+void queue_pair_state::end_users_of(const region_keys& region) noexcept {
+  for (auto next = open_connections().begin(); next != open_connections().end();) {
+    queue_pair_state& connection = *next;
+    ++next;
+    if (connection.uses(region)) {
+      connection.end(error{errc::disconnected}.with_cause(
+          "the connection was ended because a region was destroyed under a request in flight"));
+    }
+  }
+}
+
 /// A buffer whose completion went with the queue pair would be lost to all the other connections.
 void queue_pair_state::leave_shared_receives() noexcept {
   // Not every device sends the event that it owes.

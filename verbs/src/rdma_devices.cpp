@@ -3,6 +3,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <map>
 #include <mutex>
 #include <span>
@@ -25,6 +26,20 @@ std::span<ibv_context* const> members_of(const context_list& contexts) noexcept 
   std::size_t count = 0;
   while (contexts && contexts.get()[count] != nullptr) ++count;
   return {contexts.get(), count};
+}
+
+bool lists(const context_list& contexts, const ibv_context* wanted) noexcept {
+  return std::ranges::count(members_of(contexts), wanted) > 0;
+}
+
+/// librdmacm gives the same answer when it merely fails, as for want of a descriptor.
+bool host_has_no_device() noexcept {
+  int count = -1;
+  if (ibv_device** const devices = ibv_get_device_list(&count)) {
+    ibv_free_device_list(devices);
+    return count == 0;
+  }
+  return false;
 }
 
 /// What a `device` handle keeps alive.
@@ -55,7 +70,12 @@ result<device> device_for(ibv_context* context) {
   const std::scoped_lock lock{directory.mutex};
   if (const auto known = directory.devices[context].lock()) return handle_for(known);
 
-  auto opened = std::make_shared<open_device>(open_contexts());
+  context_list present = open_contexts();
+  if (!present && errno != ENODEV) return error::from_errno(errno, "list the RDMA devices");
+  // Only the caller's id keeps such a context open.
+  if (!lists(present, context))
+    return error{errc::device_failure}.with_cause("the device was removed, or can't be listed");
+  auto opened = std::make_shared<open_device>(std::move(present));
   result<std::shared_ptr<driver>> control = make_ibverbs_driver(context, opened);
   if (!control) return control.error();
   const auto known =
@@ -69,9 +89,10 @@ void release_removed_devices() {
   const std::scoped_lock lock{directory.mutex};
   // Only this call makes librdmacm notice that a device has gone.
   const context_list present = open_contexts();
+  if (!present && (directory.devices.empty() || !host_has_no_device())) return;
   for (auto next = directory.devices.begin(); next != directory.devices.end();) {
     const std::shared_ptr<known_device> known = next->second.lock();
-    if (known && std::ranges::count(members_of(present), next->first) > 0) {
+    if (known && lists(present, next->first)) {
       known->opened->renew(present);
       ++next;
       continue;
@@ -79,6 +100,8 @@ void release_removed_devices() {
     next = directory.devices.erase(next);
     if (!known) continue;
     known->control->removed = true;
+    if (!present && !known->control->host_reads_events)
+      known->opened->sever_at_the_end(*known->control->context);
     known->opened.reset();
     completion_engine::broadcast(handle_for(known), {IBV_EVENT_DEVICE_FATAL, nullptr});
   }

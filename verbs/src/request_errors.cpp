@@ -54,6 +54,9 @@ error explain(refusal why_not, const request_rules& rules) {
       return because(errc::unsupported, "this device carries no immediate data",
                      "put the value in a SEND, after the WRITE if there is one");
     case refusal::no_atomics: return because(errc::unsupported, "this device has no atomics");
+    case refusal::peer_serves_no_reads:
+      return because(errc::unsupported, "the peer serves no READs or atomics",
+                     "it must connect or accept with responder_resources of at least 1");
     case refusal::receives_are_shared:
       return because(errc::invalid_argument, "the connection has a shared receive queue",
                      "receive from that");

@@ -1,8 +1,5 @@
 #include <adverb/net/channel.hpp>
 
-#include <algorithm>
-#include <cstring>
-
 #include "channel_state.hpp"
 #include "grant_state.hpp"
 
@@ -22,49 +19,4 @@ result<void> channel::status() const { return state_->status(); }
 std::uint64_t channel::max_message_bytes() const noexcept { return state_->writer().limit(); }
 queue_pair& channel::connection() const noexcept { return state_->connection(); }
 
-namespace detail {
-
-message_send::message_send(const counted_ptr<channel_state>& owner, gather_list parts) noexcept
-    : channel_wait(owner), later_(parts) {
-  for (const std::span<const std::byte> part : parts) remaining += part.size();
-}
-
-void message_send::prepare_offer(registered_slice memory) {
-  if (!has(origin_of(memory).region->allowed, access::remote_read)) return;
-  if (const result<remote_slice> described = owner_->connection().describe(memory))
-    offer = *described;
-}
-
-bool message_send::start(bool stopped) noexcept { return owner_->writer().start(*this, stopped); }
-void message_send::on_stop() noexcept { owner_->writer().stop(*this); }
-
-void message_send::report(const survey& above) const {
-  report_as({"send to", &owner_->connection().peer_address()}, above);
-}
-
-void message_send::gather_next(std::byte* into, std::size_t count) noexcept {
-  while (count > 0) {
-    while (current_.empty()) {
-      current_ = later_.front();
-      later_ = later_.subspan(1);
-    }
-    const std::size_t length = std::min(count, current_.size());
-    std::memcpy(into, current_.data(), length);
-    current_ = current_.subspan(length);
-    into += length;
-    count -= length;
-  }
-}
-
-bool pending_receive::start(bool stopped) noexcept {
-  return owner_->reader().start(*this, stopped);
-}
-
-void pending_receive::report(const survey& above) const {
-  report_as({"receive from", &owner_->connection().peer_address()}, above);
-}
-
-void pending_receive::on_stop() noexcept { owner_->reader().stop(*this); }
-
-}  // namespace detail
 }  // namespace adverb

@@ -95,7 +95,7 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
   const auto located = [&client](const error& failure) {
     return failure.with_operation("accept from").with_peer(client);
   };
-  const result<channel_greeting> peer = channel_greeting::decode(request.private_data());
+  const result<channel_greeting> peer = channel_greeting::decode(request.peer_private_data());
   if (!peer) {
     reject_channel(std::move(request), options);
     co_return located(peer.error());

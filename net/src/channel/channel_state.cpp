@@ -130,7 +130,7 @@ task<void> channel_state::linger(counted_ptr<channel_state> self) {
 
 void channel_state::abort(const error& reason) noexcept {
   if (!ended_) on_fault(reason);
-  connection_.close();
+  connection_.abort();
   reader_.abandon(fault_.value_or(errc::closed));
 }
 

@@ -1,5 +1,7 @@
 #include "channel_wire.hpp"
 
+#include <adverb/verbs/detail/wire_version.hpp>
+
 #include <algorithm>
 
 namespace adverb::detail {
@@ -58,11 +60,8 @@ result<channel_greeting> channel_greeting::decode(std::span<const std::byte> pri
     return violation.with_cause("the peer is not a channel");
   }
   const auto wire = private_data.first<wire_size>();
-  const auto version = std::to_integer<std::uint8_t>(wire[4]);
-  if (version != channel_version) {
-    return error{errc::unsupported}.with_cause(fmt::format(
-        "the peer speaks version {} of the channel, and this end {}", version, channel_version));
-  }
+  const result<void> known = check_version("the channel", wire[4], channel_version);
+  if (!known) return known.error();
   channel_greeting peer;
   std::uint32_t milliseconds = 0;
   get<6>(wire, peer.packets);

@@ -11,7 +11,7 @@
 #include <cstring>
 #include <span>
 
-// What a channel puts in private data and in SENDs. docs/wire-format.md has the bytes.
+// What a channel puts in private data and in SENDs. docs/protocols.md has the bytes.
 
 namespace adverb::detail {
 

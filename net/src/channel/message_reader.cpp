@@ -112,7 +112,7 @@ bool message_reader::take_record(pending_receive& receive,
   if (!receive.leases) {
     if (!copy_out(receive, body)) return;
   } else if (buffer_hold lease = inbox_.try_lease()) {
-    receive.leased = {body, std::move(lease)};
+    receive.leased = {std::move(lease), body};
   } else {
     receive.leased = message::copy_of(body);
   }

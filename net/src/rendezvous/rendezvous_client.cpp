@@ -187,7 +187,7 @@ task<result<rendezvous_client>> rendezvous_client::connect(std::string_view to,
 
 task<result<transfer_path>> rendezvous_client::recv_buf(std::string_view key,
                                                         std::span<std::byte> into) {
-  return recv_buf(key, registered_slice{into, {}});
+  return recv_buf(key, detail::unregistered(into));
 }
 
 task<result<transfer_path>> rendezvous_client::recv_buf(std::string_view key,

@@ -23,7 +23,7 @@ result<std::vector<std::byte>> expose_all(channel& server, std::span<const lent_
                                           std::vector<grant>& grants) {
   std::vector<std::byte> wire;
   for (const lent_memory& each : lent) {
-    result<grant> made = server.expose(each.bytes, each.allowed);
+    result<grant> made = rpc_client_state::expose(server, each);
     if (!made) return made.error();
     const auto described = made->remote().encode();
     wire.insert(wire.end(), described.begin(), described.end());

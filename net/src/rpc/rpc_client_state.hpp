@@ -28,6 +28,10 @@ class rpc_client_state final : public counted {
   rpc_client_state(channel connection, std::uint32_t max_calls);
   void on_handle_gone() noexcept override;
 
+  static result<grant> expose(channel& server, lent_memory lent) {
+    return server.expose(lent.bytes_, lent.allowed_);
+  }
+
   [[nodiscard]] channel& connection() noexcept { return connection_; }
   [[nodiscard]] semaphore& vacancies() noexcept { return vacancies_; }
   [[nodiscard]] const std::optional<error>& failure() const noexcept { return failure_; }

@@ -1,6 +1,6 @@
 #include "rpc_wire.hpp"
 
-#include <fmt/format.h>
+#include <adverb/verbs/detail/wire_version.hpp>
 
 #include <algorithm>
 
@@ -34,11 +34,8 @@ task<result<std::uint32_t>> exchange_hellos(channel& peer, role side, std::uint3
   if (answer->size() < own.size()) co_return foreign;
   const auto wire = answer->bytes().first<hello_bytes{}.size()>();
   if (!std::ranges::equal(wire.first(5), std::span{expected}.first(5))) co_return foreign;
-  if (wire[5] != expected[5]) {
-    co_return error{errc::unsupported}.with_cause(
-        fmt::format("the peer speaks version {} of RPC, and this end {}",
-                    std::to_integer<int>(wire[5]), rpc_version));
-  }
+  const result<void> known = check_version("RPC", wire[5], rpc_version);
+  if (!known) co_return known.error();
   std::uint32_t limit = 0;
   get<8>(wire, limit);
   if (client && (limit == 0 || limit > call_places)) co_return foreign;

@@ -8,8 +8,9 @@ set(conformance
   scale_test.cpp
   server_test.cpp)
 adverb_add_connection_test_program(channel
-  ${conformance} choice_test.cpp fabric_faults_test.cpp shm_test.cpp)
+  ${conformance} choice_test.cpp fabric_faults_test.cpp last_device_test.cpp shm_test.cpp)
 
 adverb_add_conformance_tests(channel ${conformance})
 adverb_add_test_cases(channel SOURCES shm_test.cpp choice_test.cpp LABELS rdma)
 adverb_add_device_test(channel fabric_faults DEVICES rxe SOURCES fabric_faults_test.cpp)
+adverb_add_device_test(channel last_device DEVICES rxe SOURCES last_device_test.cpp)

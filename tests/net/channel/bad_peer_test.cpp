@@ -68,7 +68,7 @@ CONFORMANCE_CASE("a channel's bytes are as documented") {
   must_fail(co_await peer.library.receive(), errc::end_of_stream);
 
   // The peer goes without having confirmed anything.
-  peer.qp.close();
+  peer.qp.abort();
   must_fail(co_await peer.library.close(), errc::disconnected);
 }
 

@@ -1,5 +1,6 @@
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "support/channel_pair.hpp"
@@ -9,12 +10,6 @@ namespace adverb::test {
 namespace {
 
 // These harm the VM's cable and devices under a channel's traffic.
-
-std::string output_of(std::string_view command) {
-  process program{command};
-  program.wait_for_success();
-  return program.output();
-}
 
 /// What the kernel says that this process has on any RDMA device.
 std::string our_resources() {
@@ -104,6 +99,18 @@ task<> cut_and_mend() {
 
 CONFORMANCE_CASE("with the cable cut both ends fail, and they reconnect once it is back") {
   co_await check_leaves_nothing(cut_and_mend());
+}
+
+CONFORMANCE_CASE("a listing of devices that fails is not taken for their removal") {
+  channel_pair link = co_await connected_channels();
+  rlimit usual{};
+  REQUIRE(::getrlimit(RLIMIT_NOFILE, &usual) == 0);
+  const rlimit none{0, usual.rlim_max};
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &none) == 0);
+  static_cast<void>(device::list());
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &usual) == 0);
+  CHECK(link.client.device().native_handle() != nullptr);
+  co_await check_alive(link);
 }
 
 task<> delete_under_traffic(std::string type) {

@@ -81,7 +81,7 @@ CONFORMANCE_CASE("a handler READs one of the caller's buffers, and WRITEs anothe
     co_return message{};
   });
   auto use = [&](rpc_client& client) -> task<> {
-    std::vector<std::byte> from = pattern(100'000, 1);
+    const std::vector<std::byte> from = pattern(100'000, 1);
     std::vector<std::byte> to(from.size());
     const std::array<lent_memory, 3> lent{{{from}, {to, access::remote_write}, {}}};
     must(co_await client.call("copy", {}, {.grants = lent}));

@@ -7,6 +7,7 @@
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/flags.hpp>
 #include <adverb/verbs/prepared_request.hpp>
+#include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>

@@ -219,7 +219,7 @@ void soft_queue_pair::on_frame_taken() noexcept {
 
 void soft_queue_pair::watch_starvation() noexcept {
   const std::optional<std::uint32_t> starved = requester_.starved();
-  if (context_.peer.rnr_retry == retry_forever || starved == timed_request_) return;
+  if (context_.peer.rnr_retry == rnr_retry_forever || starved == timed_request_) return;
   timed_request_ = starved;
   starvation_timer_.cancel();
   if (starved) starvation_timer_.start(deadline_after(context_.peer.rnr_retry * retry_interval));

@@ -1,6 +1,7 @@
 #include "wire.hpp"
 
 #include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/detail/wire_version.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
 #include <algorithm>
@@ -33,11 +34,8 @@ result<greeting_kind> kind_of(const greeting_bytes& wire) {
   if (!could_be_greeting(wire)) {
     return error{errc::protocol_violation}.with_cause("the peer does not speak adverb");
   }
-  const auto version = std::to_integer<std::uint8_t>(wire[3]);
-  if (version != wire_version) {
-    return error{errc::unsupported}.with_cause(fmt::format(
-        "the peer speaks version {} of the wire format, and this end {}", version, wire_version));
-  }
+  const result<void> known = check_version("the wire format", wire[3], wire_version);
+  if (!known) return known.error();
   return static_cast<greeting_kind>(wire[4]);
 }
 
@@ -70,7 +68,7 @@ result<greeting> greeting::decode(const greeting_bytes& wire) {
     case greeting_kind::reject: private_size = max_reject_private_data; break;
     default: break;
   }
-  const bool usable = decoded.rnr_retry <= retry_forever && decoded.incoming_reads > 0;
+  const bool usable = decoded.rnr_retry <= rnr_retry_forever && decoded.incoming_reads > 0;
   if (private_size == 0 || (decoded.kind != greeting_kind::reject && !usable)) {
     return error{errc::protocol_violation}.with_cause("the peer's greeting is malformed");
   }

@@ -3,6 +3,7 @@
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/detail/builtin_endpoint.hpp>
 #include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/private_data.hpp>
 
 #include <array>
 #include <cstddef>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/text_formatter.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/transport.hpp>
 
@@ -42,3 +43,6 @@ class address {
 };
 
 }  // namespace adverb
+
+template <>
+struct fmt::formatter<adverb::address> : adverb::detail::text_formatter {};

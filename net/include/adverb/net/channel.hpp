@@ -42,7 +42,7 @@ class channel {
   /// Sends one message, after those that were awaited before it. Gives `result<void>`. It waits
   /// while the peer has no room, so two ends that both send much and don't receive wait for ever.
   /// Success means that the bytes are free again, not that the peer has them.
-  /// Stop: `cancelled`, and the peer receives no part of the message.
+  /// Stop: if it gives `cancelled`, the peer receives no part of the message.
   /// Errors: too_large, which leaves the channel alone; closed; disconnected.
   detail::message_send send(std::span<const std::byte> bytes) noexcept {
     return {state_.share(), bytes};
@@ -73,7 +73,7 @@ class channel {
   /// `result<std::size_t>`.
   /// Errors: also length_mismatch, which keeps a longer message for the next receive.
   detail::message_receive<std::size_t> receive(std::span<std::byte> into) noexcept {
-    return receive(registered_slice{into, {}});
+    return receive(detail::unregistered(into));
   }
 
   /// Memory of `domain()` with `access::read_target` takes an offered message with no copy.
@@ -94,13 +94,15 @@ class channel {
     return connection().write(args...);
   }
 
-  detail::atomic_operation fetch_add(remote_slice target, std::uint64_t addend) noexcept {
-    return connection().fetch_add(target, addend);
+  detail::atomic_operation fetch_add(remote_slice target, std::uint64_t addend,
+                                     send_flags flags = send_flags::none) noexcept {
+    return connection().fetch_add(target, addend, flags);
   }
 
   detail::atomic_operation compare_swap(remote_slice target, std::uint64_t expected,
-                                        std::uint64_t desired) noexcept {
-    return connection().compare_swap(target, expected, desired);
+                                        std::uint64_t desired,
+                                        send_flags flags = send_flags::none) noexcept {
+    return connection().compare_swap(target, expected, desired, flags);
   }
 
   detail::flush_operation flush(remote_slice readable) noexcept {
@@ -115,7 +117,7 @@ class channel {
   /// slow, and the memory must outlive the grant.
   /// Errors: local_access, if `allowed` has nothing remote; out_of_resources.
   result<grant> expose(std::span<std::byte> memory, access allowed) {
-    return expose(registered_slice{memory, {}}, allowed);
+    return expose(detail::unregistered(memory), allowed);
   }
   result<grant> expose(registered_slice memory, access allowed);
   /// For READs only. The memory need not be writable.

@@ -20,7 +20,8 @@ struct channel_options {
   /// Heartbeats keep an idle channel alive.
   duration liveness_limit = std::chrono::seconds{10};
   /// How long `connect` goes on trying while the listener is absent, unreachable or full. The pause
-  /// between tries doubles from 10 ms to 1 s. With 0 it tries once.
+  /// between tries doubles from 10 ms to 1 s. With 0 it tries once. Otherwise it is the deadline
+  /// for all tries, even one that is under way.
   duration retry_for = duration::zero();
   /// The domain, the source address, the time for one handshake and the rest. The channel chooses
   /// `receive_depth` and `rnr_retry` itself.

@@ -45,7 +45,7 @@ class connection_request {
   result<void> reject(std::span<const std::byte> private_data = {});
 
   /// What the peer gave to `connect`, perhaps followed by zeros.
-  [[nodiscard]] std::span<const std::byte> private_data() const noexcept;
+  [[nodiscard]] std::span<const std::byte> peer_private_data() const noexcept;
   [[nodiscard]] const std::string& peer_address() const noexcept;
   [[nodiscard]] const adverb::device& device() const noexcept;
 

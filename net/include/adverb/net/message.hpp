@@ -40,7 +40,7 @@ class message {
   static message copy_of(std::string_view text) { return copy_of(std::as_bytes(std::span{text})); }
 
   message() noexcept = default;
-  message(std::span<const std::byte> bytes, detail::buffer_hold lease) noexcept
+  message(detail::buffer_hold lease, std::span<const std::byte> bytes) noexcept
       : bytes_(bytes), lease_(std::move(lease)) {}
   message(detail::heap_bytes copy, std::size_t size) noexcept
       : bytes_(copy.get(), size), copy_(std::move(copy)) {}

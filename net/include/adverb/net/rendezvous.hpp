@@ -22,8 +22,8 @@ class rendezvous {
 
   /// Waits for the `recv_buf` of `key`, and returns only when that has the bytes or can no longer
   /// reach them. The key is copied at once; the buffer must not change until then.
-  /// Stop: if the consumer is READing, it gets the grace period to finish, and then loses its
-  /// connection.
+  /// Stop: if the consumer is READing, it gets as long to finish as `grant::revoke` waits, and then
+  /// loses its connection.
   /// Errors: cancelled; length_mismatch; already_exists, if the key is being provided; aborted,
   /// also if the consumer gave up; disconnected; too_large.
   task<result<void>> provide(std::string_view key, std::span<const std::byte> buffer);

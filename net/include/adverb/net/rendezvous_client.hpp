@@ -39,7 +39,8 @@ class rendezvous_client {
 
   /// Waits for the `provide` of `key`, and fills `into`, which must have the same length. It holds
   /// junk after an error. Up to 2048 calls are open at once, and further ones wait their turn.
-  /// Stop: tells the producer, and ends the connection if that takes more than the grace period.
+  /// Stop: tells the producer, and ends the connection if that takes longer than
+  /// `grant::revoke` waits.
   /// Errors: cancelled; length_mismatch; already_exists, if another consumer has the key; aborted,
   /// also if the producer gave up; disconnected; too_large.
   task<result<transfer_path>> recv_buf(std::string_view key, std::span<std::byte> into);

@@ -14,9 +14,19 @@ class rpc_client_state;
 }
 
 /// Memory of the caller's that a handler may reach during one call.
-struct lent_memory {
-  std::span<std::byte> bytes;
-  access allowed = access::remote_read;
+class lent_memory {
+ public:
+  lent_memory(std::span<std::byte> bytes, access allowed) noexcept
+      : bytes_(bytes), allowed_(allowed) {}
+  /// For READs only. The memory need not be writable.
+  lent_memory(std::span<const std::byte> bytes = {}) noexcept
+      : lent_memory({const_cast<std::byte*>(bytes.data()), bytes.size()}, access::remote_read) {}
+
+ private:
+  friend detail::rpc_client_state;
+
+  std::span<std::byte> bytes_;
+  access allowed_;
 };
 
 struct call_options {
@@ -47,9 +57,11 @@ class rpc_client {
   /// Gives the handler's reply. While the server's limit of calls is open, it waits its turn.
   /// What the arguments view must outlive the await.
   /// Stop: the handler is asked to stop, and the connection lives on. A call with grants waits for
-  /// the handler to let go of them, and ends the connection if that takes more than the grace
-  /// period. Errors: the handler's own, with its code; handler_failed, if it threw; unsupported,
-  /// for an unknown method; too_large; cancelled; timed_out; closed; disconnected.
+  /// the handler to let go of them, and ends the connection if that takes longer than
+  /// `grant::revoke` waits.
+  /// Errors: the handler's own, with its code, but remote_failure for its `cancelled`;
+  /// handler_failed, if it threw; unsupported, for an unknown method; too_large; cancelled;
+  /// timed_out; closed; disconnected.
   task<result<message>> call(std::string_view method, std::span<const std::byte> request = {},
                              call_options options = {});
   template <std::convertible_to<std::string_view> Text>

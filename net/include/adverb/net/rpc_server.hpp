@@ -25,7 +25,8 @@ class rpc_context : detail::pinned {
   [[nodiscard]] adverb::channel& channel() const noexcept { return channel_; }
   [[nodiscard]] const std::string& peer_address() const noexcept { return channel_.peer_address(); }
 
-  /// What is left of the caller's `call_options::timeout`, less the request's time on its way.
+  /// What is left of the caller's `call_options::timeout`, counted from the handler's start. The
+  /// caller's own clock runs out sooner, by the request's time on its way.
   [[nodiscard]] std::optional<duration> time_left() const noexcept;
 
   /// The caller's memory, in the order of its `call_options::grants`. Returning releases it.

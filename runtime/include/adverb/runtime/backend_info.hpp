@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/text_formatter.hpp>
 #include <adverb/runtime/error.hpp>
 
 #include <cstdint>
@@ -25,3 +26,6 @@ struct backend_info {
 };
 
 }  // namespace adverb
+
+template <>
+struct fmt::formatter<adverb::backend_kind> : adverb::detail::text_formatter {};

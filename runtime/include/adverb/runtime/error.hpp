@@ -1,5 +1,7 @@
 #pragma once
 
+#include <adverb/runtime/detail/text_formatter.hpp>
+
 #include <fmt/format.h>
 
 #include <any>
@@ -21,7 +23,7 @@ enum class errc : std::uint8_t {
   out_of_range,        ///< A remote slice was cut outside its bounds.
   too_large,           ///< A size or a count is past a stated limit.
   length_mismatch,     ///< Two lengths that must agree don't, or a message outgrew its receive.
-  unsupported,         ///< The device lacks the operation.
+  unsupported,         ///< The device or the peer lacks the operation, method or version.
   out_of_resources,    ///< Memory, lockable memory, descriptors or device objects ran out.
   permission_denied,   ///< The system forbids it.
   invalid_address,     ///< The address is malformed, or is not one of this host's.
@@ -30,7 +32,7 @@ enum class errc : std::uint8_t {
   no_device,           ///< No RDMA device serves the address.
   no_route,            ///< No route leads to the address.
   unreachable,         ///< A route exists, but the host does not answer.
-  refused,             ///< Nothing listens there.
+  refused,             ///< Nothing listens there that can take the connection.
   rejected,            ///< The listener turned the connection down.
   disconnected,        ///< The connection has ended.
   protocol_violation,  ///< The peer sent something that it must not.
@@ -124,11 +126,7 @@ template <>
 struct std::is_error_code_enum<adverb::errc> : std::true_type {};
 
 template <>
-struct fmt::formatter<adverb::errc> : fmt::formatter<std::string_view> {
-  auto format(adverb::errc code, auto& context) const {
-    return formatter<std::string_view>::format(adverb::to_string(code), context);
-  }
-};
+struct fmt::formatter<adverb::errc> : adverb::detail::text_formatter {};
 
 template <>
 struct fmt::formatter<adverb::error> : fmt::formatter<std::string_view> {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/detail/text_formatter.hpp>
 
 #include <fmt/format.h>
 
@@ -24,8 +25,4 @@ struct outstanding_operation {
 }  // namespace adverb
 
 template <>
-struct fmt::formatter<adverb::outstanding_operation> : fmt::formatter<std::string_view> {
-  auto format(const adverb::outstanding_operation& operation, auto& context) const {
-    return formatter<std::string_view>::format(adverb::to_string(operation), context);
-  }
-};
+struct fmt::formatter<adverb::outstanding_operation> : adverb::detail::text_formatter {};

@@ -92,10 +92,12 @@ class [[nodiscard]] result {
   void destroy() noexcept { has_value_ ? std::destroy_at(&value_) : std::destroy_at(&failure_); }
 
   // Not a std::variant, whose moves and destruction g++ 12 leaves as calls.
+  // NOLINTBEGIN(readability-identifier-naming): it takes a union's members for public.
   union {
     T value_;
     adverb::error failure_;
   };
+  // NOLINTEND(readability-identifier-naming)
   bool has_value_;
 };
 

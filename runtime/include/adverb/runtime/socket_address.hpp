@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/text_formatter.hpp>
 #include <adverb/runtime/result.hpp>
 
 #include <fmt/format.h>
@@ -44,8 +45,4 @@ class socket_address {
 }  // namespace adverb
 
 template <>
-struct fmt::formatter<adverb::socket_address> : fmt::formatter<std::string_view> {
-  auto format(const adverb::socket_address& address, auto& context) const {
-    return formatter<std::string_view>::format(address.to_string(), context);
-  }
-};
+struct fmt::formatter<adverb::socket_address> : adverb::detail::text_formatter {};

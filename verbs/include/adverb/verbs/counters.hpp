@@ -1,5 +1,7 @@
 #pragma once
 
+#include <adverb/runtime/detail/text_formatter.hpp>
+
 #include <fmt/format.h>
 
 #include <cstdint>
@@ -44,15 +46,7 @@ struct reactor_counters {
 }  // namespace adverb
 
 template <>
-struct fmt::formatter<adverb::connection_counters> : fmt::formatter<std::string_view> {
-  auto format(const adverb::connection_counters& counted, auto& context) const {
-    return formatter<std::string_view>::format(adverb::to_string(counted), context);
-  }
-};
+struct fmt::formatter<adverb::connection_counters> : adverb::detail::text_formatter {};
 
 template <>
-struct fmt::formatter<adverb::reactor_counters> : fmt::formatter<std::string_view> {
-  auto format(const adverb::reactor_counters& counted, auto& context) const {
-    return formatter<std::string_view>::format(adverb::to_string(counted), context);
-  }
-};
+struct fmt::formatter<adverb::reactor_counters> : adverb::detail::text_formatter {};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/text_formatter.hpp>
 #include <adverb/runtime/result.hpp>
 
 #include <infiniband/verbs.h>
@@ -76,3 +77,6 @@ class device {
 };
 
 }  // namespace adverb
+
+template <>
+struct fmt::formatter<adverb::device_kind> : adverb::detail::text_formatter {};

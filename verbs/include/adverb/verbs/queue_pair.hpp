@@ -8,6 +8,7 @@
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/flags.hpp>
 #include <adverb/verbs/prepared_request.hpp>
+#include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 #include <adverb/verbs/registered_slice.hpp>
@@ -154,13 +155,13 @@ class queue_pair {
 
   /// Connects or accepts, on a queue pair from `prepare_connection` or
   /// `connection_request::prepare`. Until it is called, only receives may be posted.
-  /// Errors, which close the queue pair: cancelled, timed_out, refused, rejected, unreachable,
+  /// Errors, which end the queue pair: cancelled, timed_out, refused, rejected, unreachable,
   /// disconnected. Errors that don't: invalid_state, too_large.
   task<result<void>> establish(std::span<const std::byte> private_data = {});
 
   /// Ends the connection now. The device lets go of every buffer, and operations fail as
   /// `closed`.
-  void close() noexcept;
+  void abort() noexcept;
   /// Waits until the connection has ended, from either side. Errors: cancelled.
   task<result<void>> wait_closed();
   /// Success while the connection has not ended, and then the reason why it did.

@@ -4,28 +4,16 @@
 #include <adverb/runtime/socket_address.hpp>
 
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 namespace adverb {
 
 class protection_domain;
 class shared_receive_queue;
 
-/// The most private data that every transport carries. It may arrive padded with zeros.
-inline constexpr std::size_t max_connect_private_data = 56;
-inline constexpr std::size_t max_accept_private_data = 196;
-inline constexpr std::size_t max_reject_private_data = 148;
-
-/// What a `rejected` error carries: `error.attachment<rejection>()`.
-struct rejection {
-  std::vector<std::byte> private_data;
-};
-
 /// The value of `rnr_retry` that never gives up.
-inline constexpr std::uint8_t retry_forever = 7;
+inline constexpr std::uint8_t rnr_retry_forever = 7;
 
 /// How a connection is set up. A value outside its range is `invalid_argument`, and a queue deeper
 /// than the device's is `too_large`. Other limits are lowered to the device's: see
@@ -61,8 +49,8 @@ struct queue_pair_options {
   std::uint8_t incoming_reads = 16;
 
   /// How often a message of the peer's that finds no receive here is retried, 655 ms apart, from
-  /// 0 to 6; or `retry_forever`, which retries at short intervals. On iWARP it is always 0.
-  std::uint8_t rnr_retry = retry_forever;
+  /// 0 to 6; or `rnr_retry_forever`, which retries at short intervals. On iWARP it is always 0.
+  std::uint8_t rnr_retry = rnr_retry_forever;
   /// On InfiniBand and RoCE: how often a packet is sent again, from 0 to 6, each time after
   /// `ack_timeout`. That is rounded up to 4.096 microseconds times a power of two.
   std::uint8_t retry = 6;

@@ -15,8 +15,11 @@ struct pool_cell;
 struct region_keys;
 
 struct slice_origin {
-  const region_keys* region = nullptr;
-  pool_cell* cell = nullptr;  ///< Null unless the memory is a pool buffer.
+  constexpr slice_origin(const region_keys* its_region, pool_cell* its_cell) noexcept
+      : region(its_region), cell(its_cell) {}
+
+  const region_keys* region;  ///< Null for memory that is not registered.
+  pool_cell* cell;            ///< Null unless the memory is a pool buffer.
 };
 
 }  // namespace detail
@@ -49,8 +52,15 @@ class registered_slice {
 
  private:
   std::span<std::byte> bytes_;
-  detail::slice_origin origin_;
+  detail::slice_origin origin_{nullptr, nullptr};
 };
+
+namespace detail {
+/// For calls that take any memory.
+inline registered_slice unregistered(std::span<std::byte> bytes) noexcept {
+  return {bytes, {nullptr, nullptr}};
+}
+}  // namespace detail
 
 /// The local side of an operation: one slice, region or pool buffer, or a scatter/gather list,
 /// which is any contiguous range of slices.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <adverb/runtime/detail/text_formatter.hpp>
+
 #include <cstdint>
 #include <string_view>
 
@@ -25,3 +27,6 @@ enum class transport : std::uint8_t {
 }
 
 }  // namespace adverb
+
+template <>
+struct fmt::formatter<adverb::transport> : adverb::detail::text_formatter {};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/text_formatter.hpp>
 #include <adverb/verbs/flags.hpp>
 
 #include <infiniband/verbs.h>
@@ -110,3 +111,9 @@ class work_completion {
 };
 
 }  // namespace adverb
+
+template <>
+struct fmt::formatter<adverb::opcode> : adverb::detail::text_formatter {};
+
+template <>
+struct fmt::formatter<adverb::completion_status> : adverb::detail::text_formatter {};

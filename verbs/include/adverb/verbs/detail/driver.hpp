@@ -37,6 +37,9 @@ class driver : pinned {
 
   static driver& of(const device& handle) noexcept { return *handle.driver_; }
 
+  /// While the result lives, a removal frees none of the device's native objects.
+  virtual std::shared_ptr<void> keep_open() noexcept { return nullptr; }
+
   virtual result<owned<ibv_pd>> create_domain() = 0;
   virtual result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain,
                                                 std::span<std::byte> memory,

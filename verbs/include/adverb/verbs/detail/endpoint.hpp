@@ -4,6 +4,7 @@
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/detail/driver.hpp>
 #include <adverb/verbs/device.hpp>
+#include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 #include <adverb/verbs/transport.hpp>
 
@@ -38,6 +39,7 @@ struct connection_info {
   std::string peer_address;
   std::vector<std::byte> peer_private_data;
   std::string passed_over;
+  bool peer_serves_reads = true;
 };
 
 /// What a native queue pair is attached to.

@@ -90,7 +90,7 @@ class [[nodiscard]] operation final : public waiter {
     request_.awaited_by = this;
     if constexpr (std::same_as<Entry, send_entry> && std::same_as<Value, work_completion>) {
       if (auto& port = owner_.template as<send_port>();
-          refusal_ == refusal::none && !stop.requested() && port.takes_sends()) [[likely]] {
+          refusal_ == refusal::none && !stop.requested() && port.takes(entry_)) [[likely]] {
         port.enqueue(request_, entry_);
         return suspend(coroutine, stop, where);
       }

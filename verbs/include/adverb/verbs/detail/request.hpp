@@ -72,6 +72,7 @@ enum class refusal : std::uint8_t {
   no_immediate_data,
   no_atomics,
   no_fenced_reads,
+  peer_serves_no_reads,
   receives_are_shared,
 };
 

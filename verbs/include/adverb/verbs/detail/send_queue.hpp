@@ -99,7 +99,7 @@ class send_queue : public work_queue<send_entry> {
 /// The part of a connection's state that an awaiter calls inline.
 class send_port : public counted {
  public:
-  /// Queues a request of one entry for this turn's doorbell. It needs `takes_sends()`.
+  /// Queues a request of one entry for this turn's doorbell. It needs `takes(entry)`.
   [[gnu::always_inline]] void enqueue(request<send_entry>& work, send_entry& entry) noexcept {
     sends_.enqueue(work, entry);
     send_doorbell_.request();
@@ -110,6 +110,10 @@ class send_port : public counted {
     return phase_ == phase::establishing || phase_ == phase::connected;
   }
 
+  [[nodiscard]] bool takes(const send_entry& entry) const noexcept {
+    return takes_sends() && (peer_serves_reads_ || !is_fetch(entry.completion.opcode));
+  }
+
  protected:
   enum class phase : std::uint8_t { unconnected, establishing, connected, failing, ended };
 
@@ -117,6 +121,7 @@ class send_port : public counted {
 
   send_queue sends_;
   phase phase_ = phase::unconnected;
+  bool peer_serves_reads_ = true;
   deferred send_doorbell_;
 };
 

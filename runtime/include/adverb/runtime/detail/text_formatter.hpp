@@ -1,0 +1,20 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string_view>
+
+namespace adverb::detail {
+
+/// Lets fmt print what has a `to_string`, as a member or beside it.
+struct text_formatter : fmt::formatter<std::string_view> {
+  auto format(const auto& value, auto& context) const {
+    if constexpr (requires { value.to_string(); }) {
+      return formatter::format(value.to_string(), context);
+    } else {
+      return formatter::format(to_string(value), context);
+    }
+  }
+};
+
+}  // namespace adverb::detail
