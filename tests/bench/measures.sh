@@ -12,7 +12,7 @@ serve() {
   trap 'kill "$server" 2>/dev/null || true; wait "$server" || true' EXIT
 }
 
-client() { timeout 120 taskset -c "$client_core" "$@"; }
+client() { timeout "${patience:-120}" taskset -c "$client_core" "$@"; }
 
 # told prints the last word of the server's next line.
 told() {
@@ -73,6 +73,16 @@ perftest() (
   client "$@" -d rxe0 -x 1 -s 64 -F -p "$port" 10.77.0.1 2>/dev/null |
     awk -v program="$1" '$1 == 64 { print $5 * (program ~ /_lat/ ? 1e3 : 1e6) }'
 )
+
+# perftest 4.5 waits for both of its queues' events on one channel, and hangs if they come in the
+# order that it does not expect. So this runs it briefly, and again until a run ends.
+sleeping_send_lat() {
+  local attempt
+  for ((attempt = 0; attempt < 20; attempt++)); do
+    patience=5 perftest ib_send_lat -e -n 100 | grep . && return
+  done
+  return 1
+}
 
 redis_benchmark() {
   client redis-benchmark -h 127.0.0.1 -p "$1" -t set,get -d 64 -r 100000 -c 50 -P 16 -n 1500000 --csv 2>/dev/null |
