@@ -39,7 +39,7 @@ address_for() {
 
 # adverb_perf TRANSPORT WAIT FIELD ARG...
 adverb_perf() (
-  serve "$bin/adverb-perf" serve "$(address_for "$1")" --wait "$2"
+  serve "$bin/adverb-perf" serve "$(address_for "$1")" --wait "${server_wait:-$2}"
   client "$bin/adverb-perf" run "$(told)" --wait "$2" --seconds "$seconds" --json "${@:4}" | jq "$3"
 )
 
