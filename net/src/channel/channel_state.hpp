@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/net/channel.hpp>
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/buffer_pool.hpp>
