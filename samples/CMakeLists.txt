@@ -53,6 +53,10 @@ foreach(host epoll libuv asio)
 endforeach()
 target_link_libraries(adverb-embed-libuv PRIVATE PkgConfig::libuv)
 target_include_directories(adverb-embed-asio SYSTEM PRIVATE ${asio_headers})
+# Asio 1.22 looks for clang's coroutines only in their experimental header.
+target_compile_definitions(adverb-embed-asio PRIVATE ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
+# g++ refuses fences under ThreadSanitizer, and a loop on one thread needs none.
+target_compile_definitions(adverb-embed-asio PRIVATE ASIO_DISABLE_FENCED_BLOCK)
 
 adverb_add_program(adverb-perf
   perf/channel_tests.cpp
@@ -62,5 +66,3 @@ adverb_add_program(adverb-perf
   perf/server.cpp
   perf/verbs_tests.cpp)
 target_link_libraries(adverb-perf PRIVATE adverb_sample_common)
-# Asio 1.22 looks for clang's coroutines only in their experimental header.
-target_compile_definitions(adverb-embed-asio PRIVATE ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
