@@ -104,7 +104,11 @@ TEST_CASE("threads submit at once, and the reactors call each other") {
     }
   }
   CHECK(submit(group[1], [&count] { return count; }).get() == 400);
-  CHECK_THROWS_WITH(submit(group[0], &test::throw_next_turn, "far").get(), "far");
+
+  // ThreadSanitizer can't see an exception's reference count, so this thread lets go of it last.
+  const auto thrown = submit(group[0], &test::throw_next_turn, "far").share();
+  CHECK_THROWS_WITH(thrown.get(), "far");
+  submit(group[0], [] {}).get();
 }
 
 TEST_CASE("a group that goes stops its tasks, and their futures are fulfilled") {
