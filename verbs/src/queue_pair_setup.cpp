@@ -35,7 +35,7 @@ result<void> queue_pair_setup::check() const {
       std::pair{options.incoming_reads >= 1, "incoming_reads must be at least 1"},
       std::pair{options.rnr_retry <= rnr_retry_forever, "rnr_retry must be from 0 to 7"},
       // Soft-RoCE takes 7 to mean for ever, and would never notice a dead peer.
-      std::pair{options.retry < rnr_retry_forever, "retry must be from 0 to 6"},
+      std::pair{options.retry <= 6, "retry must be from 0 to 6"},
       std::pair{options.ack_timeout > duration::zero(), "ack_timeout must be positive"},
       std::pair{options.timeout > duration::zero(), "timeout must be positive"},
       std::pair{options.grace_period >= duration::zero(), "grace_period must not be negative"},
