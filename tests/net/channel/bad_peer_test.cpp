@@ -44,7 +44,7 @@ struct hand_played {
 
   region memory;
   queue_pair qp;
-  channel library;
+  channel under_test;
   std::deque<receive_request> receives;
   std::size_t seen = 0;
 };
@@ -56,20 +56,20 @@ CONFORMANCE_CASE("a channel's bytes are as documented") {
 
   // A whole message, and one in two parts.
   co_await peer.send("00000000 02000001 6869 08000002 0300000000000000 01000003 61 02000003 6263");
-  const message first = must(co_await peer.library.receive());
-  const message second = must(co_await peer.library.receive());
+  const message first = must(co_await peer.under_test.receive());
+  const message second = must(co_await peer.under_test.receive());
   CHECK(first.text() == "hi");
   CHECK(second.text() == "abc");
 
-  must(co_await peer.library.send("yo"));
+  must(co_await peer.under_test.send("yo"));
   co_await peer.expect("00 00 0100 02000001 796f");
   co_await peer.send("01 00 0100");
   co_await peer.expect("03 01 0000");
-  must_fail(co_await peer.library.receive(), errc::end_of_stream);
+  must_fail(co_await peer.under_test.receive(), errc::end_of_stream);
 
   // The peer goes without having confirmed anything.
   peer.qp.abort();
-  must_fail(co_await peer.library.close(), errc::disconnected);
+  must_fail(co_await peer.under_test.close(), errc::disconnected);
 }
 
 CONFORMANCE_CASE("a packet that breaks a rule ends its channel as a protocol violation") {
@@ -96,7 +96,7 @@ CONFORMANCE_CASE("a packet that breaks a rule ends its channel as a protocol vio
     CAPTURE(packet);
     hand_played peer = co_await hand_played::connect_to(server);
     co_await peer.send(packet);
-    must_fail(co_await peer.library.receive(), errc::protocol_violation);
+    must_fail(co_await peer.under_test.receive(), errc::protocol_violation);
     must(co_await peer.qp.wait_closed());
   }
   co_await check_alive(bystander);
@@ -106,8 +106,8 @@ CONFORMANCE_CASE("a peer that sends past its credits is dropped") {
   channel_listener server = co_await listening_for_channels();
   hand_played peer = co_await hand_played::connect_to(server);
   for (int i = 0; i < 14; ++i) co_await peer.send("00000000 401f0001", 8008);
-  must(co_await peer.library.wait_closed());
-  must_fail(peer.library.status(), errc::protocol_violation);
+  must(co_await peer.under_test.wait_closed());
+  must_fail(peer.under_test.status(), errc::protocol_violation);
 }
 
 CONFORMANCE_CASE("a peer of another version or protocol is turned away, and told ours") {
