@@ -23,7 +23,7 @@ void print_result(const test& which, adverb::transport way, trial how, const met
   const double rate = legs * static_cast<double>(gauge.operations()) /
                       std::chrono::duration<double>{gauge.took()}.count();
   constexpr std::string_view as_json =
-      R"({{"test": "{}", "transport": "{}", "size": {}, "depth": {}, "ops_per_s": {:.1f}, "mib_per_s": {:.3f}, )"
+      R"({{"test": "{}", "transport": "{}", "size": {}, "depth": {}, "ops_per_s": {}, "mib_per_s": {}, )"
       R"("p50_ns": {:.0f}, "p99_ns": {:.0f}, "p999_ns": {:.0f}}})";
   constexpr std::string_view as_row =
       "{:<13}{:<10}{:>10}{:>6}{:>13.0f}{:>11.1f}{:>11.0f}{:>11.0f}{:>11.0f}";

@@ -21,8 +21,7 @@ CONFORMANCE_CASE("each test of adverb-perf gives a result that adds up") {
       CHECK(server.address.starts_with(measured["transport"].get<std::string>()));
       CHECK(measured["size"] == size);
       CHECK(measured["mib_per_s"].get<double>() * mib ==
-            doctest::Approx(measured["ops_per_s"].get<double>() * static_cast<double>(size))
-                .epsilon(0.05));
+            doctest::Approx(measured["ops_per_s"].get<double>() * static_cast<double>(size)));
       CHECK((measured["p50_ns"] > 0 && measured["p50_ns"] <= measured["p99_ns"] &&
              measured["p99_ns"] <= measured["p999_ns"]));
     }
