@@ -30,7 +30,8 @@ class spin_policy {
   }
 
  private:
-  static constexpr int most_skips = 127;
+  /// So spinning in vain adds at most 0.4 µs to the average wait, at the default limit.
+  static constexpr int most_skips = 511;
 
   reactor_options options_;
   int skips_left_ = 0;

@@ -34,8 +34,9 @@ enum class wait_policy : std::uint8_t {
 
 struct reactor_options {
   wait_policy wait = wait_policy::adaptive;
-  /// The longest that the adaptive policy spins before it sleeps.
-  duration spin_limit = std::chrono::microseconds{50};
+  /// The longest that the adaptive policy spins before it sleeps. Keep it above the time that a
+  /// peer takes to wake, 60 µs on some virtual machines, or two ends that both sleep stay asleep.
+  duration spin_limit = std::chrono::microseconds{200};
   /// Demands a back end. Without that, so does the environment variable ADVERB_BACKEND, and without
   /// either it is io_uring, or epoll where the kernel refuses that.
   std::optional<backend_kind> backend;
