@@ -1,5 +1,3 @@
-#include <sys/resource.h>
-
 #include <thread>
 
 #include "runtime/helpers.hpp"
@@ -138,19 +136,15 @@ TASK_TEST_CASE("work deferred many times in one turn is done once, after the cor
 
 TEST_CASE("a reactor that runs out of descriptors throws, and a later one works") {
   const std::size_t before = test::open_descriptors();
-  rlimit usual{};
-  ::getrlimit(RLIMIT_NOFILE, &usual);
   const auto lowest_free = static_cast<rlim_t>(test::pipe_ends{}.reader.get());
   for (const rlim_t room : {0U, 1U}) {
-    const rlimit tight{lowest_free + room, usual.rlim_max};
-    ::setrlimit(RLIMIT_NOFILE, &tight);
     result<void> made;
     try {
+      const test::descriptor_limit tight{lowest_free + room};
       const reactor loop;
     } catch (const exception& failure) {
       made = failure.error();
     }
-    ::setrlimit(RLIMIT_NOFILE, &usual);
     REQUIRE(made == errc::out_of_resources);
     CHECK(made.error().message().find("seccomp") == std::string::npos);
   }

@@ -1,6 +1,7 @@
 #include "support/resources.hpp"
 
-#include <sys/resource.h>
+#include <doctest/doctest.h>
+
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
@@ -80,6 +81,14 @@ void raise_descriptor_limit() {
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
+
+descriptor_limit::descriptor_limit(rlim_t bound) {
+  ::getrlimit(RLIMIT_NOFILE, &usual_);
+  const rlimit tight{bound, usual_.rlim_max};
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &tight) == 0);
+}
+
+descriptor_limit::~descriptor_limit() { ::setrlimit(RLIMIT_NOFILE, &usual_); }
 
 std::size_t open_descriptors() {
   const std::filesystem::directory_iterator listing{"/proc/self/fd"};

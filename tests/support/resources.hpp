@@ -1,6 +1,9 @@
 #pragma once
 
+#include <adverb/runtime/detail/pinned.hpp>
+
 #include <sanitizer/asan_interface.h>
+#include <sys/resource.h>
 
 #include <cstddef>
 #include <string_view>
@@ -30,6 +33,16 @@ inline constexpr bool memory_is_measurable = frames_are_pooled;
 
 /// Lets this process and its children open as many descriptors as the system allows.
 void raise_descriptor_limit();
+
+/// While it lives, every new descriptor of this process is numbered below `bound`, or refused.
+class descriptor_limit : detail::pinned {
+ public:
+  explicit descriptor_limit(rlim_t bound);
+  ~descriptor_limit();
+
+ private:
+  rlimit usual_{};
+};
 
 /// How many file descriptors this process has open.
 [[nodiscard]] std::size_t open_descriptors();

@@ -1,6 +1,5 @@
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "support/channel_pair.hpp"
@@ -103,12 +102,10 @@ CONFORMANCE_CASE("with the cable cut both ends fail, and they reconnect once it 
 
 CONFORMANCE_CASE("a listing of devices that fails is not taken for their removal") {
   channel_pair link = co_await connected_channels();
-  rlimit usual{};
-  REQUIRE(::getrlimit(RLIMIT_NOFILE, &usual) == 0);
-  const rlimit none{0, usual.rlim_max};
-  REQUIRE(::setrlimit(RLIMIT_NOFILE, &none) == 0);
-  static_cast<void>(device::list());
-  REQUIRE(::setrlimit(RLIMIT_NOFILE, &usual) == 0);
+  {
+    const descriptor_limit none{0};
+    static_cast<void>(device::list());
+  }
   CHECK(link.client.device().native_handle() != nullptr);
   co_await check_alive(link);
 }
