@@ -1,9 +1,7 @@
 # Most of a test's compile time goes to optimizing, and to templates that every source instantiates.
 function(adverb_compile_quickly target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>
-    # g++ takes a source that a unity build includes for a header.
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()
 
 # What the tests of verbs/ and net/ share.

@@ -54,8 +54,8 @@ class credit_ledger {
   std::uint32_t peer_packets_ = 0;
   std::uint32_t data_ = 0;
   std::uint32_t control_ = control_packets;
-  std::uint32_t peer_data_ =
-      data_packets;  ///< What the peer has left, counting what is on its way.
+  /// What the peer has left, counting what is on its way.
+  std::uint32_t peer_data_ = data_packets;
   std::uint32_t owed_data_ = 0;
   std::uint32_t owed_control_ = 0;
 };

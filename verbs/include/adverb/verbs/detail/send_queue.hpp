@@ -3,6 +3,7 @@
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/detail/layout.hpp>
 #include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/detail/work_queue.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/region.hpp>
 
@@ -13,8 +14,6 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
-
-#include <adverb/verbs/detail/work_queue.hpp>
 
 namespace adverb::detail {
 
