@@ -7,6 +7,8 @@
 #include <array>
 #include <cstring>
 
+#include "copy_for_peer.hpp"
+
 namespace adverb::detail::shm {
 namespace {
 
@@ -98,9 +100,7 @@ result<std::size_t> ring_link::write(std::span<iovec> from) {
 
   const std::size_t count = copy_stretches(
       out_data_, written_, std::min<std::size_t>(ring_bytes - waiting, bytes_per_call), from,
-      [](std::byte* ring, const std::byte* own, std::size_t size) {
-        std::memcpy(ring, own, size);
-      });
+      copy_for_peer);
   out_.written.store(written_ += count);
   wake_peer_if(out_.reader_sleeps);
   return count;

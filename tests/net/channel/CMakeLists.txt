@@ -9,6 +9,7 @@ set(conformance
   server_test.cpp)
 adverb_add_connection_test_program(channel
   ${conformance} choice_test.cpp fabric_faults_test.cpp last_device_test.cpp shm_test.cpp)
+target_include_directories(adverb-test-channel PRIVATE ${PROJECT_SOURCE_DIR}/net/src)
 
 adverb_add_conformance_tests(channel ${conformance})
 adverb_add_test_cases(channel SOURCES shm_test.cpp choice_test.cpp LABELS rdma)

@@ -1,9 +1,11 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <cstring>
 #include <fstream>
 #include <random>
 
+#include "shm/copy_for_peer.hpp"
 #include "support/channel_pair.hpp"
 
 namespace adverb::test {
@@ -29,6 +31,21 @@ std::vector<std::span<std::byte>> mapped_rings() {
                        std::stoul(line.substr(dash + 1), nullptr, 16) - start);
   }
   return found;
+}
+
+TEST_CASE("a copy into a ring is exact, wherever in a cache line it begins and ends") {
+  using detail::shm::least_streamed;
+  constexpr std::size_t cache_line = 64;
+  const std::vector<std::byte> source = pattern(least_streamed + cache_line, 1);
+  for (std::size_t offset = 0; offset < cache_line; ++offset) {
+    for (std::size_t size = least_streamed - 1; size <= source.size(); ++size) {
+      std::vector<std::byte> copied(source.size() + (2 * cache_line));
+      std::vector<std::byte> expected = copied;
+      detail::shm::copy_for_peer(&copied[offset], source.data(), size);
+      std::memcpy(&expected[offset], source.data(), size);
+      REQUIRE(same(copied, expected));
+    }
+  }
 }
 
 TEST_CASE("ends that spin make no system call") {
