@@ -83,12 +83,12 @@ void raise_descriptor_limit() {
 }
 
 descriptor_limit::descriptor_limit(rlim_t bound) {
-  ::getrlimit(RLIMIT_NOFILE, &usual_);
+  REQUIRE(::getrlimit(RLIMIT_NOFILE, &usual_) == 0);
   const rlimit tight{bound, usual_.rlim_max};
   REQUIRE(::setrlimit(RLIMIT_NOFILE, &tight) == 0);
 }
 
-descriptor_limit::~descriptor_limit() { ::setrlimit(RLIMIT_NOFILE, &usual_); }
+descriptor_limit::~descriptor_limit() { CHECK(::setrlimit(RLIMIT_NOFILE, &usual_) == 0); }
 
 std::size_t open_descriptors() {
   const std::filesystem::directory_iterator listing{"/proc/self/fd"};
