@@ -1,5 +1,4 @@
 adverb_add_layer(verbs
-  src/buffer_pool.cpp
   src/builtin/builtin_driver.cpp
   src/builtin/builtin_endpoint.cpp
   src/builtin/builtin_queue_pair.cpp
@@ -8,28 +7,29 @@ adverb_add_layer(verbs
   src/builtin/key_table.cpp
   src/builtin/requester.cpp
   src/builtin/responder.cpp
-  src/builtin/simulated_device.cpp
-  src/builtin/simulated_ring.cpp
   src/builtin/socket_link.cpp
   src/builtin/wire.cpp
-  src/bulk_transfer.cpp
-  src/completion_engine.cpp
-  src/counters.cpp
-  src/device.cpp
-  src/ibverbs_driver.cpp
-  src/prepared_request.cpp
-  src/protection_domain.cpp
-  src/protocol_port.cpp
-  src/queue_pair.cpp
-  src/queue_pair_setup.cpp
-  src/queue_pair_state.cpp
-  src/queue_pair_teardown.cpp
-  src/rdma_devices.cpp
-  src/region.cpp
-  src/remote_slice.cpp
-  src/request_errors.cpp
-  src/shared_receive_queue.cpp
-  src/work_completion.cpp)
+  src/completion/completion_engine.cpp
+  src/completion/counters.cpp
+  src/core/work_completion.cpp
+  src/device/device.cpp
+  src/ibverbs/ibverbs_driver.cpp
+  src/ibverbs/rdma_devices.cpp
+  src/memory/buffer_pool.cpp
+  src/memory/protection_domain.cpp
+  src/memory/region.cpp
+  src/memory/remote_slice.cpp
+  src/queue/bulk_transfer.cpp
+  src/queue/prepared_request.cpp
+  src/queue/protocol_port.cpp
+  src/queue/queue_pair.cpp
+  src/queue/queue_pair_setup.cpp
+  src/queue/queue_pair_state.cpp
+  src/queue/queue_pair_teardown.cpp
+  src/queue/request_errors.cpp
+  src/queue/shared_receive_queue.cpp
+  src/simulated/simulated_device.cpp
+  src/simulated/simulated_ring.cpp)
 target_link_libraries(adverb_verbs
   PUBLIC adverb::runtime PkgConfig::adverb_libibverbs
   PRIVATE PkgConfig::adverb_librdmacm)

@@ -9,8 +9,8 @@
 #include <array>
 #include <cerrno>
 
-#include "../request_errors.hpp"
 #include "builtin_driver.hpp"
+#include "queue/request_errors.hpp"
 
 namespace adverb::detail::builtin {
 namespace {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "domain_state.hpp"
+#include "memory/domain_state.hpp"
 #include "queue_pair_state.hpp"
 #include "request_errors.hpp"
 #include "shared_receive_state.hpp"

@@ -3,9 +3,9 @@
 #include <cerrno>
 #include <utility>
 
-#include "builtin_driver.hpp"
-#include "builtin_queue_pair.hpp"
-#include "key_table.hpp"
+#include "builtin/builtin_driver.hpp"
+#include "builtin/builtin_queue_pair.hpp"
+#include "builtin/key_table.hpp"
 #include "simulated_ring.hpp"
 
 namespace adverb::detail {

@@ -6,8 +6,8 @@
 #include <bit>
 
 #include "builtin/builtin_driver.hpp"
-#include "completion_engine.hpp"
-#include "ibverbs_driver.hpp"
+#include "completion/completion_engine.hpp"
+#include "ibverbs/ibverbs_driver.hpp"
 
 namespace adverb {
 

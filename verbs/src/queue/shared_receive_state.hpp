@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "completion_engine.hpp"
+#include "completion/completion_engine.hpp"
 
 namespace adverb::detail {
 

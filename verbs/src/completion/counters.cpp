@@ -1,6 +1,6 @@
 #include <adverb/runtime/reactor.hpp>
 
-#include "queue_pair_state.hpp"
+#include "queue/queue_pair_state.hpp"
 #include "tally.hpp"
 
 namespace adverb {

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "ibverbs_driver.hpp"
+#include "ibverbs/ibverbs_driver.hpp"
 
 namespace adverb::detail {
 namespace {

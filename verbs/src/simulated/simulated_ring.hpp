@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "completion_ring.hpp"
+#include "builtin/completion_ring.hpp"
 
 namespace adverb::detail::builtin {
 

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <span>
 
-#include "completion_engine.hpp"
+#include "completion/completion_engine.hpp"
 #include "ibverbs_driver.hpp"
 #include "open_device.hpp"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "domain_state.hpp"
+#include "memory/domain_state.hpp"
 #include "queue_pair_state.hpp"
 
 namespace adverb::detail {

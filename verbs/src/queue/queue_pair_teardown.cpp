@@ -1,6 +1,6 @@
+#include "completion/tally.hpp"
 #include "queue_pair_state.hpp"
 #include "request_errors.hpp"
-#include "tally.hpp"
 
 namespace adverb::detail {
 namespace {

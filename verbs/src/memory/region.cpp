@@ -1,9 +1,9 @@
 #include <adverb/verbs/region.hpp>
 
+#include "completion/tally.hpp"
 #include "domain_state.hpp"
-#include "queue_pair_state.hpp"
+#include "queue/queue_pair_state.hpp"
 #include "region_state.hpp"
-#include "tally.hpp"
 
 namespace adverb {
 namespace detail {

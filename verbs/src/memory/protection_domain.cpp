@@ -6,7 +6,7 @@
 #include <cerrno>
 
 #include "domain_state.hpp"
-#include "ibverbs_driver.hpp"
+#include "ibverbs/ibverbs_driver.hpp"
 #include "region_state.hpp"
 
 namespace adverb {

@@ -1,8 +1,8 @@
 #include "queue_pair_state.hpp"
 
-#include "domain_state.hpp"
+#include "completion/tally.hpp"
+#include "memory/domain_state.hpp"
 #include "request_errors.hpp"
-#include "tally.hpp"
 
 namespace adverb::detail {
 

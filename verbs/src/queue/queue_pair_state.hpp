@@ -20,7 +20,7 @@
 #include <vector>
 
 #include <adverb/verbs/detail/send_queue.hpp>
-#include "completion_engine.hpp"
+#include "completion/completion_engine.hpp"
 #include "receive_queue.hpp"
 #include "shared_receive_state.hpp"
 
