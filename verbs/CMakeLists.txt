@@ -7,7 +7,6 @@ adverb_add_layer(verbs
   src/builtin/key_table.cpp
   src/builtin/requester.cpp
   src/builtin/responder.cpp
-  src/builtin/socket_link.cpp
   src/builtin/wire.cpp
   src/completion/completion_engine.cpp
   src/completion/counters.cpp

@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "builtin/wire.hpp"
-#include "shm/ring_link.hpp"
 #include "target.hpp"
+#include "transport/shm/ring_link.hpp"
 
 namespace adverb::fuzz {
 namespace {

@@ -1,11 +1,11 @@
 // The parsers that turn bytes into a value, which must survive being written and read again.
 
 #include "builtin/wire.hpp"
-#include "channel/channel_wire.hpp"
+#include "channel/link/channel_wire.hpp"
 #include "kv/resp_batch.hpp"
 #include "kv/resp_parser.hpp"
 #include "target.hpp"
-#include "transport_offer.hpp"
+#include "transport/transport_offer.hpp"
 
 namespace adverb::fuzz {
 namespace {

@@ -1,7 +1,7 @@
 #include <adverb/net/channel.hpp>
 
+#include "channel/grant/grant_state.hpp"
 #include "channel_state.hpp"
-#include "grant_state.hpp"
 
 namespace adverb {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <random>
 
-#include "dial.hpp"
+#include "connect/dial.hpp"
 
 namespace adverb {
 namespace detail {

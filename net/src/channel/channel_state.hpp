@@ -10,14 +10,14 @@
 
 #include <optional>
 
-#include "channel_wire.hpp"
-#include "credit_ledger.hpp"
-#include "grant_book.hpp"
-#include "liveness.hpp"
-#include "message_reader.hpp"
-#include "message_writer.hpp"
-#include "packet_inbox.hpp"
-#include "packet_outbox.hpp"
+#include "channel/grant/grant_book.hpp"
+#include "channel/link/channel_wire.hpp"
+#include "channel/link/credit_ledger.hpp"
+#include "channel/link/liveness.hpp"
+#include "channel/link/packet_inbox.hpp"
+#include "channel/link/packet_outbox.hpp"
+#include "channel/message/message_reader.hpp"
+#include "channel/message/message_writer.hpp"
 
 namespace adverb::detail {
 

@@ -1,7 +1,7 @@
 #include <adverb/net/rendezvous.hpp>
 #include <adverb/runtime/stop.hpp>
 
-#include "channel/grant_state.hpp"
+#include "channel/grant/grant_state.hpp"
 #include "rendezvous_table.hpp"
 #include "rendezvous_wire.hpp"
 #include "tensor_content.hpp"

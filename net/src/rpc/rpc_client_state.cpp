@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "channel/grant_state.hpp"
+#include "channel/grant/grant_state.hpp"
 
 namespace adverb::detail {
 namespace {

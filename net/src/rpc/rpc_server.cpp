@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "channel/channel_state.hpp"
-#include "handler_exception.hpp"
+#include "channel/server/handler_exception.hpp"
 #include "rpc_wire.hpp"
 
 namespace adverb {

@@ -5,8 +5,8 @@
 #include <fstream>
 #include <random>
 
-#include "shm/copy_for_peer.hpp"
 #include "support/channel_pair.hpp"
+#include "transport/shm/copy_for_peer.hpp"
 
 namespace adverb::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-#include "link_greeter.hpp"
+#include "transport/link_greeter.hpp"
 
 namespace adverb::detail::sim {
 

@@ -1,8 +1,8 @@
 #include <adverb/net/channel_listener.hpp>
 
-#include "channel_handshake.hpp"
+#include "channel/channel_handshake.hpp"
 #include "channel_server.hpp"
-#include "listener_state.hpp"
+#include "connect/listener_state.hpp"
 
 namespace adverb {
 namespace {

@@ -10,9 +10,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "channel_handshake.hpp"
+#include "channel/channel_handshake.hpp"
+#include "connect/listener_state.hpp"
 #include "handler_exception.hpp"
-#include "listener_state.hpp"
 
 namespace adverb::detail {
 namespace {

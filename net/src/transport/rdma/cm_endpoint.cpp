@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <chrono>
 
-#include "transport.hpp"
+#include "transport/transport.hpp"
 
 namespace adverb::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "packet_outbox.hpp"
+#include "channel/link/packet_outbox.hpp"
 
 namespace adverb::detail {
 

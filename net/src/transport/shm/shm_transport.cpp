@@ -10,9 +10,9 @@
 #include <chrono>
 #include <cstring>
 
-#include "link_acceptor.hpp"
 #include "ring_link.hpp"
-#include "transport.hpp"
+#include "transport/link_acceptor.hpp"
+#include "transport/transport.hpp"
 
 // The two ends meet at an abstract Unix socket, which goes with its process and is seen only in its
 // network namespace. The listener sends the rings over it.

@@ -10,8 +10,8 @@
 #include <span>
 
 #include "assembly.hpp"
-#include "packet_inbox.hpp"
-#include "packet_outbox.hpp"
+#include "channel/link/packet_inbox.hpp"
+#include "channel/link/packet_outbox.hpp"
 
 namespace adverb::detail {
 

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "cable.hpp"
-#include "fabric.hpp"
+#include "transport/sim/cable.hpp"
+#include "transport/sim/fabric.hpp"
 
 namespace adverb {
 

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "channel_state.hpp"
+#include "channel/channel_state.hpp"
 
 namespace adverb::detail {
 

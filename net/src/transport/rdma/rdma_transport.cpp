@@ -11,7 +11,7 @@
 
 #include "cm_endpoint.hpp"
 #include "cm_id.hpp"
-#include "transport.hpp"
+#include "transport/transport.hpp"
 
 namespace adverb::detail {
 namespace {

@@ -1,8 +1,8 @@
 #include <adverb/runtime/socket.hpp>
 #include <adverb/verbs/detail/builtin_endpoint.hpp>
 
-#include "link_acceptor.hpp"
-#include "transport.hpp"
+#include "transport/link_acceptor.hpp"
+#include "transport/transport.hpp"
 
 namespace adverb::detail {
 namespace {

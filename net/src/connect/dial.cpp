@@ -5,7 +5,7 @@
 #include <string>
 
 #include "resolver.hpp"
-#include "transport.hpp"
+#include "transport/transport.hpp"
 
 namespace adverb::detail {
 namespace {

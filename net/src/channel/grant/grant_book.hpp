@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "packet_outbox.hpp"
+#include "channel/link/packet_outbox.hpp"
 
 namespace adverb::detail {
 
