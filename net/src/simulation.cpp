@@ -1,6 +1,6 @@
 #include <adverb/net/address.hpp>
 #include <adverb/net/simulation.hpp>
-#include <adverb/runtime/detail/virtual_time.hpp>
+#include <adverb/runtime/internal/virtual_time.hpp>
 
 #include <fmt/format.h>
 

@@ -2,7 +2,7 @@
 
 #include <adverb/runtime/backend_info.hpp>
 #include <adverb/runtime/clock.hpp>
-#include <adverb/runtime/detail/virtual_time.hpp>
+#include <adverb/runtime/internal/virtual_time.hpp>
 #include <adverb/runtime/task.hpp>
 
 #include <algorithm>

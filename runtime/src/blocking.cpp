@@ -1,6 +1,6 @@
 #include <adverb/runtime/blocking.hpp>
-#include <adverb/runtime/detail/virtual_time.hpp>
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/virtual_time.hpp>
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/runtime/stop.hpp>
 

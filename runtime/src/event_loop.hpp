@@ -3,8 +3,8 @@
 #include <adverb/runtime/detail/frame_pool.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/detail/resident.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/runtime/internal/resident.hpp>
 #include <adverb/runtime/poller.hpp>
 #include <adverb/runtime/reactor.hpp>
 

@@ -2,9 +2,9 @@
 
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/detail/wakeup.hpp>
-#include <adverb/runtime/detail/watch.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/wakeup.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 
 #include <optional>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <adverb/runtime/detail/wakeup.hpp>
-#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/internal/wakeup.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/mailbox.hpp>
 
 #include <atomic>

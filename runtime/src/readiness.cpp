@@ -1,5 +1,5 @@
-#include <adverb/runtime/detail/watch.hpp>
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/readiness.hpp>
 
 #include <poll.h>

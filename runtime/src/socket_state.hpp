@@ -1,9 +1,9 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/detail/watch.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/stop.hpp>
 #include <adverb/runtime/task.hpp>
 

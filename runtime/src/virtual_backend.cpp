@@ -1,4 +1,4 @@
-#include <adverb/runtime/detail/virtual_time.hpp>
+#include <adverb/runtime/internal/virtual_time.hpp>
 
 #include "backend.hpp"
 

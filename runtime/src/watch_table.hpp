@@ -1,6 +1,6 @@
 #pragma once
 
-#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 
 #include <cstdint>
 #include <optional>

@@ -1,7 +1,7 @@
 // The built-in device's frames, and the rings that carry them through shared memory.
 
 #include <adverb/runtime/detail/timer.hpp>
-#include <adverb/verbs/detail/queue_pair_setup.hpp>
+#include <adverb/verbs/internal/queue_pair_setup.hpp>
 
 #include <sys/socket.h>
 

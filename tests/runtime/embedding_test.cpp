@@ -1,4 +1,4 @@
-#include <adverb/runtime/detail/wakeup.hpp>
+#include <adverb/runtime/internal/wakeup.hpp>
 
 #include <sys/epoll.h>
 

@@ -1,5 +1,5 @@
-#include <adverb/verbs/detail/builtin_endpoint.hpp>
-#include <adverb/verbs/detail/driver.hpp>
+#include <adverb/verbs/internal/builtin_endpoint.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 
 #include <sys/socket.h>
 

@@ -2,7 +2,7 @@
 
 #include <adverb/net/channel_options.hpp>
 #include <adverb/net/connection_request.hpp>
-#include <adverb/verbs/detail/queue_pair_setup.hpp>
+#include <adverb/verbs/internal/queue_pair_setup.hpp>
 
 #include "channel_state.hpp"
 

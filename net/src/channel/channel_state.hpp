@@ -4,8 +4,8 @@
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/buffer_pool.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
-#include <adverb/verbs/detail/protocol_port.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
+#include <adverb/verbs/internal/protocol_port.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 
 #include <optional>

@@ -3,7 +3,7 @@
 #include <adverb/net/address.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
-#include <adverb/verbs/detail/queue_pair_setup.hpp>
+#include <adverb/verbs/internal/queue_pair_setup.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 
 #include <functional>

@@ -3,8 +3,8 @@
 #include <adverb/net/address.hpp>
 #include <adverb/net/connection_request.hpp>
 #include <adverb/runtime/detail/counted.hpp>
-#include <adverb/runtime/detail/resident.hpp>
-#include <adverb/verbs/detail/queue_pair_setup.hpp>
+#include <adverb/runtime/internal/resident.hpp>
+#include <adverb/verbs/internal/queue_pair_setup.hpp>
 
 #include <memory>
 #include <string>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <adverb/verbs/detail/endpoint.hpp>
-#include <adverb/verbs/detail/queue_pair_setup.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
+#include <adverb/verbs/internal/queue_pair_setup.hpp>
 
 #include <memory>
 

@@ -3,7 +3,7 @@
 // The RPC methods of a rendezvous. docs/protocols.md has the bytes.
 
 #include <adverb/net/channel.hpp>
-#include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/internal/byte_order.hpp>
 
 #include <fmt/format.h>
 

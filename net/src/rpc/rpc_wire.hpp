@@ -3,8 +3,8 @@
 // The messages of RPC on its channel. docs/protocols.md has the bytes.
 
 #include <adverb/net/channel.hpp>
-#include <adverb/verbs/detail/byte_order.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/internal/byte_order.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 
 #include <array>
 #include <cstdint>

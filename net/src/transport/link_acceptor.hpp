@@ -1,9 +1,9 @@
 #pragma once
 
 #include <adverb/runtime/detail/timer.hpp>
-#include <adverb/runtime/detail/watch.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
-#include <adverb/verbs/detail/builtin_endpoint.hpp>
+#include <adverb/runtime/internal/watch.hpp>
+#include <adverb/verbs/internal/builtin_endpoint.hpp>
 
 #include <functional>
 

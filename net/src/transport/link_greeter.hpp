@@ -1,7 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/timer.hpp>
-#include <adverb/verbs/detail/builtin_endpoint.hpp>
+#include <adverb/verbs/internal/builtin_endpoint.hpp>
 
 #include <list>
 

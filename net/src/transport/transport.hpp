@@ -6,7 +6,7 @@
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/runtime/task.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 #include <adverb/verbs/transport.hpp>
 

@@ -1,6 +1,6 @@
 #include "transport_offer.hpp"
 
-#include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/internal/byte_order.hpp>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <adverb/verbs/detail/driver.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 
 #include <cstdint>
 

@@ -1,4 +1,4 @@
-#include <adverb/verbs/detail/builtin_endpoint.hpp>
+#include <adverb/verbs/internal/builtin_endpoint.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
 #include <cerrno>

@@ -3,8 +3,8 @@
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
 #include <adverb/runtime/detail/timer.hpp>
-#include <adverb/verbs/detail/byte_link.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/internal/byte_link.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 
 #include <infiniband/verbs.h>
 

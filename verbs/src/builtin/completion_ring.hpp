@@ -1,7 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/detail/wakeup.hpp>
+#include <adverb/runtime/internal/wakeup.hpp>
 
 #include <infiniband/verbs.h>
 

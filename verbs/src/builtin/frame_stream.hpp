@@ -1,7 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/byte_link.hpp>
+#include <adverb/verbs/internal/byte_link.hpp>
 
 #include <array>
 #include <cstddef>

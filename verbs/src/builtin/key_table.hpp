@@ -1,7 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/verbs/detail/simulated_device.hpp>
+#include <adverb/verbs/internal/simulated_device.hpp>
 
 #include <infiniband/verbs.h>
 

@@ -1,7 +1,7 @@
 #include "requester.hpp"
 
-#include <adverb/verbs/detail/byte_order.hpp>
 #include <adverb/verbs/detail/layout.hpp>
+#include <adverb/verbs/internal/byte_order.hpp>
 
 #include <arpa/inet.h>
 

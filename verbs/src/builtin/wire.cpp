@@ -1,7 +1,7 @@
 #include "wire.hpp"
 
-#include <adverb/verbs/detail/byte_order.hpp>
-#include <adverb/verbs/detail/wire_version.hpp>
+#include <adverb/verbs/internal/byte_order.hpp>
+#include <adverb/verbs/internal/wire_version.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
 #include <algorithm>

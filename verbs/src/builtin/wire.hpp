@@ -1,8 +1,8 @@
 #pragma once
 
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/builtin_endpoint.hpp>
-#include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/internal/builtin_endpoint.hpp>
+#include <adverb/verbs/internal/byte_order.hpp>
 #include <adverb/verbs/private_data.hpp>
 
 #include <array>

@@ -2,11 +2,11 @@
 
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/poller.hpp>
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/driver.hpp>
 #include <adverb/verbs/device.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 
 #include <infiniband/verbs.h>
 

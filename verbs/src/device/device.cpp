@@ -1,6 +1,6 @@
-#include <adverb/verbs/detail/driver.hpp>
-#include <adverb/verbs/detail/simulated_device.hpp>
 #include <adverb/verbs/device.hpp>
+#include <adverb/verbs/internal/driver.hpp>
+#include <adverb/verbs/internal/simulated_device.hpp>
 
 #include <atomic>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "ibverbs_driver.hpp"
 
-#include <adverb/verbs/detail/driver.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 
 #include <fcntl.h>
 #include <sys/resource.h>

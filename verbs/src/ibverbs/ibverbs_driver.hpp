@@ -1,8 +1,8 @@
 #pragma once
 
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/driver.hpp>
 #include <adverb/verbs/device.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 
 #include <vector>
 

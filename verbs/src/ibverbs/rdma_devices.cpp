@@ -1,4 +1,4 @@
-#include <adverb/verbs/detail/driver.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 
 #include <rdma/rdma_cma.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <adverb/verbs/detail/driver.hpp>
 #include <adverb/verbs/device.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <adverb/verbs/detail/driver.hpp>
 #include <adverb/verbs/detail/region_keys.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/internal/byte_order.hpp>
 #include <adverb/verbs/remote_slice.hpp>
 
 namespace adverb {

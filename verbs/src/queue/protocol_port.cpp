@@ -1,4 +1,4 @@
-#include <adverb/verbs/detail/protocol_port.hpp>
+#include <adverb/verbs/internal/protocol_port.hpp>
 
 #include "queue_pair_state.hpp"
 

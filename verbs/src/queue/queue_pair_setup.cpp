@@ -1,5 +1,5 @@
 #include <adverb/runtime/stop.hpp>
-#include <adverb/verbs/detail/queue_pair_setup.hpp>
+#include <adverb/verbs/internal/queue_pair_setup.hpp>
 
 #include <algorithm>
 #include <array>

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/runtime/detail/lasting.hpp>
-#include <adverb/runtime/detail/resident.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
 #include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/lasting.hpp>
+#include <adverb/runtime/internal/resident.hpp>
 #include <adverb/runtime/task.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
 #include <adverb/verbs/detail/layout.hpp>
 #include <adverb/verbs/detail/region_keys.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 #include <adverb/verbs/transfer.hpp>

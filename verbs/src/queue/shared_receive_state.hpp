@@ -1,6 +1,6 @@
 #pragma once
 
-#include <adverb/runtime/detail/resident.hpp>
+#include <adverb/runtime/internal/resident.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/shared_receive_queue.hpp>
 

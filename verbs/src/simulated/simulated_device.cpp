@@ -1,4 +1,4 @@
-#include <adverb/verbs/detail/simulated_device.hpp>
+#include <adverb/verbs/internal/simulated_device.hpp>
 
 #include <cerrno>
 #include <utility>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/verbs/detail/simulated_device.hpp>
+#include <adverb/verbs/internal/simulated_device.hpp>
 
 #include <memory>
 #include <span>

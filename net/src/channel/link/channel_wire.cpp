@@ -1,6 +1,6 @@
 #include "channel_wire.hpp"
 
-#include <adverb/verbs/detail/wire_version.hpp>
+#include <adverb/verbs/internal/wire_version.hpp>
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include <adverb/net/channel_options.hpp>
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/byte_order.hpp>
+#include <adverb/verbs/internal/byte_order.hpp>
 
 #include <array>
 #include <chrono>

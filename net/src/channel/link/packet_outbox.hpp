@@ -3,7 +3,7 @@
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
 #include <adverb/verbs/buffer_pool.hpp>
-#include <adverb/verbs/detail/protocol_port.hpp>
+#include <adverb/verbs/internal/protocol_port.hpp>
 
 #include <array>
 #include <cstddef>

@@ -1,7 +1,7 @@
 #include "cm_endpoint.hpp"
 
 #include <adverb/runtime/blocking.hpp>
-#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/reactor.hpp>
 
 #include <poll.h>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 
 #include <memory>
 #include <optional>

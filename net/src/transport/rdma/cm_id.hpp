@@ -3,7 +3,7 @@
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/socket_address.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 
 #include <rdma/rdma_cma.h>
 

@@ -1,4 +1,4 @@
-#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/readiness.hpp>
 
 #include <ifaddrs.h>

@@ -2,9 +2,9 @@
 
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/runtime/detail/watch.hpp>
-#include <adverb/verbs/detail/byte_link.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/runtime/internal/watch.hpp>
+#include <adverb/verbs/internal/byte_link.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 
 #include <cstdint>
 #include <optional>

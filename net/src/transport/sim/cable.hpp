@@ -2,9 +2,9 @@
 
 #include <adverb/net/simulation.hpp>
 #include <adverb/runtime/detail/counted.hpp>
-#include <adverb/verbs/detail/byte_link.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
-#include <adverb/verbs/detail/simulated_device.hpp>
+#include <adverb/verbs/internal/byte_link.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
+#include <adverb/verbs/internal/simulated_device.hpp>
 
 #include <array>
 #include <deque>

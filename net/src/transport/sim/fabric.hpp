@@ -2,7 +2,7 @@
 
 #include <adverb/net/simulation.hpp>
 #include <adverb/runtime/detail/counted.hpp>
-#include <adverb/verbs/detail/simulated_device.hpp>
+#include <adverb/verbs/internal/simulated_device.hpp>
 
 #include <map>
 #include <string>

@@ -1,6 +1,6 @@
-#include <adverb/runtime/detail/watch.hpp>
+#include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/reactor.hpp>
-#include <adverb/verbs/detail/byte_link.hpp>
+#include <adverb/verbs/internal/byte_link.hpp>
 
 #include <netinet/in.h>
 #include <poll.h>

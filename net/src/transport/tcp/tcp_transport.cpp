@@ -1,5 +1,5 @@
 #include <adverb/runtime/socket.hpp>
-#include <adverb/verbs/detail/builtin_endpoint.hpp>
+#include <adverb/verbs/internal/builtin_endpoint.hpp>
 
 #include "transport/link_acceptor.hpp"
 #include "transport/transport.hpp"

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/byte_link.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/internal/byte_link.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 
 #include <array>
 #include <cstddef>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/endpoint.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>

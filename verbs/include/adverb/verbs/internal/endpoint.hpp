@@ -2,8 +2,8 @@
 
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/driver.hpp>
 #include <adverb/verbs/device.hpp>
+#include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 #include <adverb/verbs/transport.hpp>

@@ -2,7 +2,7 @@
 
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/detail/resident.hpp>
+#include <adverb/runtime/internal/resident.hpp>
 
 #include <cstdint>
 
