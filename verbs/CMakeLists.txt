@@ -1,12 +1,12 @@
 adverb_add_layer(verbs
   src/builtin/builtin_driver.cpp
   src/builtin/builtin_endpoint.cpp
-  src/builtin/builtin_queue_pair.cpp
   src/builtin/completion_ring.cpp
   src/builtin/frame_stream.cpp
   src/builtin/key_table.cpp
   src/builtin/requester.cpp
   src/builtin/responder.cpp
+  src/builtin/soft_queue_pair.cpp
   src/builtin/wire.cpp
   src/completion/completion_engine.cpp
   src/completion/counters.cpp

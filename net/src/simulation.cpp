@@ -14,7 +14,7 @@ class detail::simulated_world : pinned {
   explicit simulated_world(const simulation_options& options)
       : options_(options),
         quirks_(std::make_shared<device_quirks>(
-            device_quirks{.chance = dice{options.seed},
+            device_quirks{.random = random_source{options.seed},
                           .like_iwarp = options.profile == device_profile::iwarp,
                           .grudging = options.profile == device_profile::grudging,
                           .refuses_one_post_in = options.faults.refused_post,
@@ -36,7 +36,7 @@ class detail::simulated_world : pinned {
   }
 
   [[nodiscard]] sim::fabric& fabric() noexcept { return fabric_; }
-  [[nodiscard]] dice& chance() noexcept { return quirks_->chance; }
+  [[nodiscard]] random_source& random() noexcept { return quirks_->random; }
 
  private:
   void on_stuck() {
@@ -62,7 +62,7 @@ class detail::simulated_world : pinned {
                       callback<>::to<&simulated_device::work_alone>(&device_),
                       callback<>::to<&simulated_world::on_stuck>(this)};
   timer watchdog_{callback<>::to<&simulated_world::on_stuck>(this)};
-  sim::fabric fabric_{options_, quirks_->chance};
+  sim::fabric fabric_{options_, quirks_->random};
   reactor reactor_{clock_};
 };
 
@@ -70,7 +70,7 @@ namespace {
 
 task<void> awaited_at(std::source_location where, task<void> work) {
   detail::promise_base* const self = co_await detail::this_promise{};
-  self->adverb_trail.awaited_at = where;
+  self->adverb_await_site.awaited_at = where;
   co_await work;
 }
 
@@ -94,7 +94,7 @@ void simulation::partition(std::string_view address, duration length) {
 }
 
 std::uint64_t simulation::random(std::uint64_t limit) noexcept {
-  return world_->chance().below(limit);
+  return world_->random().below(limit);
 }
 
 }  // namespace adverb

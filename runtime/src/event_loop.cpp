@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "inbox.hpp"
+#include "mail_queue.hpp"
 
 namespace adverb {
 namespace {
@@ -16,7 +16,7 @@ constinit thread_local const detail::virtual_time* this_thread_clock = nullptr;
 constexpr int effort_per_clock_reading = 32;
 constexpr int effort_of_a_working_turn = 8;
 /// While pollers keep finding work, descriptors and mail are looked at only this often.
-constexpr unsigned fruitful_turns_per_reap = 8;
+constexpr unsigned busy_turns_per_reap = 8;
 constexpr int turns_per_host_call = 4;
 
 }  // namespace
@@ -33,7 +33,7 @@ namespace detail {
 
 bool in_virtual_time() noexcept { return this_thread_clock != nullptr; }
 
-void resident::move_in() noexcept { event_loop::current().add_resident(*this); }
+void shutdown_hook::enable() noexcept { event_loop::current().add_shutdown_hook(*this); }
 
 void add_feeding_poller(poller& source) {
   event_loop::current().add_poller(source, event_loop::place::first);
@@ -44,14 +44,14 @@ event_loop::event_loop(reactor& owner, reactor_options options, virtual_time* cl
       backend_(clock != nullptr ? chosen_backend{make_virtual_backend(*clock)}
                                 : choose_backend(options.backend)),
       policy_(options),
-      inbox_(std::make_shared<inbox>(wakeup::create().value())) {
+      mail_(std::make_shared<mail_queue>(wakeup::create().value())) {
   this_thread_loop = this;
   this_thread_clock = clock;
-  inbox_->open();
+  mail_->open();
 }
 
 event_loop::~event_loop() {
-  while (!residents_.empty()) residents_.pop_front().evict();
+  while (!shutdown_hooks_.empty()) shutdown_hooks_.pop_front().run();
   for (poller* source : pollers_) source->loop_ = nullptr;
   this_thread_loop = nullptr;
   this_thread_clock = nullptr;
@@ -110,16 +110,16 @@ bool event_loop::turn() {
   }
   // Descriptors come first because they feed pollers: the built-in device turns what its sockets
   // bring into completions.
-  if (fruitful_turns_ % fruitful_turns_per_reap == 0 || scheduler_.has_yielded()) {
+  if (busy_turns_ % busy_turns_per_reap == 0 || scheduler_.has_yielded()) {
     worked |= kernel().reap();
-    worked |= inbox_->poll();
+    worked |= mail_->poll();
   }
   bool found = false;
   // By index, as a poll may add or remove pollers.
   for (std::size_t i = 0; i < pollers_.size(); ++i) found |= pollers_[i]->poll();
   // A turn that has not looked at everything can't say that there is nothing to do.
-  worked |= found || fruitful_turns_ != 0;
-  fruitful_turns_ = found ? fruitful_turns_ + 1 : 0;
+  worked |= found || busy_turns_ != 0;
+  busy_turns_ = found ? busy_turns_ + 1 : 0;
   effort_until_clock_ -= worked ? effort_of_a_working_turn : 1;
   return effort_until_clock_ > 0 ? worked : read_clock() || worked;
 }
@@ -158,14 +158,14 @@ bool event_loop::prepare_to_sleep() {
   armed_ = true;
   effort_until_clock_ = 0;
   pollers_changed_ = false;
-  inbox_->arm();
+  mail_->arm();
   for (poller* source : pollers_) source->arm();
   return !turn() && !scheduler_.has_work() && !pollers_changed_;
 }
 
 void event_loop::disarm_pollers() noexcept {
   if (!std::exchange(armed_, false)) return;
-  inbox_->disarm();
+  mail_->disarm();
   for (poller* source : pollers_) source->disarm();
 }
 

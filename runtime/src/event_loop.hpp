@@ -4,7 +4,7 @@
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
-#include <adverb/runtime/internal/resident.hpp>
+#include <adverb/runtime/internal/shutdown_hook.hpp>
 #include <adverb/runtime/poller.hpp>
 #include <adverb/runtime/reactor.hpp>
 
@@ -45,13 +45,13 @@ class event_loop : pinned {
   void add_poller(poller& source, place where = place::last);
   void remove_poller(poller& source) noexcept;
   void add_timer(timer& item, time_point deadline);
-  void add_resident(resident& newcomer) noexcept { residents_.push_back(newcomer); }
+  void add_shutdown_hook(shutdown_hook& newcomer) noexcept { shutdown_hooks_.push_back(newcomer); }
 
   [[nodiscard]] reactor& owner() const noexcept { return owner_; }
   [[nodiscard]] backend& kernel() const noexcept { return *backend_.kernel; }
   [[nodiscard]] backend_info describe_backend() const;
   [[nodiscard]] std::uint64_t sleeps() const noexcept { return sleeps_; }
-  [[nodiscard]] const std::shared_ptr<inbox>& mail() const noexcept { return inbox_; }
+  [[nodiscard]] const std::shared_ptr<mail_queue>& mail() const noexcept { return mail_; }
 
  private:
   void enter() noexcept;
@@ -72,11 +72,11 @@ class event_loop : pinned {
   timer_queue timers_;
   spin_policy policy_;
   std::vector<poller*> pollers_;
-  intrusive_list<resident> residents_;
-  std::shared_ptr<inbox> inbox_;
+  intrusive_list<shutdown_hook> shutdown_hooks_;
+  std::shared_ptr<mail_queue> mail_;
   std::optional<host_link> host_;
   std::uint64_t sleeps_ = 0;
-  unsigned fruitful_turns_ = 0;
+  unsigned busy_turns_ = 0;
   int effort_until_clock_ = 0;
   bool running_ = false;
   bool armed_ = false;

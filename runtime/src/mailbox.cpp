@@ -4,20 +4,20 @@
 
 #include <algorithm>
 
-#include "inbox.hpp"
+#include "mail_queue.hpp"
 
 namespace adverb {
 
 bool mailbox::send(std::unique_ptr<detail::letter> letter) const {
-  detail::expects(inbox_ != nullptr, "a mailbox that was moved from must not be used");
-  return inbox_->accept(letter);
+  detail::expects(mail_ != nullptr, "a mailbox that was moved from must not be used");
+  return mail_->accept(letter);
 }
 
 namespace detail {
 
-void inbox::open() { watch_.start(wakeup_->fd(), POLLIN); }
+void mail_queue::open() { watch_.start(wakeup_->fd(), POLLIN); }
 
-bool inbox::close_if_empty() noexcept {
+bool mail_queue::close_if_empty() noexcept {
   const std::scoped_lock lock{mutex_};
   if (!arrived_.empty() || !taken_.empty()) return false;
   watch_.stop();
@@ -25,7 +25,7 @@ bool inbox::close_if_empty() noexcept {
   return true;
 }
 
-bool inbox::accept(std::unique_ptr<letter>& sent) {
+bool mail_queue::accept(std::unique_ptr<letter>& sent) {
   const std::scoped_lock lock{mutex_};
   if (!wakeup_) return false;
   arrived_.push_back(std::move(sent));
@@ -34,7 +34,7 @@ bool inbox::accept(std::unique_ptr<letter>& sent) {
   return true;
 }
 
-void inbox::deliver_some() noexcept {
+void mail_queue::deliver_some() noexcept {
   if (taken_.empty()) {
     const std::scoped_lock lock{mutex_};
     taken_.swap(arrived_);
@@ -48,12 +48,12 @@ void inbox::deliver_some() noexcept {
   }
 }
 
-void inbox::arm() noexcept {
+void mail_queue::arm() noexcept {
   const std::scoped_lock lock{mutex_};
   sleeping_ = true;
 }
 
-void inbox::disarm() noexcept {
+void mail_queue::disarm() noexcept {
   const std::scoped_lock lock{mutex_};
   sleeping_ = false;
 }

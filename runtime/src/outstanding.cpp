@@ -1,4 +1,4 @@
-#include <adverb/runtime/detail/trail.hpp>
+#include <adverb/runtime/detail/wait_report.hpp>
 #include <adverb/runtime/outstanding.hpp>
 
 #include <algorithm>
@@ -29,8 +29,8 @@ std::string to_string(const outstanding_operation& operation) {
 
 namespace detail {
 
-survey survey::within(std::source_location innermost, const trail* task) const {
-  survey inner{found, innermost};
+wait_report wait_report::within(std::source_location innermost, const await_site* task) const {
+  wait_report inner{found, innermost};
   for (; is_adverbs_own(*inner.awaited_at); task = task->caller) {
     if (task == nullptr) return {found, awaited_at, doing != nullptr ? doing : inner.doing};
     if (task->doing != nullptr) inner.doing = task->doing;
@@ -39,7 +39,7 @@ survey survey::within(std::source_location innermost, const trail* task) const {
   return inner;
 }
 
-void survey::add(activity own, time_point since) const {
+void wait_report::add(activity own, time_point since) const {
   if (doing != nullptr) own = *doing;
   if (!awaited_at || own.kind.view().empty()) return;
   found->push_back({std::string{own.kind.view()}, own.peer != nullptr ? *own.peer : "",

@@ -1,7 +1,7 @@
 #include <adverb/runtime/reactor.hpp>
 
 #include "event_loop.hpp"
-#include "inbox.hpp"
+#include "mail_queue.hpp"
 
 namespace adverb {
 namespace {

@@ -52,7 +52,7 @@ void task_group::request_stop() noexcept {
   for (list_node& node : members_) static_cast<member&>(node).adverb_stop_state().request();
 }
 
-void task_group::report(const survey& above) {
+void task_group::report(const wait_report& above) {
   for (list_node& node : members_) static_cast<member&>(node).adverb_stop_state().report(above);
 }
 

@@ -11,7 +11,7 @@ void watch::start(int fd, poll_events wanted) {
   backend& kernel = event_loop::current().kernel();
   ticket_ = kernel.add_watch(fd, wanted, on_ready_);
   backend_ = &kernel;
-  residence_.move_in();
+  on_shutdown_.enable();
   scheduler::current().notify_host();
 }
 
@@ -19,7 +19,7 @@ void watch::stop() noexcept {
   if (!active()) return;
   expects(backend_ == &event_loop::current().kernel(),
           "a handle is closed on the thread of its reactor, or after that reactor is gone");
-  residence_.move_out();
+  on_shutdown_.disable();
   std::exchange(backend_, nullptr)->remove_watch(ticket_);
 }
 

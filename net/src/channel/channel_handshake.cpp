@@ -92,19 +92,19 @@ void reject_channel(connection_request request, const channel_options& options) 
 task<result<counted_ptr<channel_state>>> accept_channel(connection_request request,
                                                         channel_options options) {
   const std::string client = request.peer_address();
-  const auto located = [&client](const error& failure) {
+  const auto with_context = [&client](const error& failure) {
     return failure.with_operation("accept from").with_peer(client);
   };
   const result<channel_greeting> peer = channel_greeting::decode(request.peer_private_data());
   if (!peer) {
     reject_channel(std::move(request), options);
-    co_return located(peer.error());
+    co_return with_context(peer.error());
   }
   result<queue_pair> unconnected = request.prepare();
   if (!unconnected) co_return unconnected.error();
   const channel_greeting own = *channel_greeting::from(options);
   auto state = channel_state::create(std::move(*unconnected), own, options.connection);
-  if (!state) co_return located(state.error());
+  if (!state) co_return with_context(state.error());
 
   // Before the handshake, since the peer's first packet can overtake the news of its end.
   (*state)->start(*peer, role::accepting);

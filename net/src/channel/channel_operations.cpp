@@ -21,7 +21,7 @@ void message_send::prepare_offer(registered_slice memory) {
 bool message_send::start(bool stopped) noexcept { return owner_->writer().start(*this, stopped); }
 void message_send::on_stop() noexcept { owner_->writer().stop(*this); }
 
-void message_send::report(const survey& above) const {
+void message_send::report(const wait_report& above) const {
   report_as({"send to", &owner_->connection().peer_address()}, above);
 }
 
@@ -43,7 +43,7 @@ bool pending_receive::start(bool stopped) noexcept {
   return owner_->reader().start(*this, stopped);
 }
 
-void pending_receive::report(const survey& above) const {
+void pending_receive::report(const wait_report& above) const {
   report_as({"receive from", &owner_->connection().peer_address()}, above);
 }
 

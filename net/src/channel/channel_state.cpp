@@ -112,7 +112,7 @@ task<result<void>> channel_state::release(counted_ptr<channel_state> self, std::
   const activity doing{"release a grant of", &self->connection_.peer_address()};
   co_await describe_as{doing};
   const result<void> confirmed = co_await self->grants_.release(key);
-  if (!confirmed) co_return self->port_.located(confirmed.error(), "release a grant of");
+  if (!confirmed) co_return self->port_.with_context(confirmed.error(), "release a grant of");
   co_return {};
 }
 
@@ -170,7 +170,7 @@ void channel_state::on_ended() noexcept {
 result<void> channel_state::status() const {
   result<void> of_connection = connection_.status();
   if (of_connection || fault_ || !peer_closing_) return of_connection;
-  return port_.located(errc::end_of_stream, "connection with");
+  return port_.with_context(errc::end_of_stream, "connection with");
 }
 
 }  // namespace adverb::detail

@@ -32,7 +32,7 @@ task<result<counted_ptr<listener_state>>> listener_state::open(result<address> w
   auto self = make_counted<listener_state>(std::move(setup));
   if (bound) bound = co_await self->bind(*where);
   if (!bound) co_return bound.error().with_operation("listen on").with_peer(where->to_string());
-  self->residence_.move_in();
+  self->on_shutdown_.enable();
   co_return self;
 }
 
@@ -40,7 +40,7 @@ task<result<void>> listener_state::bind(const address& where) {
   const std::optional<transport> way = where.transport();
   if (way == transport::shm || way == transport::sim) {
     result<std::unique_ptr<acceptor>> source =
-        (way == transport::shm ? listen_by_shm : listen_by_sim)(where.host(), inlet_);
+        (way == transport::shm ? listen_by_shm : listen_by_sim)(where.host(), arrivals_);
     if (!source) co_return source.error();
     sources_.push_back(std::move(*source));
     local_address_ = where.to_string();
@@ -52,7 +52,7 @@ task<result<void>> listener_state::bind(const address& where) {
   const auto listen_on = way == transport::rdma ? listen_by_rdma : listen_by_tcp;
   result<ip_acceptor> first = error{errc::name_not_found};
   for (const socket_address& candidate : *candidates) {
-    first = listen_on(candidate, setup_.options, inlet_);
+    first = listen_on(candidate, setup_.options, arrivals_);
     // Going on to the name's next address would leave two servers behind one name.
     if (first || first == errc::address_in_use) break;
   }
@@ -69,17 +69,17 @@ void listener_state::add_alternatives(socket_address bound) {
     log(failure.with_operation("open another transport beside").with_peer(local_address_));
     return absence::failed;
   };
-  transport_offer& offer = inlet_.offer;
+  transport_offer& offer = arrivals_.offer;
   offer = {absence::none, absence::none, 0, unique_shm_name()};
   if (bound.is_loopback()) {
     offer.no_rdma = absence::on_loopback;
-  } else if (auto rdma = listen_by_rdma(bound.with_port(0), setup_.options, inlet_)) {
+  } else if (auto rdma = listen_by_rdma(bound.with_port(0), setup_.options, arrivals_)) {
     offer.rdma_port = rdma->bound.port();
     sources_.push_back(std::move(rdma->source));
   } else {
     offer.no_rdma = why_not(rdma.error());
   }
-  if (auto shm = listen_by_shm(offer.shm_name, inlet_)) {
+  if (auto shm = listen_by_shm(offer.shm_name, arrivals_)) {
     sources_.push_back(std::move(*shm));
   } else {
     offer.no_shm = why_not(shm.error());
@@ -89,29 +89,29 @@ void listener_state::add_alternatives(socket_address bound) {
 task<result<connection_request>> listener_state::take_request(counted_ptr<listener_state> self) {
   const activity doing{"accept on", &self->local_address_};
   co_await describe_as{doing};
-  listener_inlet& inlet = self->inlet_;
+  accept_queue& arrivals = self->arrivals_;
   const bool stopped = co_await stop_requested();
-  if (stopped) co_return self->located(errc::cancelled);
-  while (inlet.requests.empty()) {
-    if (inlet.ended) co_return self->located(*inlet.ended);
-    inlet.changed.reset();
-    const result<void> waited = co_await inlet.changed.wait();
-    if (!waited) co_return self->located(waited.error());
+  if (stopped) co_return self->with_context(errc::cancelled);
+  while (arrivals.requests.empty()) {
+    if (arrivals.ended) co_return self->with_context(*arrivals.ended);
+    arrivals.changed.reset();
+    const result<void> waited = co_await arrivals.changed.wait();
+    if (!waited) co_return self->with_context(waited.error());
   }
-  std::unique_ptr<endpoint> peer = std::move(inlet.requests.front());
-  inlet.requests.pop_front();
+  std::unique_ptr<endpoint> peer = std::move(arrivals.requests.front());
+  arrivals.requests.pop_front();
   for (const auto& source : self->sources_) source->admit();
   co_return connection_request{std::make_unique<pending_connection>(
       pending_connection{peer->info, std::move(peer), self->setup_})};
 }
 
 void listener_state::close() noexcept {
-  inlet_.end(errc::closed);
+  arrivals_.end(errc::closed);
   sources_.clear();
-  residence_.move_out();
+  on_shutdown_.disable();
 }
 
-error listener_state::located(const error& failure) const {
+error listener_state::with_context(const error& failure) const {
   return failure.with_operation("accept on").with_peer(local_address_);
 }
 

@@ -3,7 +3,7 @@
 #include <adverb/net/address.hpp>
 #include <adverb/net/connection_request.hpp>
 #include <adverb/runtime/detail/counted.hpp>
-#include <adverb/runtime/internal/resident.hpp>
+#include <adverb/runtime/internal/shutdown_hook.hpp>
 #include <adverb/verbs/internal/queue_pair_setup.hpp>
 
 #include <memory>
@@ -31,13 +31,13 @@ class listener_state final : public counted {
   task<result<void>> bind(const address& where);
   /// Opens the other transports beside a TCP socket.
   void add_alternatives(socket_address bound);
-  error located(const error& failure) const;
+  error with_context(const error& failure) const;
 
   queue_pair_setup setup_;
   std::string local_address_;
-  listener_inlet inlet_{.greeting_timeout = setup_.options.timeout};
+  accept_queue arrivals_{.greeting_timeout = setup_.options.timeout};
   std::vector<std::unique_ptr<acceptor>> sources_;
-  resident residence_{callback<>::to<&listener_state::close>(this)};
+  shutdown_hook on_shutdown_{callback<>::to<&listener_state::close>(this)};
 };
 
 }  // namespace adverb::detail

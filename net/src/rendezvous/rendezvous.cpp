@@ -69,17 +69,18 @@ task<void> rendezvous_table::serve(counted_ptr<rendezvous_table> self, channel c
 
 task<result<void>> rendezvous_table::provide(counted_ptr<rendezvous_table> self, std::string key,
                                              std::span<const std::byte> buffer) {
-  const auto located = [&key](const error& failure) {
+  const auto with_context = [&key](const error& failure) {
     return failure.with_operation("provide").with_peer(fmt::format("{:?}", key.substr(0, 100)));
   };
   const activity doing{"provide", &key};
   co_await describe_as{doing};
   const bool stopped = co_await stop_requested();
-  if (stopped) co_return located(errc::cancelled);
+  if (stopped) co_return with_context(errc::cancelled);
   const result<counted_ptr<handover>> found = self->find_or_add(key);
-  if (!found) co_return located(found.error());
+  if (!found) co_return with_context(found.error());
   handover& own = **found;
-  if (own.buffer) co_return located(error{errc::already_exists}.with_cause("it is being provided"));
+  if (own.buffer)
+    co_return with_context(error{errc::already_exists}.with_cause("it is being provided"));
   own.buffer = buffer;
   self->match_if_ready(own);
 
@@ -88,7 +89,7 @@ task<result<void>> rendezvous_table::provide(counted_ptr<rendezvous_table> self,
   if (own.exposed) static_cast<void>(co_await own.exposed->revoke());
   self->end(own, gave_up("producer"));
   if (*own.outcome) co_return {};
-  co_return located(waited ? own.outcome->error() : waited.error());
+  co_return with_context(waited ? own.outcome->error() : waited.error());
 }
 
 task<result<message>> rendezvous_table::meet(rpc_context& call, message request) {

@@ -151,7 +151,7 @@ class consumption : detail::pinned {
 
 task<result<transfer_path>> consume(detail::counted_ptr<detail::rendezvous_link> link,
                                     std::string key, registered_slice into) {
-  const auto located = [&](const error& failure) {
+  const auto with_context = [&](const error& failure) {
     return failure.with_operation("receive").with_peer(
         fmt::format("{:?} from {}", key.substr(0, 100), link->producer.channel().peer_address()));
   };
@@ -160,13 +160,13 @@ task<result<transfer_path>> consume(detail::counted_ptr<detail::rendezvous_link>
   consumption own{*link, into};
   result<void> admitted = detail::check_key(key);
   if (admitted) admitted = co_await link->vacancies.acquire();
-  if (!admitted) co_return located(admitted.error());
+  if (!admitted) co_return with_context(admitted.error());
 
   const result<transfer_path> fetched = co_await own.fetch(key);
   const result<void> confirmed = co_await own.finish(fetched.has_value());
   link->vacancies.release();
-  if (!fetched) co_return located(fetched.error());
-  if (!confirmed) co_return located(confirmed.error());
+  if (!fetched) co_return with_context(fetched.error());
+  if (!confirmed) co_return with_context(confirmed.error());
   co_return fetched;
 }
 

@@ -43,7 +43,7 @@ detail::call_header header_for(std::uint32_t id, std::string_view method, std::s
   return header;
 }
 
-error located(rpc_client_state& client, const error& failure) {
+error with_context(rpc_client_state& client, const error& failure) {
   return failure.with_operation("call").with_peer(client.connection().peer_address());
 }
 
@@ -52,16 +52,16 @@ task<result<message>> make_call(detail::counted_ptr<rpc_client_state> client,
                                 std::span<const lent_memory> lent,
                                 std::optional<time_point> deadline) {
   if (method.size() > detail::longest_method || lent.size() > detail::most_grants) {
-    co_return located(*client, error{errc::too_large}.with_cause(
-                                   "a call may have 255 grants, and a method of 255 bytes"));
+    co_return with_context(*client, error{errc::too_large}.with_cause(
+                                        "a call may have 255 grants, and a method of 255 bytes"));
   }
   const detail::activity doing{"call", &client->connection().peer_address()};
   co_await detail::describe_as{doing};
-  result<void> step = co_await client->vacancies().acquire();
-  if (!step) co_return located(*client, step.error());
+  result<void> step = co_await client->call_permits().acquire();
+  if (!step) co_return with_context(*client, step.error());
   if (client->failure()) {
-    client->vacancies().release();
-    co_return located(*client, *client->failure());
+    client->call_permits().release();
+    co_return with_context(*client, *client->failure());
   }
 
   rpc_client_state::open_call call;
@@ -77,7 +77,7 @@ task<result<message>> make_call(detail::counted_ptr<rpc_client_state> client,
   }
   if (!step) {
     client->retract(id);
-    co_return located(*client, step.error());
+    co_return with_context(*client, step.error());
   }
 
   step = co_await call.answered.wait();
@@ -86,11 +86,11 @@ task<result<message>> make_call(detail::counted_ptr<rpc_client_state> client,
   if (!call.outcome) client->abandon(id);
 
   if (call.outcome && *call.outcome) co_return std::move(*call.outcome);
-  if (!step) co_return located(*client, step.error());
+  if (!step) co_return with_context(*client, step.error());
   // Only the caller's own stop request is a cancellation to it.
   const error& failure = call.outcome->error();
-  co_return located(*client,
-                    failure == errc::cancelled ? failure.with_code(errc::remote_failure) : failure);
+  co_return with_context(
+      *client, failure == errc::cancelled ? failure.with_code(errc::remote_failure) : failure);
 }
 
 task<result<message>> make_timed_call(detail::counted_ptr<rpc_client_state> client,

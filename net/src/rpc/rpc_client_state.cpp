@@ -20,29 +20,29 @@ error handler_failure(errc code, std::string_view text) {
 }  // namespace
 
 rpc_client_state::rpc_client_state(channel connection, std::uint32_t max_calls)
-    : connection_(std::move(connection)), vacancies_(max_calls) {
+    : connection_(std::move(connection)), call_permits_(max_calls) {
   reply_.call_instead_of_resuming(callback<>::to<&rpc_client_state::on_received>(this));
   receive_replies();
 }
 
 void rpc_client_state::on_handle_gone() noexcept {
-  if (free_places_.size() < places_.size() || !cancels_going_.empty()) connection_.abort();
+  if (free_slots_.size() < slots_.size() || !cancels_going_.empty()) connection_.abort();
   fail(errc::closed);
 }
 
 std::uint32_t rpc_client_state::open(open_call& call) {
-  if (free_places_.empty()) {
-    free_places_.push_back(static_cast<std::uint32_t>(places_.size()));
-    places_.push_back({.id = free_places_.back()});
+  if (free_slots_.empty()) {
+    free_slots_.push_back(static_cast<std::uint32_t>(slots_.size()));
+    slots_.push_back({.id = free_slots_.back()});
   }
-  place& chosen = places_[free_places_.back()];
-  free_places_.pop_back();
-  chosen = {.id = chosen.id + call_places, .taken = true, .caller = &call};
+  slot& chosen = slots_[free_slots_.back()];
+  free_slots_.pop_back();
+  chosen = {.id = chosen.id + max_call_slots, .taken = true, .caller = &call};
   return chosen.id;
 }
 
 void rpc_client_state::retract(std::uint32_t id) noexcept {
-  place& unused = places_[id % call_places];
+  slot& unused = slots_[id % max_call_slots];
   if (unused.taken && unused.id == id) finish(unused, error{errc::cancelled});
 }
 
@@ -82,18 +82,18 @@ void rpc_client_state::take_reply() noexcept {
     return fail(error{errc::disconnected}.with_cause("the server closed the connection"));
   }
   const std::optional<short_header> header = short_header::decode(reply->bytes());
-  const std::uint32_t index = header ? header->id % call_places : call_places;
-  if (index >= places_.size() || !places_[index].taken || places_[index].id != header->id ||
+  const std::uint32_t index = header ? header->id % max_call_slots : max_call_slots;
+  if (index >= slots_.size() || !slots_[index].taken || slots_[index].id != header->id ||
       (header->kind != rpc_kind::reply && header->kind != rpc_kind::failure)) {
     // Its end comes back here, as a failed receive.
     return channel_state::of(connection_).on_violation("the server sent a reply to no call");
   }
   reply->remove_prefix(short_header::wire_size);
   if (header->kind == rpc_kind::failure) reply = handler_failure(header->code, reply->text());
-  finish(places_[index], std::move(reply));
+  finish(slots_[index], std::move(reply));
 }
 
-void rpc_client_state::finish(place& ended, result<message> outcome) noexcept {
+void rpc_client_state::finish(slot& ended, result<message> outcome) noexcept {
   if (open_call* const call = std::exchange(ended.caller, nullptr)) {
     // A reply follows the handler's last use of the memory. A failed connection says nothing of it.
     if (!failure_) {
@@ -103,13 +103,13 @@ void rpc_client_state::finish(place& ended, result<message> outcome) noexcept {
     call->answered.set();
   }
   ended.taken = false;
-  free_places_.push_back(ended.id % call_places);
-  vacancies_.release();
+  free_slots_.push_back(ended.id % max_call_slots);
+  call_permits_.release();
 }
 
 void rpc_client_state::fail(const error& reason) noexcept {
   if (!failure_) failure_ = reason;
-  for (place& each : places_) {
+  for (slot& each : slots_) {
     if (each.taken) finish(each, *failure_);
   }
 }

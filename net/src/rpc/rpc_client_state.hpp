@@ -14,7 +14,7 @@ namespace adverb::detail {
 /// Matches replies to the calls that are open. Like the channel below it, it runs on callbacks,
 /// so that a call in clean-up code works when all other tasks have been stopped.
 ///
-/// A call keeps its place until its reply comes, even if the caller has gone. So the server never
+/// A call keeps its slot until its reply comes, even if the caller has gone. So the server never
 /// has more than its limit, and can always keep reading.
 class rpc_client_state final : public counted {
  public:
@@ -33,20 +33,20 @@ class rpc_client_state final : public counted {
   }
 
   [[nodiscard]] channel& connection() noexcept { return connection_; }
-  [[nodiscard]] semaphore& vacancies() noexcept { return vacancies_; }
+  [[nodiscard]] semaphore& call_permits() noexcept { return call_permits_; }
   [[nodiscard]] const std::optional<error>& failure() const noexcept { return failure_; }
 
-  /// Takes the vacancy that the caller has acquired, and gives the call's id.
+  /// Takes the permit that the caller has acquired, and gives the call's id.
   std::uint32_t open(open_call& call);
   /// The server never heard of it.
   void retract(std::uint32_t id) noexcept;
   /// Asks the server to stop it. Its reply still comes.
   void cancel(std::uint32_t id);
   /// The caller is leaving, and the reply will be dropped.
-  void abandon(std::uint32_t id) noexcept { places_[id % call_places].caller = nullptr; }
+  void abandon(std::uint32_t id) noexcept { slots_[id % max_call_slots].caller = nullptr; }
 
  private:
-  struct place {
+  struct slot {
     std::uint32_t id;
     bool taken = false;
     open_call* caller = nullptr;
@@ -55,14 +55,14 @@ class rpc_client_state final : public counted {
   void receive_replies() noexcept;
   void on_received() noexcept;
   void take_reply() noexcept;
-  void finish(place& ended, result<message> outcome) noexcept;
+  void finish(slot& ended, result<message> outcome) noexcept;
   void fail(const error& reason) noexcept;
   void send_cancels() noexcept;
 
   channel connection_;
-  semaphore vacancies_;
-  std::vector<place> places_;
-  std::vector<std::uint32_t> free_places_;
+  semaphore call_permits_;
+  std::vector<slot> slots_;
+  std::vector<std::uint32_t> free_slots_;
   std::optional<error> failure_;
 
   message_receive<message> reply_ = connection_.receive();

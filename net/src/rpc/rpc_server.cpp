@@ -18,7 +18,7 @@ namespace adverb {
 class detail::rpc_session : pinned {
  public:
   rpc_session(const rpc_server& server, channel& peer) noexcept
-      : server_(server), peer_(peer), vacancies_(server.options_.max_calls) {}
+      : server_(server), peer_(peer), call_permits_(server.options_.max_calls) {}
 
   /// Reads requests until there are no more.
   task<void> operator()(scope& calls) {
@@ -33,8 +33,8 @@ class detail::rpc_session : pinned {
       if (!next) co_return calls.request_stop();
       if (const std::optional<call_header> header = call_header::decode(next->bytes())) {
         if (!claim(header->id)) continue;
-        // This holds back only a client that reuses a place before it has had the reply.
-        const result<void> admitted = co_await vacancies_.acquire();
+        // This holds back only a client that reuses a slot before it has had the reply.
+        const result<void> admitted = co_await call_permits_.acquire();
         if (!admitted) co_return;
         calls.spawn(answer(*header, std::move(*next), draining_));
       } else {
@@ -44,7 +44,7 @@ class detail::rpc_session : pinned {
   }
 
  private:
-  struct place {
+  struct slot {
     std::uint32_t id = 0;
     bool taken = false;
     bool cancelled = false;
@@ -55,17 +55,17 @@ class detail::rpc_session : pinned {
   static constexpr std::size_t most_unsent_bytes = std::size_t{64} << 20U;
 
   [[nodiscard]] std::size_t open_calls() const noexcept {
-    return server_.options_.max_calls - vacancies_.available();
+    return server_.options_.max_calls - call_permits_.available();
   }
 
   bool claim(std::uint32_t id) {
-    const std::uint32_t index = id % call_places;
-    if (index < server_.options_.max_calls && index >= places_.size()) places_.resize(index + 1);
-    if (index < places_.size() && !places_[index].taken) {
-      places_[index] = {.id = id, .taken = true};
+    const std::uint32_t index = id % max_call_slots;
+    if (index < server_.options_.max_calls && index >= slots_.size()) slots_.resize(index + 1);
+    if (index < slots_.size() && !slots_[index].taken) {
+      slots_[index] = {.id = id, .taken = true};
       return true;
     }
-    channel_state::of(peer_).on_violation("the client made a call in a place that is not free");
+    channel_state::of(peer_).on_violation("the client made a call in a slot that is not free");
     return false;
   }
 
@@ -76,10 +76,10 @@ class detail::rpc_session : pinned {
         return channel_state::of(peer_).on_violation("the client sent neither a call nor a cancel");
       }
       // The call may have ended meanwhile.
-      const std::uint32_t index = header->id % call_places;
-      if (index < places_.size() && places_[index].id == header->id) {
-        places_[index].cancelled = true;
-        if (places_[index].running != nullptr) places_[index].running->request_stop();
+      const std::uint32_t index = header->id % max_call_slots;
+      if (index < slots_.size() && slots_[index].id == header->id) {
+        slots_[index].cancelled = true;
+        if (slots_[index].running != nullptr) slots_[index].running->request_stop();
       }
       bytes = bytes.subspan(short_header::wire_size);
     } while (!bytes.empty());
@@ -95,8 +95,8 @@ class detail::rpc_session : pinned {
 
     promise_base* const self = co_await this_promise{};
     stop_boundary boundary{*self, duration::zero()};
-    if (places_[header.id % call_places].cancelled) boundary.request_stop();
-    places_[header.id % call_places].running = &boundary;
+    if (slots_[header.id % max_call_slots].cancelled) boundary.request_stop();
+    slots_[header.id % max_call_slots].running = &boundary;
     std::optional<time_point> deadline;
     if (header.timeout_ns <= std::numeric_limits<std::int64_t>::max()) {
       const std::chrono::nanoseconds timeout{header.timeout_ns};
@@ -117,7 +117,7 @@ class detail::rpc_session : pinned {
       reply = explain_handler_exception();
       log(reply.error().with_operation("answer a call of").with_peer(peer_.peer_address()));
     }
-    places_[header.id % call_places].running = nullptr;
+    slots_[header.id % max_call_slots].running = nullptr;
     if (boundary.expired() && reply == errc::cancelled)
       reply = reply.error().with_code(errc::timed_out);
     co_return reply;
@@ -130,7 +130,7 @@ class detail::rpc_session : pinned {
     }
     result<message> reply = error{errc::disconnected, "it is stopping"};
     if (!too_late) reply = co_await run_handler(call, std::move(request));
-    places_[call.id % call_places] = {};
+    slots_[call.id % max_call_slots] = {};
     if (reply) {
       const auto header = short_header{rpc_kind::reply, call.id}.encode();
       const std::array<std::span<const std::byte>, 2> parts{header, reply->bytes()};
@@ -141,7 +141,7 @@ class detail::rpc_session : pinned {
       if (sent == errc::too_large) reply = sent.error().with_operation("send the reply to");
     }
     if (!reply) co_await send_failure(call.id, reply.error());
-    vacancies_.release();
+    call_permits_.release();
     if (draining_ && open_calls() == 0) channel_state::of(peer_).reader().drain(true);
   }
 
@@ -156,8 +156,8 @@ class detail::rpc_session : pinned {
 
   const rpc_server& server_;
   channel& peer_;
-  semaphore vacancies_;
-  std::vector<place> places_;
+  semaphore call_permits_;
+  std::vector<slot> slots_;
   connection_states states_;
   std::size_t unsent_bytes_ = 0;
   event replies_went_;
@@ -177,7 +177,7 @@ remote_slice rpc_context::grant(std::size_t index) const noexcept {
 }
 
 rpc_server::rpc_server(rpc_server_options options) : options_(options) {
-  if (options.max_calls == 0 || options.max_calls > detail::call_places) {
+  if (options.max_calls == 0 || options.max_calls > detail::max_call_slots) {
     throw exception{error{errc::invalid_argument, "make an RPC server"}.with_cause(
         "max_calls must be from 1 to 65536")};
   }

@@ -38,7 +38,7 @@ task<result<std::uint32_t>> exchange_hellos(channel& peer, role side, std::uint3
   if (!known) co_return known.error();
   std::uint32_t limit = 0;
   get<8>(wire, limit);
-  if (client && (limit == 0 || limit > call_places)) co_return foreign;
+  if (client && (limit == 0 || limit > max_call_slots)) co_return foreign;
   co_return limit;
 }
 

@@ -13,9 +13,9 @@
 
 namespace adverb::detail {
 
-/// The low bits of a call's id are its place among the open calls, and the rest tell it from the
-/// place's earlier users.
-inline constexpr std::uint32_t call_places = 1U << 16U;
+/// The low bits of a call's id are its slot among the open calls, and the rest tell it from the
+/// slot's earlier users.
+inline constexpr std::uint32_t max_call_slots = 1U << 16U;
 inline constexpr std::size_t longest_method = 255;
 inline constexpr std::size_t most_grants = 255;
 inline constexpr std::size_t longest_error_text = 1024;

@@ -10,8 +10,9 @@
 
 namespace adverb::detail {
 
-link_acceptor::link_acceptor(file_descriptor listening, link_maker make_link, listener_inlet& inlet)
-    : link_greeter(inlet), socket_(std::move(listening)), make_link_(std::move(make_link)) {
+link_acceptor::link_acceptor(file_descriptor listening, link_maker make_link,
+                             accept_queue& arrivals)
+    : link_greeter(arrivals), socket_(std::move(listening)), make_link_(std::move(make_link)) {
   watch_.start(socket_.get(), POLLIN);
 }
 

@@ -16,7 +16,7 @@ class link_acceptor final : public link_greeter {
  public:
   using link_maker = std::function<result<link_ends>(file_descriptor accepted)>;
 
-  link_acceptor(file_descriptor listening, link_maker make_link, listener_inlet& inlet);
+  link_acceptor(file_descriptor listening, link_maker make_link, accept_queue& arrivals);
   void admit() noexcept override;
 
  private:

@@ -13,31 +13,31 @@ namespace adverb::detail {
 /// that a silent one holds up no other.
 class link_greeter : public acceptor {
  public:
-  explicit link_greeter(listener_inlet& inlet) noexcept : inlet_(inlet) {}
+  explicit link_greeter(accept_queue& arrivals) noexcept : arrivals_(arrivals) {}
 
   [[nodiscard]] bool has_room() const noexcept {
-    return newcomers_.size() + inlet_.requests.size() < listener_inlet::capacity;
+    return greeting_.size() + arrivals_.requests.size() < accept_queue::capacity;
   }
   void greet(link_ends ends);
 
  private:
-  struct newcomer {
-    newcomer(link_greeter& its_owner, link_ends its_ends);
+  struct arrival {
+    arrival(link_greeter& its_owner, link_ends its_ends);
 
     void on_ready() noexcept;
     void answer() noexcept;
     void leave() noexcept;
 
     link_greeter& owner;
-    std::list<newcomer>::iterator place;
+    std::list<arrival>::iterator place;
     link_ends ends;
     greeting_bytes greeting{};
     std::size_t size = 0;
-    timer deadline{callback<>::to<&newcomer::leave>(this)};
+    timer deadline{callback<>::to<&arrival::leave>(this)};
   };
 
-  listener_inlet& inlet_;
-  std::list<newcomer> newcomers_;
+  accept_queue& arrivals_;
+  std::list<arrival> greeting_;
 };
 
 }  // namespace adverb::detail

@@ -26,7 +26,7 @@ namespace adverb::detail {
 
 /// What a listener's acceptors share: above all the peers that have asked for a connection, and
 /// have not been taken.
-struct listener_inlet {
+struct accept_queue {
   /// Further peers wait in the kernel. Those who have yet to finish asking count too.
   static constexpr std::size_t capacity = 1024;
 
@@ -48,11 +48,11 @@ struct listener_inlet {
   event changed;
 };
 
-/// Fills an inlet from the reactor's callbacks, so no stop request concerns it.
+/// Fills an accept queue from the reactor's callbacks, so no stop request concerns it.
 class acceptor : pinned {
  public:
   virtual ~acceptor() = default;
-  /// Takes in the peers that wait, as far as the inlet has room.
+  /// Takes in the peers that wait, as far as the accept queue has room.
   virtual void admit() noexcept = 0;
 };
 
@@ -71,11 +71,11 @@ task<result<transport_offer>> inquire_by_tcp(socket_address peer,
                                              const queue_pair_options& options);
 
 result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_options& options,
-                                   listener_inlet& inlet);
-result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, listener_inlet& inlet);
-result<std::unique_ptr<acceptor>> listen_by_sim(const std::string& name, listener_inlet& inlet);
+                                   accept_queue& arrivals);
+result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, accept_queue& arrivals);
+result<std::unique_ptr<acceptor>> listen_by_sim(const std::string& name, accept_queue& arrivals);
 result<ip_acceptor> listen_by_tcp(socket_address local, const queue_pair_options& options,
-                                  listener_inlet& inlet);
+                                  accept_queue& arrivals);
 
 /// Refuses `sim://` outside a simulation, and every other address inside one.
 result<void> check_world(const address& where);

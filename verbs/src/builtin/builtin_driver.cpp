@@ -2,10 +2,10 @@
 
 #include <adverb/verbs/detail/request.hpp>
 
-#include "builtin_queue_pair.hpp"
 #include "completion_ring.hpp"
 #include "key_table.hpp"
-#include "receive_stock.hpp"
+#include "soft_queue_pair.hpp"
+#include "soft_shared_queue.hpp"
 
 namespace adverb::detail::builtin {
 
@@ -34,7 +34,7 @@ builtin_driver::builtin_driver() {
     return static_cast<soft_queue_pair*>(pair)->post_recv(first, refused);
   };
   native_.ops.post_srq_recv = [](ibv_srq* stock, ibv_recv_wr* first, ibv_recv_wr** refused) {
-    return static_cast<receive_stock*>(stock)->post(first, refused);
+    return static_cast<soft_shared_queue*>(stock)->post(first, refused);
   };
   native_.ops.poll_cq = [](ibv_cq* queue, int count, ibv_wc* into) {
     return static_cast<completion_ring*>(queue)->poll({into, static_cast<std::size_t>(count)});
@@ -70,7 +70,7 @@ result<driver::owned<ibv_cq>> builtin_driver::create_completion_queue(
 
 result<driver::owned<ibv_srq>> builtin_driver::create_shared_receive_queue(
     const owned<ibv_pd>& domain, std::uint32_t depth, void* identity) {
-  return std::make_shared<receive_stock>(domain, depth, identity);
+  return std::make_shared<soft_shared_queue>(domain, depth, identity);
 }
 
 ibv_cq* builtin_driver::take_completion_event(ibv_comp_channel& channel) noexcept {

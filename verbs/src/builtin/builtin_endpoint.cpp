@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "builtin_driver.hpp"
-#include "builtin_queue_pair.hpp"
+#include "soft_queue_pair.hpp"
 #include "wire.hpp"
 
 namespace adverb::detail {

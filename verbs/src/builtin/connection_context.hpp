@@ -7,7 +7,7 @@
 
 #include "completion_ring.hpp"
 #include "key_table.hpp"
-#include "receive_stock.hpp"
+#include "soft_shared_queue.hpp"
 #include "wire.hpp"
 
 namespace adverb::detail::builtin {
@@ -26,7 +26,7 @@ struct connection_context {
   const key_table& keys;
   completion_ring& send_completions;
   completion_ring& receive_completions;
-  receive_stock* shared_receives;  ///< Or null.
+  soft_shared_queue* shared_receives;  ///< Or null.
   std::uint32_t queue_pair_number;
   bool like_iwarp = keys.quirks() != nullptr && keys.quirks()->like_iwarp;
   bool flushes = keys.quirks() == nullptr || !keys.quirks()->grudging;

@@ -9,8 +9,8 @@
 namespace adverb::detail::builtin {
 namespace {
 
-constexpr std::uint32_t bytes_per_share = 1U << 20U;
-constexpr int calls_per_share = 8;
+constexpr std::uint32_t bytes_per_pump = 1U << 20U;
+constexpr int calls_per_pump = 8;
 
 using vectors = std::array<iovec, most_elements + 1>;
 
@@ -22,9 +22,9 @@ std::span<std::byte> read_buffer() {
 
 }  // namespace
 
-result<pumped> frame_reader::pump(byte_link& link, frame_sink& sink) {
+result<pump_result> frame_reader::pump(byte_link& link, frame_sink& sink) {
   std::size_t total = 0;
-  for (int call = 0; call < calls_per_share && total < bytes_per_share; ++call) {
+  for (int call = 0; call < calls_per_pump && total < bytes_per_pump; ++call) {
     const std::uint32_t direct =
         payload_.remaining() > largest_copied_payload ? payload_.remaining() : 0;
     // Large payloads tend to come in a row, and only the next header is wanted in the buffer then.
@@ -35,15 +35,16 @@ result<pumped> frame_reader::pump(byte_link& link, frame_sink& sink) {
     const result<std::size_t> count =
         payload_.touch([&] { return link.read({into.data(), last + 1}); });
     if (!count) return count.error();
-    if (*count == 0) return pumped::all;
+    if (*count == 0) return pump_result::all;
     total += *count;
 
     const std::size_t placed = std::min<std::size_t>(*count, direct);
     if (placed > 0) payload_.skip(placed);
-    if (placed > 0 && payload_.remaining() == 0 && !sink.on_payload(header_)) return pumped::all;
-    if (!parse(buffer.first(*count - placed), sink) || link.drained()) return pumped::all;
+    if (placed > 0 && payload_.remaining() == 0 && !sink.on_payload(header_))
+      return pump_result::all;
+    if (!parse(buffer.first(*count - placed), sink) || link.drained()) return pump_result::all;
   }
-  return pumped::share;
+  return pump_result::budget_spent;
 }
 
 bool frame_reader::parse(std::span<const std::byte> bytes, frame_sink& sink) noexcept {
@@ -78,31 +79,31 @@ void frame_writer::write_preamble(std::span<const std::byte> bytes) {
   std::ranges::copy(bytes, extend(bytes.size()));
 }
 
-result<pumped> frame_writer::pump(byte_link& link, frame_source& source) {
+result<pump_result> frame_writer::pump(byte_link& link, frame_source& source) {
   std::size_t total = 0;
-  for (int call = 0; call < calls_per_share && total < bytes_per_share; ++call) {
+  for (int call = 0; call < calls_per_pump && total < bytes_per_pump; ++call) {
     if (has_room()) source.fill(*this);
     const bool is_all = has_room();
     const std::size_t unwritten = staged_size_ - written_;
-    if (unwritten == 0 && payload_.remaining() == 0) return pumped::all;
+    if (unwritten == 0 && payload_.remaining() == 0) return pump_result::all;
     vectors from;
     from[0] = {staged_.data() + written_, unwritten};
-    iovec* const end = is_all ? &from[1] : payload_.describe(&from[1], bytes_per_share);
+    iovec* const end = is_all ? &from[1] : payload_.describe(&from[1], bytes_per_pump);
     const result<std::size_t> count =
         payload_.touch([&] { return link.write({from.data(), end}); });
     if (!count) return count.error();
-    if (*count == 0) return pumped::all;
+    if (*count == 0) return pump_result::all;
     total += *count;
 
     written_ += std::min(*count, unwritten);
     if (written_ == staged_size_) written_ = staged_size_ = 0;
-    if (is_all && staged_size_ == 0) return pumped::all;
+    if (is_all && staged_size_ == 0) return pump_result::all;
     if (*count > unwritten) {
       payload_.skip(*count - unwritten);
       if (payload_.remaining() == 0) source.on_frame_taken();
     }
   }
-  return pumped::share;
+  return pump_result::budget_spent;
 }
 
 void frame_writer::grow() { staged_.resize(std::bit_ceil(staged_size_)); }

@@ -22,9 +22,9 @@ inline constexpr std::uint32_t largest_copied_payload = 8U << 10U;
 inline constexpr std::size_t batch_bytes = 64U << 10U;
 
 /// How a call that moves bytes ended, if the link did not fail.
-enum class pumped : bool {
+enum class pump_result : bool {
   all,
-  share,  ///< There may be more, but other connections must have their turn.
+  budget_spent,  ///< There may be more, but other connections must have their turn.
 };
 
 class frame_sink {
@@ -42,7 +42,7 @@ class frame_sink {
 /// Takes all that the link gives, and keeps no more than part of a header between calls.
 class frame_reader {
  public:
-  result<pumped> pump(byte_link& link, frame_sink& sink);
+  result<pump_result> pump(byte_link& link, frame_sink& sink);
 
   /// Where the rest of a payload that has begun will go.
   [[nodiscard]] const memory_cursor& unfinished() const noexcept { return payload_; }
@@ -76,7 +76,7 @@ class frame_writer {
  public:
   /// Puts bytes ahead of the first frame.
   void write_preamble(std::span<const std::byte> bytes);
-  result<pumped> pump(byte_link& link, frame_source& source);
+  result<pump_result> pump(byte_link& link, frame_source& source);
 
   [[nodiscard]] bool has_room() const noexcept {
     return payload_.remaining() == 0 && staged_size_ < batch_bytes;

@@ -9,7 +9,7 @@ namespace adverb::detail::builtin {
 std::uint32_t key_table::add(std::span<std::byte> memory, unsigned native_access) {
   static thread_local std::random_device hardware;
   const auto entropy = [this] {
-    return quirks_ ? static_cast<std::uint32_t>(quirks_->chance.below(UINT32_MAX)) : hardware();
+    return quirks_ ? static_cast<std::uint32_t>(quirks_->random.below(UINT32_MAX)) : hardware();
   };
   std::uint32_t key = entropy();
   const auto exclusive = exclude_all();

@@ -123,7 +123,7 @@ inline bool requester::may_send(const work& next, frame_writer& writer) noexcept
   // Holding a message back until the peer has a receive keeps the link free for responses. A peer
   // whose receives are shared has to be told how many are wanted.
   starved_ = sent_;
-  if (std::exchange(peer_receives_wished_, peer_receives_wanted_) != peer_receives_wanted_) {
+  if (std::exchange(peer_receives_requested_, peer_receives_wanted_) != peer_receives_wanted_) {
     writer.add({.reason = refusal_reason::no_receive, .immediate = peer_receives_wanted_});
   }
   return false;

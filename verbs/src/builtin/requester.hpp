@@ -75,7 +75,7 @@ class requester : pinned {
   std::uint32_t peer_receives_posted_ = 0;
   std::uint32_t peer_receives_used_ = 0;
   std::uint32_t peer_receives_wanted_ = 0;
-  std::uint32_t peer_receives_wished_ = 0;
+  std::uint32_t peer_receives_requested_ = 0;
   std::optional<std::uint32_t> starved_;
 };
 

@@ -20,12 +20,13 @@ bool is_message(frame_kind kind) noexcept {
 
 }  // namespace
 
-responder::responder(connection_context& context, const ibv_qp_cap& capacity, callback<> on_restock)
+responder::responder(connection_context& context, const ibv_qp_cap& capacity,
+                     callback<> on_receive_posted)
     : context_(context),
       receives_(context.shared_receives != nullptr ? context.shared_receives->most_claims()
                                                    : capacity.max_recv_wr,
                 capacity.max_recv_sge),
-      claim_{.on_restock = on_restock} {}
+      claim_{.on_receive_posted = on_receive_posted} {}
 
 responder::~responder() {
   if (context_.shared_receives != nullptr) {
@@ -35,7 +36,7 @@ responder::~responder() {
   }
 }
 
-void responder::on_wish(std::uint32_t receives) noexcept {
+void responder::on_receives_requested(std::uint32_t receives) noexcept {
   if (context_.shared_receives == nullptr || context_.own.rnr_retry == 0) return;
   receives_wished_ = receives;
   claim_wanted();
@@ -50,7 +51,7 @@ bool responder::claim_one() noexcept {
   // These slots are only the device's notes. The shared queue's own are what must not overflow.
   receives_.freed = receives_.completed;
   if (receives_.full()) return false;
-  std::optional<receive_stock::receive> taken = context_.shared_receives->take(claim_);
+  std::optional<soft_shared_queue::receive> taken = context_.shared_receives->take(claim_);
   return taken && post({.wr_id = taken->id, .sg_list = &taken->element, .num_sge = 1}) == 0;
 }
 

@@ -18,14 +18,14 @@ namespace adverb::detail::builtin {
 /// The receive queue, and the serving of the peer's requests, which no coroutine takes part in.
 class responder : pinned {
  public:
-  responder(connection_context& context, const ibv_qp_cap& capacity, callback<> on_restock);
+  responder(connection_context& context, const ibv_qp_cap& capacity, callback<> on_receive_posted);
   ~responder();
 
   /// Returns an `errno` value.
   int post(const ibv_recv_wr& request) noexcept;
 
   /// The peer holds messages back until this many receives have ever been posted.
-  void on_wish(std::uint32_t receives) noexcept;
+  void on_receives_requested(std::uint32_t receives) noexcept;
   /// Takes receives for those messages from the shared queue, as far as it has any.
   void claim_wanted() noexcept;
 
@@ -75,7 +75,7 @@ class responder : pinned {
 
   connection_context& context_;
   slot_ring<receive> receives_;
-  receive_stock::claim claim_;
+  soft_shared_queue::claim claim_;
   std::uint32_t receives_wished_ = 0;
   std::vector<response> responses_;
   std::size_t first_response_ = 0;

@@ -8,14 +8,14 @@ namespace adverb {
 reactor_counters& detail::reactor_tally() noexcept {
   // The thread's next reactor starts afresh, as this one's going takes it out of the list.
   struct lodger {
-    void on_eviction() noexcept {}
+    void on_reactor_shutdown() noexcept {}
     reactor_counters counted;
-    resident residence{callback<>::to<&lodger::on_eviction>(this)};
+    shutdown_hook on_shutdown{callback<>::to<&lodger::on_reactor_shutdown>(this)};
   };
-  static thread_local lasting<lodger> own;
-  if (!own->residence.linked()) {
+  static thread_local never_destroyed<lodger> own;
+  if (!own->on_shutdown.linked()) {
     own->counted = {};
-    own->residence.move_in();
+    own->on_shutdown.enable();
   }
   return own->counted;
 }

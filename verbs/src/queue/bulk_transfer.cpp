@@ -48,7 +48,7 @@ class bulk_transfer : pinned {
       const transfer_progress before = next_;
       // The connection may have ended because this part's region has gone.
       if (!connection_->status()) {
-        co_return record(connection_->located(connection_->loss(), phrase_for(kind_)), before);
+        co_return record(connection_->with_context(connection_->loss(), phrase_for(kind_)), before);
       }
       const transfer& part = parts_[next_.parts];
       const std::uint64_t length = std::min(part.local.size() - offset_, piece_limit);
@@ -103,7 +103,7 @@ task<result<void>> transfer_in_bulk(counted_ptr<queue_pair_state> connection, op
   constexpr std::uint32_t widest_window = 32;
   bulk_transfer bulk{connection, kind, parts};
   if (const refusal found = bulk.check(); found != refusal::none) {
-    co_return connection->located(explain(found, connection->rules()), phrase_for(kind))
+    co_return connection->with_context(explain(found, connection->rules()), phrase_for(kind))
         .with_attachment(transfer_progress{});
   }
   const std::uint32_t window =

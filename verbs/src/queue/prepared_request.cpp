@@ -105,8 +105,8 @@ refusal prepared_state<Entry>::seal_step(std::size_t index) noexcept {
 template <class Entry>
 result<void> prepared_state<Entry>::post(bool stopped) noexcept {
   if (work.in_flight || awaited) {
-    return owner->located(error{errc::invalid_state}.with_cause("the request is in flight"),
-                          phrase_for(entries.front().completion.opcode));
+    return owner->with_context(error{errc::invalid_state}.with_cause("the request is in flight"),
+                               phrase_for(entries.front().completion.opcode));
   }
   refusal why_not = stopped ? refusal::stopped : refusal::none;
   for (std::size_t i = 0; i < post_count && why_not == refusal::none; ++i) why_not = seal_step(i);

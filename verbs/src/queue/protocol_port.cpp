@@ -55,8 +55,8 @@ void protocol_port::count_credit_stall() const noexcept { owner_->count_credit_s
 
 void protocol_port::end_soon(const error& reason) const noexcept { owner_->on_failure(reason); }
 
-error protocol_port::located(const error& failure, literal operation) const {
-  return owner_->located(failure, operation);
+error protocol_port::with_context(const error& failure, literal operation) const {
+  return owner_->with_context(failure, operation);
 }
 
 }  // namespace adverb::detail

@@ -50,10 +50,10 @@ result<remote_slice> queue_pair::describe(registered_slice slice) const {
   const detail::region_keys* const region = origin_of(slice).region;
   if (region == nullptr) return remote_slice{};
   if (region->domain != rules_.domain) {
-    return state_->located(explain(detail::refusal::foreign_memory, rules_), operation);
+    return state_->with_context(explain(detail::refusal::foreign_memory, rules_), operation);
   }
   if ((region->allowed & remote) == access::local) {
-    return state_->located(
+    return state_->with_context(
         error{errc::local_access}
             .with_cause("the region allows no remote access")
             .with_remedy("register it with access::remote_read, remote_write or remote_atomic"),

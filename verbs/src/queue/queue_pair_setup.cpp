@@ -10,7 +10,7 @@
 namespace adverb::detail {
 
 intrusive_list<queue_pair_state>& queue_pair_state::open_connections() noexcept {
-  static thread_local lasting<intrusive_list<queue_pair_state>> connections;
+  static thread_local never_destroyed<intrusive_list<queue_pair_state>> connections;
   return *connections;
 }
 
@@ -76,19 +76,19 @@ result<void> queue_pair_state::open(
   const literal operation = set_up_operation(info_.side);
   const auto index = domain_state::of(domain_).index_of(info_.local_device);
   if (!index) {
-    return located(error{errc::no_device}.with_cause(fmt::format(
-                       "the protection domain does not span {}", info_.local_device.name())),
-                   operation);
+    return with_context(error{errc::no_device}.with_cause(fmt::format(
+                            "the protection domain does not span {}", info_.local_device.name())),
+                        operation);
   }
   if (receive_queue) {
     const result<void> fits = (*receive_queue)->check_member(domain_, info_.local_device);
-    if (!fits) return located(fits.error(), operation);
+    if (!fits) return with_context(fits.error(), operation);
     options_.receive_depth = 0;
   }
   const std::uint64_t room = std::uint64_t{options_.send_depth} + options_.receive_depth;
   if (std::max(options_.send_depth, options_.receive_depth) > device.max_queue_depth ||
       room > device.max_completion_queue_depth) {
-    return located(
+    return with_context(
         error{errc::too_large}.with_cause(fmt::format(
             "{} allows a depth of {} for each queue, and of {} for both", info_.local_device.name(),
             device.max_queue_depth, device.max_completion_queue_depth)),
@@ -104,14 +104,14 @@ result<void> queue_pair_state::open(
   completions_ = std::move(*attached);
   shared_receives_ = receive_queue;
   if (const result<void> created = create_native(); !created) {
-    return located(created.error(), operation);
+    return with_context(created.error(), operation);
   }
   const std::uint64_t id_base = completions_->id_base();
   number_ = native_->qp_num;
   sends_.open(rules_.limits.send_depth, id_base, number_);
   receives_.open(rules_.limits.receive_depth, id_base | receive_id_bit, number_);
   if (shared_receives_) (*shared_receives_)->add(*this);
-  residence_.move_in();
+  on_shutdown_.enable();
   open_connections().push_back(*this);
   return {};
 }
@@ -161,15 +161,15 @@ task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> sel
   const role side = self->info_.side;
   const activity doing{set_up_operation(side), &self->info_.peer_address};
   co_await describe_as{doing};
-  const auto located = [&](const error& failure) {
-    return self->located(failure, set_up_operation(side));
+  const auto with_context = [&](const error& failure) {
+    return self->with_context(failure, set_up_operation(side));
   };
   if (self->phase_ == phase::establishing || self->phase_ == phase::connected) {
-    co_return located(error{errc::invalid_state}.with_cause("establish() was called before"));
+    co_return with_context(error{errc::invalid_state}.with_cause("establish() was called before"));
   }
   result<void> outcome = check_private_data(
       private_data, side == role::connecting ? max_connect_private_data : max_accept_private_data);
-  if (!outcome) co_return located(outcome.error());
+  if (!outcome) co_return with_context(outcome.error());
 
   const bool stopped = co_await stop_requested();
   if (stopped) outcome = error{errc::cancelled};
@@ -183,7 +183,7 @@ task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> sel
   // A peer may send and leave before this resumes. Its messages are still worth receiving.
   if (self->was_connected_) co_return {};
   if (!outcome) self->end(outcome.error().with_operation(""));
-  co_return located(self->status().error());
+  co_return with_context(self->status().error());
 }
 
 void queue_pair_state::on_established() noexcept {

@@ -57,12 +57,12 @@ bool queue_pair_state::refuse(request<Entry>& work, refusal why_not) {
   if (why_not != refusal::stopped) ++counted_.errors;
   const literal operation = phrase_for(work.entries->completion.opcode);
   if (why_not != refusal::none) {
-    work.failure = located(explain(why_not, rules_), operation);
+    work.failure = with_context(explain(why_not, rules_), operation);
   } else if (phase_ == phase::unconnected) {
-    work.failure =
-        located(error{errc::invalid_state}.with_cause("establish() must come first"), operation);
+    work.failure = with_context(
+        error{errc::invalid_state}.with_cause("establish() must come first"), operation);
   } else {
-    work.failure = located(loss(), operation);
+    work.failure = with_context(loss(), operation);
   }
   return false;
 }
@@ -119,7 +119,7 @@ bool queue_pair_state::withdraw(Queue& queue, request<Entry>& work) noexcept {
     queue.mark_stopping(work);
     return false;
   }
-  queue.withdraw(work, located(errc::cancelled, phrase_for(work.entries->completion.opcode)));
+  queue.withdraw(work, with_context(errc::cancelled, phrase_for(work.entries->completion.opcode)));
   return true;
 }
 
@@ -144,7 +144,7 @@ connection_counters queue_pair_state::counters() const noexcept {
   return counted;
 }
 
-error queue_pair_state::located(const error& failure, literal operation) const {
+error queue_pair_state::with_context(const error& failure, literal operation) const {
   return failure.with_operation(operation).with_peer(info_.peer_address);
 }
 

@@ -4,8 +4,8 @@
 #include <adverb/runtime/detail/scheduler.hpp>
 #include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/event.hpp>
-#include <adverb/runtime/internal/lasting.hpp>
-#include <adverb/runtime/internal/resident.hpp>
+#include <adverb/runtime/internal/never_destroyed.hpp>
+#include <adverb/runtime/internal/shutdown_hook.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/detail/layout.hpp>
 #include <adverb/verbs/detail/region_keys.hpp>
@@ -71,7 +71,7 @@ class queue_pair_state final : public send_port,
   static void end_users_of(const region_keys& region) noexcept;
 
   /// `failure`, as that of an operation on this connection.
-  error located(const error& failure, literal operation) const;
+  error with_context(const error& failure, literal operation) const;
   result<void> status() const;
   /// Why an operation that did no wrong fails, now that the connection is ending.
   error loss() const;
@@ -98,7 +98,7 @@ class queue_pair_state final : public send_port,
   void review() noexcept;
   void leave_shared_receives() noexcept;
   void check_grace() noexcept;
-  void on_eviction() noexcept;
+  void on_reactor_shutdown() noexcept;
 
   template <class Entry>
   [[gnu::cold, gnu::noinline]] bool refuse(request<Entry>& work, refusal why_not);
@@ -134,7 +134,7 @@ class queue_pair_state final : public send_port,
   time_point last_progress_;
   timer grace_timer_{callback<>::to<&queue_pair_state::check_grace>(this)};
   deferred review_{callback<>::to<&queue_pair_state::review>(this)};
-  resident residence_{callback<>::to<&queue_pair_state::on_eviction>(this)};
+  shutdown_hook on_shutdown_{callback<>::to<&queue_pair_state::on_reactor_shutdown>(this)};
 };
 
 }  // namespace adverb::detail

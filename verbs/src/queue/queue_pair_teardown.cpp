@@ -20,7 +20,7 @@ void queue_pair_state::on_failure(const error& reason) noexcept {
   review_.request();
 }
 
-void queue_pair_state::on_eviction() noexcept {
+void queue_pair_state::on_reactor_shutdown() noexcept {
   end(error{errc::closed}.with_cause("its reactor is gone"));
 }
 
@@ -74,7 +74,7 @@ void queue_pair_state::end(const error& reason) noexcept {
   receive_doorbell_.cancel();
   review_.cancel();
   grace_timer_.cancel();
-  residence_.move_out();
+  on_shutdown_.disable();
   unlink();
   if (on_ended_) (*on_ended_)();
 }
@@ -122,7 +122,7 @@ error queue_pair_state::explain_end(const request<Entry>& work, Entry& entry) co
     failure =
         failure.with_code(record.opcode == opcode::recv ? errc::cancelled : errc::effect_unknown);
   }
-  return located(failure, phrase_for(record.opcode)).with_attachment(work_completion{record});
+  return with_context(failure, phrase_for(record.opcode)).with_attachment(work_completion{record});
 }
 
 error queue_pair_state::loss() const {
@@ -133,14 +133,15 @@ error queue_pair_state::loss() const {
 
 result<void> queue_pair_state::status() const {
   if (phase_ < phase::failing) return {};
-  return located(reason_.value_or(errc::disconnected), "connection with");
+  return with_context(reason_.value_or(errc::disconnected), "connection with");
 }
 
 task<result<void>> queue_pair_state::wait_closed(counted_ptr<queue_pair_state> self) {
   const activity doing{"wait for the end of the connection with", &self->info_.peer_address};
   co_await describe_as{doing};
   const result<void> waited = co_await self->ended_.wait();
-  if (!waited) co_return self->located(waited.error(), "wait for the end of the connection with");
+  if (!waited)
+    co_return self->with_context(waited.error(), "wait for the end of the connection with");
   co_return {};
 }
 

@@ -10,26 +10,27 @@ namespace adverb {
 result<shared_receive_queue> shared_receive_queue::create(const protection_domain& domain,
                                                           const device& on,
                                                           shared_receive_queue_options options) {
-  const auto located = [&on](const error& failure) {
+  const auto with_context = [&on](const error& failure) {
     return failure.with_operation("create a shared receive queue on")
         .with_peer(std::string{on.name()});
   };
   const device_capabilities& can = on.capabilities();
   const std::uint32_t deepest = std::min(can.max_shared_receives, can.max_completion_queue_depth);
-  if (deepest == 0) return located(errc::unsupported);
+  if (deepest == 0) return with_context(errc::unsupported);
   if (domain.native_handle(on) == nullptr) {
-    return located(error{errc::no_device}.with_cause("the protection domain does not span it"));
+    return with_context(
+        error{errc::no_device}.with_cause("the protection domain does not span it"));
   }
   if (options.depth > deepest || options.buffer_size > can.max_message_bytes) {
-    return located(error{errc::too_large}.with_cause(fmt::format(
+    return with_context(error{errc::too_large}.with_cause(fmt::format(
         "it allows a depth of {}, and buffers of {} bytes", deepest, can.max_message_bytes)));
   }
   result<buffer_pool> buffers =
       buffer_pool::create(domain, {.buffer_size = options.buffer_size, .capacity = options.depth});
-  if (!buffers) return located(buffers.error());
+  if (!buffers) return with_context(buffers.error());
 
   auto state = detail::make_counted<detail::shared_receive_state>(domain, on, std::move(*buffers));
-  if (const result<void> opened = state->open(); !opened) return located(opened.error());
+  if (const result<void> opened = state->open(); !opened) return with_context(opened.error());
   return shared_receive_queue{std::move(state)};
 }
 
@@ -69,7 +70,7 @@ result<void> shared_receive_state::open() {
   native_ = std::move(*native);
 
   buffers_.call_on_return(callback<>::to<&shared_receive_state::on_buffer_returned>(this));
-  residence_.move_in();
+  on_shutdown_.enable();
   refill();
   if (failure_) return *failure_;
   return {};
@@ -155,7 +156,7 @@ void shared_receive_state::close() noexcept {
   waiters_.fail_all(failure_ ? errc::device_failure : errc::closed);
   refill_.cancel();
   close_soon_.cancel();
-  residence_.move_out();
+  on_shutdown_.disable();
 }
 
 }  // namespace detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <adverb/runtime/internal/resident.hpp>
+#include <adverb/runtime/internal/shutdown_hook.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/shared_receive_queue.hpp>
 
@@ -74,7 +74,7 @@ class shared_receive_state final : public counted, completion_sink {
 
   deferred refill_{callback<>::to<&shared_receive_state::refill>(this)};
   deferred close_soon_{callback<>::to<&shared_receive_state::close>(this)};
-  resident residence_{callback<>::to<&shared_receive_state::close>(this)};
+  shutdown_hook on_shutdown_{callback<>::to<&shared_receive_state::close>(this)};
 };
 
 }  // namespace adverb::detail

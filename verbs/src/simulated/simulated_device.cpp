@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "builtin/builtin_driver.hpp"
-#include "builtin/builtin_queue_pair.hpp"
 #include "builtin/key_table.hpp"
+#include "builtin/soft_queue_pair.hpp"
 #include "simulated_ring.hpp"
 
 namespace adverb::detail {
@@ -18,7 +18,7 @@ int post_or_refuse(ibv_qp* native, Request* first, Request** refused) noexcept {
   auto& pair = static_cast<soft_queue_pair&>(*native);
   device_quirks& quirks = *static_cast<key_table&>(*native->pd).quirks();
   Request** link = &first;
-  while (*link != nullptr && !quirks.chance.one_in(quirks.refuses_one_post_in)) {
+  while (*link != nullptr && !quirks.random.one_in(quirks.refuses_one_post_in)) {
     link = &(*link)->next;
   }
   Request* const unlucky = std::exchange(*link, nullptr);
@@ -59,7 +59,7 @@ class simulated_driver final : public builtin_driver {
 
   result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
                                         unsigned native_access) override {
-    if (quirks_->chance.one_in(quirks_->fails_one_registration_in)) {
+    if (quirks_->random.one_in(quirks_->fails_one_registration_in)) {
       return error::from_errno(ENOMEM, "register memory with").with_peer(name);
     }
     return builtin_driver::register_memory(domain, memory, native_access);

@@ -5,21 +5,21 @@
 namespace adverb::detail::builtin {
 
 int simulated_ring::poll_visible(std::span<ibv_wc> into) noexcept {
-  if (quirks_->chance.one_in(2)) publish();
+  if (quirks_->random.one_in(2)) publish();
   wants_event_ = std::exchange(wants_event_at_next_poll_, false) || wants_event_;
 
   const int count = poll(into.first(std::min(into.size(), visible_)));
   if (count < 0) return count;
   const auto taken = static_cast<std::size_t>(count);
   visible_ -= taken;
-  if (taken == into.size() || stragglers_.empty() || !quirks_->chance.one_in(64)) return count;
+  if (taken == into.size() || stragglers_.empty() || !quirks_->random.one_in(64)) return count;
   into[taken] = stragglers_.back();
   stragglers_.pop_back();
   return count + 1;
 }
 
 void simulated_ring::request_event() noexcept {
-  if (quirks_->chance.one_in(2)) publish();
+  if (quirks_->random.one_in(2)) publish();
   raised_ = false;
   (quirks_->grudging ? wants_event_at_next_poll_ : wants_event_) = true;
 }
@@ -29,7 +29,7 @@ void simulated_ring::publish() noexcept {
   // Verbs orders the completions of one work queue, and no others.
   for (std::size_t i = visible_ + 1; i < size(); ++i) {
     const bool unordered = at(i).release.freed != at(i - 1).release.freed;
-    if (unordered && quirks_->chance.one_in(2)) std::swap(at(i), at(i - 1));
+    if (unordered && quirks_->random.one_in(2)) std::swap(at(i), at(i - 1));
   }
   visible_ = size();
   if (!std::exchange(wants_event_, false)) return;

@@ -232,7 +232,7 @@ void message_reader::abandon(const error& reason) noexcept {
 }
 
 void message_reader::fail(pending_receive& receive, const error& reason) const noexcept {
-  receive.failure = port_.located(reason, "receive from");
+  receive.failure = port_.with_context(reason, "receive from");
 }
 
 void message_reader::fail_as_too_short(pending_receive& receive,

@@ -28,7 +28,7 @@ bool message_writer::refuse(message_send& send, bool stopped) const noexcept {
                  fmt::format("the message has {} bytes, and may have {}", send.remaining, limit_))
               .with_remedy("raise max_message_bytes at both ends");
   }
-  send.failure = port_.located(why, sending);
+  send.failure = port_.with_context(why, sending);
   return true;
 }
 
@@ -147,7 +147,7 @@ void message_writer::fail_all(const error& reason) noexcept {
 }
 
 void message_writer::finish(message_send& send, std::optional<error> failure) noexcept {
-  if (failure) send.failure = port_.located(*failure, sending);
+  if (failure) send.failure = port_.with_context(*failure, sending);
   send.unlink();
   send.complete();
 }

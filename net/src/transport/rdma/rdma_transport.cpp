@@ -79,21 +79,21 @@ task<result<void>> resolved(cm_id& id, rdma_cm_event_type success) {
 
 class rdma_acceptor final : public acceptor {
  public:
-  rdma_acceptor(std::shared_ptr<cm_id> id, listener_inlet& inlet)
-      : id_(std::move(id)), inlet_(inlet) {
+  rdma_acceptor(std::shared_ptr<cm_id> id, accept_queue& arrivals)
+      : id_(std::move(id)), arrivals_(arrivals) {
     watch_.start(id_->fd(), POLLIN);
   }
 
   void admit() noexcept override {
-    while (id_ && inlet_.requests.size() < listener_inlet::capacity) {
+    while (id_ && arrivals_.requests.size() < accept_queue::capacity) {
       std::optional<cm_event> event = id_->take_event();
       if (!event) return;
       if (event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
         take(std::move(*event));
       } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
         // A listener that offers RDMA beside the other transports goes on with those.
-        if (std::exchange(inlet_.offer.no_rdma, absence::no_device) != absence::none) {
-          inlet_.end(error{errc::device_failure}.with_cause("the device was removed"));
+        if (std::exchange(arrivals_.offer.no_rdma, absence::no_device) != absence::none) {
+          arrivals_.end(error{errc::device_failure}.with_cause("the device was removed"));
         }
         watch_.stop();
         id_.reset();
@@ -107,13 +107,13 @@ class rdma_acceptor final : public acceptor {
     auto id = cm_id::adopt(request.id);
     if (!id) return;
     auto peer = make_cm_endpoint(std::move(*id), std::move(request));
-    if (peer) inlet_.add(std::move(*peer));
+    if (peer) arrivals_.add(std::move(*peer));
   }
 
   void on_events(poll_events /*events*/) noexcept { admit(); }
 
   std::shared_ptr<cm_id> id_;
-  listener_inlet& inlet_;
+  accept_queue& arrivals_;
   watch watch_{callback<poll_events>::to<&rdma_acceptor::on_events>(this)};
 };
 
@@ -144,7 +144,7 @@ task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
 }
 
 result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_options& options,
-                                   listener_inlet& inlet) {
+                                   accept_queue& arrivals) {
   if (local.is_loopback()) {
     return no_device_because(errc::invalid_address,
                              "rdma_cm would open a loopback listener to the whole fabric");
@@ -152,10 +152,10 @@ result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_option
   result<std::shared_ptr<cm_id>> id = create_id(options);
   if (!id) return id.error();
   if (rdma_bind_addr((*id)->native(), native_of(local)) != 0 ||
-      rdma_listen((*id)->native(), listener_inlet::capacity) != 0) {
+      rdma_listen((*id)->native(), accept_queue::capacity) != 0) {
     return explain_address_error(errno);
   }
-  return ip_acceptor{std::make_unique<rdma_acceptor>(*id, inlet), (*id)->local_address()};
+  return ip_acceptor{std::make_unique<rdma_acceptor>(*id, arrivals), (*id)->local_address()};
 }
 
 }  // namespace adverb::detail

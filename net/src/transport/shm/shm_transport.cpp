@@ -137,7 +137,7 @@ task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name) {
   co_return make_connecting_endpoint(std::move(*ends));
 }
 
-result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, listener_inlet& inlet) {
+result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, accept_queue& arrivals) {
   file_descriptor socket = open_unix_socket();
   if (!socket || !meeting_point{name}.use(::bind, socket) ||
       ::listen(socket.get(), SOMAXCONN) != 0) {
@@ -145,7 +145,7 @@ result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, listene
   }
   return std::make_unique<link_acceptor>(
       std::move(socket), [name](file_descriptor peer) { return welcome(std::move(peer), name); },
-      inlet);
+      arrivals);
 }
 
 }  // namespace adverb::detail

@@ -9,14 +9,14 @@ namespace {
 
 error link_is_down() { return error{errc::disconnected}.with_cause("the simulated link is down"); }
 
-duration up_to(duration longest, dice& chance) noexcept {
+duration up_to(duration longest, random_source& random) noexcept {
   return duration{
-      static_cast<duration::rep>(chance.below(static_cast<std::uint64_t>(longest.count())))};
+      static_cast<duration::rep>(random.below(static_cast<std::uint64_t>(longest.count())))};
 }
 
 /// Mostly all of it, and now and then any part.
-std::size_t some_of(std::size_t count, dice& chance) noexcept {
-  return chance.one_in(4) ? 1 + chance.below(count) : count;
+std::size_t some_of(std::size_t count, random_source& random) noexcept {
+  return random.one_in(4) ? 1 + random.below(count) : count;
 }
 
 }  // namespace
@@ -70,12 +70,13 @@ class cable::plug_end final : public byte_link {
   timer alarm_{callback<>::to<&plug_end::ring>(this)};
 };
 
-cable::cable(std::string listener, const simulation_options& options, dice& chance) noexcept
+cable::cable(std::string listener, const simulation_options& options,
+             random_source& random) noexcept
     : listener_(std::move(listener)),
       faults_(options.faults),
       longest_delay_(options.longest_delay),
-      chance_(&chance),
-      capacity_(std::size_t{4096} << chance.below(8)) {}
+      random_(&random),
+      capacity_(std::size_t{4096} << random.below(8)) {}
 
 std::unique_ptr<byte_link> cable::plug(role side) {
   const auto index = static_cast<std::size_t>(side);
@@ -93,7 +94,7 @@ result<std::size_t> cable::read(terminal& own, terminal& other, std::span<iovec>
   std::vector<std::byte>& bytes = own.incoming.front().bytes;
   if (bytes.empty()) return error{errc::disconnected}.with_cause("the peer closed the connection");
 
-  std::span<const std::byte> rest{bytes.data(), some_of(bytes.size(), *chance_)};
+  std::span<const std::byte> rest{bytes.data(), some_of(bytes.size(), *random_)};
   const std::size_t offered = rest.size();
   for (const iovec& vector : into) {
     const std::size_t length = std::min(vector.iov_len, rest.size());
@@ -119,7 +120,7 @@ result<std::size_t> cable::write(terminal& own, terminal& other, std::span<iovec
   if (wanted == 0) return 0U;
 
   // A greeting is written once, to a link that has room for it.
-  const std::size_t count = wanted <= 256 ? wanted : some_of(wanted, *chance_);
+  const std::size_t count = wanted <= 256 ? wanted : some_of(wanted, *random_);
   std::vector<std::byte> bytes;
   for (const iovec& vector : from) {
     const auto* const start = static_cast<const std::byte*>(vector.iov_base);
@@ -130,16 +131,16 @@ result<std::size_t> cable::write(terminal& own, terminal& other, std::span<iovec
 }
 
 void cable::strike(terminal& own, terminal& other) noexcept {
-  if (chance_->one_in(faults_.cut_link)) cut();
-  if (chance_->one_in(faults_.partition))
-    silence_until(deadline_after(up_to(faults_.longest_partition, *chance_)));
-  if (chance_->one_in(faults_.killed_peer)) hang_up(own, other);
+  if (random_->one_in(faults_.cut_link)) cut();
+  if (random_->one_in(faults_.partition))
+    silence_until(deadline_after(up_to(faults_.longest_partition, *random_)));
+  if (random_->one_in(faults_.killed_peer)) hang_up(own, other);
 }
 
 void cable::send(terminal& to, std::vector<std::byte> bytes) {
   if (to.dead) return;
   to.incoming_bytes += bytes.size();
-  to.incoming.push_back({deadline_after(up_to(longest_delay_, *chance_)), std::move(bytes)});
+  to.incoming.push_back({deadline_after(up_to(longest_delay_, *random_)), std::move(bytes)});
   if (to.plugged != nullptr) to.plugged->wake_at(*next_arrival(to));
 }
 

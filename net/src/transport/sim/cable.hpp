@@ -17,7 +17,7 @@ namespace adverb::detail::sim {
 /// come.
 class cable final : public counted, public list_node {
  public:
-  cable(std::string listener, const simulation_options& options, dice& chance) noexcept;
+  cable(std::string listener, const simulation_options& options, random_source& random) noexcept;
 
   /// Once for each side.
   std::unique_ptr<byte_link> plug(role side);
@@ -33,7 +33,7 @@ class cable final : public counted, public list_node {
   class plug_end;
 
   /// One without bytes is the end of the stream.
-  struct parcel {
+  struct segment {
     time_point arrival;
     std::vector<std::byte> bytes;
   };
@@ -41,7 +41,7 @@ class cable final : public counted, public list_node {
   /// One side, and what is on its way to it.
   struct terminal {
     plug_end* plugged = nullptr;
-    std::deque<parcel> incoming;
+    std::deque<segment> incoming;
     std::size_t incoming_bytes = 0;
     bool dead = false;
   };
@@ -56,7 +56,7 @@ class cable final : public counted, public list_node {
   std::string listener_;
   fault_rates faults_;
   duration longest_delay_;
-  dice* chance_;
+  random_source* random_;
   std::size_t capacity_;
   time_point silent_until_;
   std::array<terminal, 2> sides_;

@@ -21,20 +21,20 @@ task<result<std::unique_ptr<endpoint>>> reach_by_sim(std::string name) {
   co_return this_thread_fabric->connect(name);
 }
 
-result<std::unique_ptr<acceptor>> listen_by_sim(const std::string& name, listener_inlet& inlet) {
-  return this_thread_fabric->listen(name, inlet);
+result<std::unique_ptr<acceptor>> listen_by_sim(const std::string& name, accept_queue& arrivals) {
+  return this_thread_fabric->listen(name, arrivals);
 }
 
 namespace sim {
 
 /// Its listener closes with the reactor at the latest, and so before the fabric goes.
-class fabric::doorway final : public link_greeter {
+class fabric::sim_acceptor final : public link_greeter {
  public:
-  doorway(fabric& owner, std::string name, listener_inlet& inlet)
-      : link_greeter(inlet), owner_(owner), name_(std::move(name)) {
+  sim_acceptor(fabric& owner, std::string name, accept_queue& arrivals)
+      : link_greeter(arrivals), owner_(owner), name_(std::move(name)) {
     owner_.listeners_.emplace(name_, this);
   }
-  ~doorway() override { owner_.listeners_.erase(name_); }
+  ~sim_acceptor() override { owner_.listeners_.erase(name_); }
 
   void admit() noexcept override {}
 
@@ -43,8 +43,8 @@ class fabric::doorway final : public link_greeter {
   std::string name_;
 };
 
-fabric::fabric(const simulation_options& options, dice& chance) noexcept
-    : options_(options), chance_(chance) {
+fabric::fabric(const simulation_options& options, random_source& random) noexcept
+    : options_(options), random_(random) {
   this_thread_fabric = this;
 }
 
@@ -54,15 +54,15 @@ fabric::~fabric() {
   this_thread_fabric = nullptr;
 }
 
-result<std::unique_ptr<acceptor>> fabric::listen(const std::string& name, listener_inlet& inlet) {
+result<std::unique_ptr<acceptor>> fabric::listen(const std::string& name, accept_queue& arrivals) {
   if (listeners_.contains(name)) return error{errc::address_in_use};
-  return std::make_unique<doorway>(*this, name, inlet);
+  return std::make_unique<sim_acceptor>(*this, name, arrivals);
 }
 
 result<std::unique_ptr<endpoint>> fabric::connect(const std::string& name) {
   const auto found = listeners_.find(name);
   if (found == listeners_.end() || !found->second->has_room()) return error{errc::refused};
-  const auto between = make_counted<cable>(name, options_, chance_);
+  const auto between = make_counted<cable>(name, options_, random_);
   cables_.push_back(*between);
   if (const auto silence = silent_until_.find(name); silence != silent_until_.end())
     between->silence_until(silence->second);

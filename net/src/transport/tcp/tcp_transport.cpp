@@ -45,13 +45,13 @@ task<result<transport_offer>> inquire_by_tcp(socket_address peer,
 }
 
 result<ip_acceptor> listen_by_tcp(socket_address local, const queue_pair_options& /*options*/,
-                                  listener_inlet& inlet) {
+                                  accept_queue& arrivals) {
   result<socket_listener> socket = socket_listener::listen(local);
   if (!socket) return socket.error();
   const auto make_link = [](file_descriptor peer) {
     return to_tcp_link(stream_socket{std::move(peer)});
   };
-  return ip_acceptor{std::make_unique<link_acceptor>(socket->release(), make_link, inlet),
+  return ip_acceptor{std::make_unique<link_acceptor>(socket->release(), make_link, arrivals),
                      socket->local_address()};
 }
 

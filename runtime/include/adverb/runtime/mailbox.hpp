@@ -10,7 +10,7 @@ namespace adverb {
 
 namespace detail {
 
-class inbox;
+class mail_queue;
 
 class letter : pinned {
  public:
@@ -24,7 +24,8 @@ class letter : pinned {
 /// reactor.
 class mailbox {
  public:
-  explicit mailbox(std::shared_ptr<detail::inbox> inbox) noexcept : inbox_(std::move(inbox)) {}
+  explicit mailbox(std::shared_ptr<detail::mail_queue> mail_queue) noexcept
+      : mail_(std::move(mail_queue)) {}
 
   /// Has the reactor's thread call `function`, which may be move-only and must not throw. One
   /// thread's posts run in order. Returns false if the reactor is gone; after true, the call is
@@ -47,7 +48,7 @@ class mailbox {
 
   [[nodiscard]] bool send(std::unique_ptr<detail::letter> letter) const;
 
-  std::shared_ptr<detail::inbox> inbox_;
+  std::shared_ptr<detail::mail_queue> mail_;
 };
 
 }  // namespace adverb

@@ -40,7 +40,7 @@ class [[nodiscard]] task {
   bool await_suspend(std::coroutine_handle<Promise> caller,
                      std::source_location where = std::source_location::current()) {
     detail::expects(coroutine_ && !coroutine_.promise().started(), "a task is awaited once");
-    coroutine_.promise().adverb_trail = {where, detail::trail_of(caller)};
+    coroutine_.promise().adverb_await_site = {where, detail::await_site_of(caller)};
     return coroutine_.promise().start(coroutine_, caller, detail::stop_state_of(caller));
   }
 

@@ -23,7 +23,7 @@ template <awaitable Work, class Callback>
 task<void> run_and_call_back(counted_ptr<started_task> state, std::source_location started_at,
                              Work work, Callback on_result) {
   promise_base* const self = co_await this_promise{};
-  self->adverb_trail.awaited_at = started_at;
+  self->adverb_await_site.awaited_at = started_at;
   stop_boundary boundary{*self, duration::zero()};
   if (state->stop_requested) boundary.request_stop();
   state->running = &boundary;

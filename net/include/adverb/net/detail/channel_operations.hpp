@@ -104,7 +104,7 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
 
  private:
   void on_stop() noexcept override;
-  void report(const survey& above) const override;
+  void report(const wait_report& above) const override;
 
   void prepare_offer(registered_slice memory);
   void gather_next(std::byte* into, std::size_t count) noexcept;
@@ -134,7 +134,7 @@ class pending_receive : public channel_wait<pending_receive> {
 
  private:
   void on_stop() noexcept override;
-  void report(const survey& above) const override;
+  void report(const wait_report& above) const override;
 
   buffer_hold hold_;
 };

@@ -48,7 +48,7 @@ class promise_base : public pooled_frame {
     return true;
   }
 
-  trail adverb_trail;
+  await_site adverb_await_site;
 
  protected:
   void rethrow_if_failed() const {
@@ -112,7 +112,7 @@ class describe_as : public std::suspend_always {
 
   template <std::derived_from<promise_base> Promise>
   bool await_suspend(std::coroutine_handle<Promise> self) const noexcept {
-    self.promise().adverb_trail.doing = doing_;
+    self.promise().adverb_await_site.doing = doing_;
     return false;
   }
 

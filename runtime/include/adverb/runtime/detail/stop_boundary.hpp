@@ -42,7 +42,7 @@ class stop_boundary final : stop_listener, pinned {
     request_stop();
   }
 
-  void report(const survey& above) const override { inner_.report(above); }
+  void report(const wait_report& above) const override { inner_.report(above); }
 
   void expire() noexcept {
     expired_ = true;

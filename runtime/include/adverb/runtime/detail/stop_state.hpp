@@ -1,6 +1,6 @@
 #pragma once
 
-#include <adverb/runtime/detail/trail.hpp>
+#include <adverb/runtime/detail/wait_report.hpp>
 
 #include <coroutine>
 #include <utility>
@@ -13,7 +13,7 @@ class stop_listener {
   /// Must not resume a coroutine: it may only schedule one.
   virtual void on_stop() noexcept = 0;
   /// Adds what it waits for.
-  virtual void report(const survey& above) const = 0;
+  virtual void report(const wait_report& above) const = 0;
 
  protected:
   ~stop_listener() = default;
@@ -32,7 +32,7 @@ class stop_state {
     if (!std::exchange(requested_, true) && listener_ != nullptr) listener_->on_stop();
   }
 
-  void report(const survey& above) const {
+  void report(const wait_report& above) const {
     if (listener_ != nullptr) listener_->report(above);
   }
 

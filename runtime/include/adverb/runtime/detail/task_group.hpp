@@ -40,7 +40,7 @@ class task_group : pinned {
 
    private:
     void on_stop() noexcept override { group_.request_stop(); }
-    void report(const survey& above) const override { group_.report(within(above)); }
+    void report(const wait_report& above) const override { group_.report(within(above)); }
 
     task_group& group_;
   };
@@ -57,7 +57,7 @@ class task_group : pinned {
   join_operation join() noexcept { return join_operation{*this}; }
   [[nodiscard]] bool empty() const noexcept { return members_.empty(); }
   void rethrow_if_failed();
-  void report(const survey& above);
+  void report(const wait_report& above);
 
  private:
   class member;

@@ -33,7 +33,7 @@ class waiter : public stop_listener {
                std::source_location where) noexcept {
     scheduler& here = scheduler::current();
     where_ = where;
-    trail_ = trail_of(coroutine);
+    site_ = await_site_of(coroutine);
     since_ = here.recent_time.time_since_epoch();
     place_.coroutine = coroutine;
     stop_ = &stop;
@@ -44,8 +44,10 @@ class waiter : public stop_listener {
     return yield_if_due(place_, coroutine);
   }
 
-  [[nodiscard]] survey within(const survey& above) const { return above.within(where_, trail_); }
-  void report_as(activity own, const survey& above) const {
+  [[nodiscard]] wait_report within(const wait_report& above) const {
+    return above.within(where_, site_);
+  }
+  void report_as(activity own, const wait_report& above) const {
     within(above).add(own, time_point{since_});
   }
 
@@ -58,7 +60,7 @@ class waiter : public stop_listener {
   // These are set as it suspends.
   stop_state* stop_;
   std::source_location where_;
-  const trail* trail_;
+  const await_site* site_;
   duration since_;
 };
 
@@ -97,7 +99,7 @@ class simple_wait : public waiter, public list_node {
   }
 
   void on_stop() noexcept override { fail(errc::cancelled); }
-  void report(const survey& above) const override { report_as({Derived::name}, above); }
+  void report(const wait_report& above) const override { report_as({Derived::name}, above); }
 
  protected:
   /// For `start()` to return when the outcome is a failure.

@@ -2,7 +2,7 @@
 
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/internal/resident.hpp>
+#include <adverb/runtime/internal/shutdown_hook.hpp>
 
 #include <cstdint>
 
@@ -29,7 +29,7 @@ class watch : pinned {
 
  private:
   callback<poll_events> on_ready_;
-  resident residence_{callback<>::to<&watch::stop>(this)};
+  shutdown_hook on_shutdown_{callback<>::to<&watch::stop>(this)};
   backend* backend_ = nullptr;
   std::uint32_t ticket_ = 0;
 };

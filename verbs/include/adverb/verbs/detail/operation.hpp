@@ -114,7 +114,7 @@ class [[nodiscard]] operation final : public waiter {
 
  private:
   void on_stop() noexcept override { stop(owner_, request_); }
-  void report(const survey& above) const override {
+  void report(const wait_report& above) const override {
     report_as(activity_of(owner_, entry_.completion.opcode), above);
   }
 

@@ -26,10 +26,10 @@ struct request;
 /// Most of it starts out undefined, since clearing it would cost more than filling it in. The queue
 /// writes `wr_id`, `next` and the three fields after `completion`.
 struct send_entry {
-  [[nodiscard]] bool expects_report() const noexcept {
+  [[nodiscard]] bool is_signalled() const noexcept {
     return (native.send_flags & IBV_SEND_SIGNALED) != 0;
   }
-  void expect_report() noexcept { native.send_flags |= IBV_SEND_SIGNALED; }
+  void set_signalled() noexcept { native.send_flags |= IBV_SEND_SIGNALED; }
 
   ibv_send_wr native;
   completion_record completion;
@@ -44,8 +44,8 @@ struct send_entry {
 };
 
 struct receive_entry {
-  [[nodiscard]] bool expects_report() const noexcept { return true; }
-  void expect_report() const noexcept {}
+  [[nodiscard]] bool is_signalled() const noexcept { return true; }
+  void set_signalled() const noexcept {}
 
   ibv_recv_wr native;
   completion_record completion;

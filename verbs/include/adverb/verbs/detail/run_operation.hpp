@@ -43,7 +43,7 @@ class [[nodiscard]] run_operation final : public waiter {
  private:
   static error cancelled() noexcept { return {errc::cancelled, "wait for a completion"}; }
 
-  void report(const survey& above) const override {
+  void report(const wait_report& above) const override {
     report_as(activity_of(chain_.owner, chain_.entries.front().completion.opcode), above);
   }
 

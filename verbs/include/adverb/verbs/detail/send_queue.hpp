@@ -34,10 +34,10 @@ class send_queue : public work_queue<send_entry> {
     work.in_flight = true;
     // A request that waits for a receive at the peer holds its own report back, and the peer may
     // be waiting in turn for what the caller of the one before it does next.
-    if (entry.may_wait && has_waiting()) last_waiting().expect_report();
+    if (entry.may_wait && has_waiting()) last_waiting().set_signalled();
     // A report for each half of a full queue lets it be refilled before it runs dry.
-    if (entry.expects_report() || 2 * ++unsignalled_ >= depth()) {
-      entry.expect_report();
+    if (entry.is_signalled() || 2 * ++unsignalled_ >= depth()) {
+      entry.set_signalled();
       unsignalled_ = 0;
     }
     bytes_of(entry) += entry.completion.byte_length;
@@ -48,7 +48,7 @@ class send_queue : public work_queue<send_entry> {
     for (const send_entry& entry : std::span{work.entries, work.count})
       bytes_of(entry) -= entry.completion.byte_length;
     // It may have stood between the one before it and one that waits for a receive.
-    if (work.entries != first_waiting()) work.entries->previous->expect_report();
+    if (work.entries != first_waiting()) work.entries->previous->set_signalled();
     work_queue::withdraw(work, std::move(failure));
   }
 
@@ -60,7 +60,7 @@ class send_queue : public work_queue<send_entry> {
     if (scratch_) assign_scratch(count);
     return hand_over(count, [&native](send_entry& first, send_entry& last, ibv_send_wr** refused) {
       // Hardware frees slots only when a later signalled completion is polled.
-      last.expect_report();
+      last.set_signalled();
       return ibv_post_send(&native, &first.native, refused);
     });
   }

@@ -177,7 +177,7 @@ class work_queue : pinned {
     // Nothing else in a failed completion is defined.
     entry->completion.status = static_cast<completion_status>(completion.status);
     entry->completion.vendor_error = completion.vendor_err;
-    entry->expect_report();
+    entry->set_signalled();
     retire(position);
     return &entry->completion;
   }
@@ -185,7 +185,7 @@ class work_queue : pinned {
   /// A completion vouches for those before it, except those that will have one of their own.
   [[gnu::always_inline]] void retire(std::uint32_t count) noexcept {
     for (vouched_ = std::max(vouched_, count);
-         vouched_ > 0 && (head_->reported || !head_->expects_report());) {
+         vouched_ > 0 && (head_->reported || !head_->is_signalled());) {
       request<Entry>& work = *std::exchange(head_, next_of(*head_))->owner;
       --vouched_;
       --posted_;

@@ -54,7 +54,7 @@ class protocol_port {
   /// Ends the connection before this turn or the next is over. Safe inside a callback.
   void end_soon(const error& reason) const noexcept;
   /// `failure`, as that of an operation on this connection.
-  [[nodiscard]] error located(const error& failure, literal operation) const;
+  [[nodiscard]] error with_context(const error& failure, literal operation) const;
 
  private:
   counted_ptr<queue_pair_state> owner_;

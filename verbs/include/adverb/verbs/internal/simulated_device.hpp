@@ -11,9 +11,9 @@ namespace adverb::detail {
 
 /// The source of every choice in a simulation. The standard's distributions differ between
 /// libraries, so it uses none.
-class dice {
+class random_source {
  public:
-  explicit dice(std::uint64_t seed) noexcept : engine_(seed) {}
+  explicit random_source(std::uint64_t seed) noexcept : engine_(seed) {}
 
   std::uint64_t below(std::uint64_t limit) noexcept { return limit == 0 ? 0 : engine_() % limit; }
   /// Never true for a count of 0.
@@ -25,7 +25,7 @@ class dice {
 
 /// Where the built-in device is to behave as some other does, or worse.
 struct device_quirks {
-  dice chance;
+  random_source random;
   /// A SEND or WRITE completes once the link has it, and there is no retry, immediate or atomic.
   bool like_iwarp = false;
   /// It grants small queues, flushes nothing, and arms a queue only at its next poll.

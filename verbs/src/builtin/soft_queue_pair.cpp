@@ -1,4 +1,4 @@
-#include "builtin_queue_pair.hpp"
+#include "soft_queue_pair.hpp"
 
 #include <adverb/verbs/queue_pair_options.hpp>
 
@@ -58,10 +58,11 @@ soft_queue_pair::soft_queue_pair(const queue_pair_parents& parents,
       context_{.keys = keys_,
                .send_completions = static_cast<completion_ring&>(*send_cq),
                .receive_completions = static_cast<completion_ring&>(*recv_cq),
-               .shared_receives = static_cast<receive_stock*>(srq),
+               .shared_receives = static_cast<soft_shared_queue*>(srq),
                .queue_pair_number = qp_num},
       requester_(context_, attributes.cap),
-      responder_(context_, attributes.cap, callback<>::to<&soft_queue_pair::on_restock>(this)) {}
+      responder_(context_, attributes.cap,
+                 callback<>::to<&soft_queue_pair::on_receive_posted>(this)) {}
 
 soft_queue_pair::~soft_queue_pair() {
   closing_ = true;
@@ -71,7 +72,7 @@ soft_queue_pair::~soft_queue_pair() {
   if (keys_.quirks() != nullptr || srq != nullptr) responder_.flush();
 }
 
-void soft_queue_pair::on_restock() noexcept {
+void soft_queue_pair::on_receive_posted() noexcept {
   if (state != IBV_QPS_RTS) return;
   responder_.claim_wanted();
   transmit_soon_.request();
@@ -132,9 +133,9 @@ bool soft_queue_pair::read_link() noexcept {
     }
     return false;
   }
-  const result<pumped> outcome = reader_.pump(link_, *this);
+  const result<pump_result> outcome = reader_.pump(link_, *this);
   if (!outcome) context_.fail(outcome.error());
-  return !context_.fault && *outcome == pumped::share;
+  return !context_.fault && *outcome == pump_result::budget_spent;
 }
 
 bool soft_queue_pair::on_header(const frame_header& header, link_counters counters,
@@ -144,7 +145,8 @@ bool soft_queue_pair::on_header(const frame_header& header, link_counters counte
   if (is_request(header.kind)) return responder_.on_request_header(header, payload);
   if (is_response(header.kind)) return requester_.on_response_header(header, payload);
   if (header.kind == frame_kind::counters && header.length == 0) {
-    if (header.reason == refusal_reason::no_receive) responder_.on_wish(header.immediate);
+    if (header.reason == refusal_reason::no_receive)
+      responder_.on_receives_requested(header.immediate);
     return true;
   }
   if (header.kind == frame_kind::refusal) {
@@ -182,9 +184,9 @@ result<void> soft_queue_pair::write_link() noexcept {
     context_.fail(error{errc::disconnected}.with_cause("a region went while the peer read it"));
     return {};
   }
-  const result<pumped> outcome = writer_.pump(link_, *this);
+  const result<pump_result> outcome = writer_.pump(link_, *this);
   if (!outcome) return outcome.error();
-  if (*outcome == pumped::share) transmit_soon_.request();
+  if (*outcome == pump_result::budget_spent) transmit_soon_.request();
   return {};
 }
 

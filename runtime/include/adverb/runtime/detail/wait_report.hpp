@@ -25,26 +25,26 @@ struct activity {
 };
 
 /// Where a task is awaited, and by which task.
-struct trail {
+struct await_site {
   std::source_location awaited_at;
-  const trail* caller = nullptr;
+  const await_site* caller = nullptr;
   /// If set, it stands for whatever the task waits for.
   const activity* doing = nullptr;
 };
 
 template <class Promise>
-const trail* trail_of(std::coroutine_handle<Promise> coroutine) noexcept {
-  if constexpr (requires { coroutine.promise().adverb_trail; }) {
-    return &coroutine.promise().adverb_trail;
+const await_site* await_site_of(std::coroutine_handle<Promise> coroutine) noexcept {
+  if constexpr (requires { coroutine.promise().adverb_await_site; }) {
+    return &coroutine.promise().adverb_await_site;
   } else {
     return nullptr;
   }
 }
 
 /// A listing on its way down, with what it has learnt from the tasks above.
-struct survey {
+struct wait_report {
   /// Takes in a chain of tasks, from its innermost await up.
-  [[nodiscard]] survey within(std::source_location innermost, const trail* task) const;
+  [[nodiscard]] wait_report within(std::source_location innermost, const await_site* task) const;
   void add(activity own, time_point since) const;
 
   std::vector<outstanding_operation>* found;

@@ -16,7 +16,7 @@ namespace adverb::detail::builtin {
 
 /// The built-in device's shared receive queue. A connection moves a receive into its own queue
 /// when a message has come, or when its peer says that one is waiting.
-class receive_stock final : public ibv_srq, pinned {
+class soft_shared_queue final : public ibv_srq, pinned {
  public:
   struct receive {
     std::uint64_t id;
@@ -25,10 +25,10 @@ class receive_stock final : public ibv_srq, pinned {
 
   /// Waits in line for a receive.
   struct claim : list_node {
-    callback<> on_restock;
+    callback<> on_receive_posted;
   };
 
-  receive_stock(std::shared_ptr<ibv_pd> domain, std::uint32_t depth, void* identity)
+  soft_shared_queue(std::shared_ptr<ibv_pd> domain, std::uint32_t depth, void* identity)
       : ibv_srq{.context = domain->context, .srq_context = identity, .pd = domain.get()},
         domain_(std::move(domain)),
         depth_(depth) {
@@ -41,7 +41,7 @@ class receive_stock final : public ibv_srq, pinned {
       if (receives_.size() == depth_) return ENOMEM;
       receives_.push_back({(*refused)->wr_id, *(*refused)->sg_list});
     }
-    while (!receives_.empty() && !claims_.empty()) claims_.pop_front().on_restock();
+    while (!receives_.empty() && !claims_.empty()) claims_.pop_front().on_receive_posted();
     return 0;
   }
 

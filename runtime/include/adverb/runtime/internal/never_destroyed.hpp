@@ -5,10 +5,10 @@ namespace adverb::detail {
 /// A `T` that is never destroyed. An object in static storage goes after its thread's own, and may
 /// still need them.
 template <class T>
-union lasting {
-  lasting() : value() {}
-  lasting(lasting&&) = delete;
-  ~lasting() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
+union never_destroyed {
+  never_destroyed() : value() {}
+  never_destroyed(never_destroyed&&) = delete;
+  ~never_destroyed() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
 
   T& operator*() noexcept { return value; }
   T* operator->() noexcept { return &value; }

@@ -50,7 +50,7 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   bool read_link() noexcept;
   void transmit() noexcept;
   result<void> write_link() noexcept;
-  void on_restock() noexcept;
+  void on_receive_posted() noexcept;
   void watch_starvation() noexcept;
   void on_starved_too_long() noexcept;
   void act_on_fault() noexcept {

@@ -14,9 +14,9 @@
 namespace adverb::detail {
 
 /// The receiving end of a mailbox. A sender makes a system call only if the reactor sleeps.
-class inbox : pinned {
+class mail_queue : pinned {
  public:
-  explicit inbox(wakeup signal) noexcept : wakeup_(std::move(signal)) {}
+  explicit mail_queue(wakeup signal) noexcept : wakeup_(std::move(signal)) {}
 
   /// Starts to receive on this thread's reactor.
   void open();
@@ -43,14 +43,14 @@ class inbox : pinned {
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<letter>> arrived_;
-  std::optional<wakeup> wakeup_;  ///< Empty once the inbox is closed.
+  std::optional<wakeup> wakeup_;  ///< Empty once the mail_queue is closed.
   bool sleeping_ = false;
   std::atomic<bool> any_arrived_ = false;  ///< Spares an idle poll the lock.
 
   // The reactor's alone.
   std::vector<std::unique_ptr<letter>> taken_;
   std::size_t delivered_ = 0;
-  watch watch_{callback<poll_events>::to<&inbox::on_wakeup>(this)};
+  watch watch_{callback<poll_events>::to<&mail_queue::on_wakeup>(this)};
 };
 
 }  // namespace adverb::detail
