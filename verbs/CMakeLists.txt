@@ -10,8 +10,11 @@ adverb_add_layer(verbs
   src/builtin/wire.cpp
   src/completion/completion_engine.cpp
   src/completion/counters.cpp
+  src/core/status_errors.cpp
   src/core/work_completion.cpp
   src/device/device.cpp
+  src/device/device_events.cpp
+  src/device_list.cpp
   src/ibverbs/ibverbs_driver.cpp
   src/ibverbs/rdma_devices.cpp
   src/memory/buffer_pool.cpp

@@ -83,7 +83,8 @@ task<result<void>> face_frames(input frames) {
   const detail::builtin::greeting request{
       .rnr_retry = rnr_retry_forever, .outgoing_reads = 2, .incoming_reads = 2};
   auto endpoint = detail::make_accepting_endpoint(
-      {std::make_unique<scripted_link>(script), transport::sim, "here", "there"}, request.encode());
+      device::builtin(), {std::make_unique<scripted_link>(script), transport::sim, "here", "there"},
+      request.encode());
   const detail::queue_pair_setup setup{{.incoming_reads = 2}};
   queue_pair pair = detail::make_queue_pair(std::move(endpoint).value(), setup).value();
   std::vector<region> regions;

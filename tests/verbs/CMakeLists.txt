@@ -16,6 +16,7 @@ set(conformance
   waiting_test.cpp)
 adverb_add_connection_test_program(verbs
   ${conformance} builtin_rules_test.cpp cut_link_test.cpp device_event_test.cpp host_verbs_test.cpp unprivileged_test.cpp)
+target_include_directories(adverb-test-verbs PRIVATE ${PROJECT_SOURCE_DIR}/net/src)
 
 adverb_add_conformance_tests(verbs ${conformance})
 adverb_add_test_cases(verbs SOURCES builtin_rules_test.cpp)

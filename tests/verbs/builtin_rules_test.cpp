@@ -7,6 +7,7 @@
 #include <set>
 
 #include "support/connection.hpp"
+#include "transport/tcp/socket_link.hpp"
 
 namespace adverb::test {
 namespace {
@@ -75,9 +76,9 @@ struct bare_connection {
     std::array<int, 2> ends{};
     REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
     far_socket.emplace(file_descriptor{ends[1]});
-    near.emplace(
-        inner::make_connecting_endpoint({inner::make_socket_link(file_descriptor{ends[0]})}),
-        completion_depth);
+    near.emplace(inner::make_connecting_endpoint(
+                     device::builtin(), {inner::make_socket_link(file_descriptor{ends[0]})}),
+                 completion_depth);
   }
 
   task<> establish() {
@@ -85,7 +86,7 @@ struct bare_connection {
     inner::greeting_bytes greeting{};
     must(co_await far_socket->read_exactly(greeting));
     far.emplace(must(inner::make_accepting_endpoint(
-                    {inner::make_socket_link(far_socket->release())}, greeting)),
+                    device::builtin(), {inner::make_socket_link(far_socket->release())}, greeting)),
                 16);
     far->establish();
     must(co_await near->established.wait());

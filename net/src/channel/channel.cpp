@@ -7,7 +7,7 @@ namespace adverb {
 
 task<result<void>> channel::close() { return detail::channel_state::close(state_.share()); }
 result<grant> channel::expose(registered_slice memory, access allowed) {
-  return detail::grant_state::create(state_.share(), memory, allowed);
+  return detail::grant_state::create(*state_.share(), state_->grants(), memory, allowed);
 }
 
 task<result<void>> channel::release(remote_slice granted) {

@@ -21,9 +21,6 @@
 
 namespace adverb::detail {
 
-/// How long the peer gets for an answer that may be queued behind other traffic.
-inline constexpr int grace_periods_when_busy = 30;
-
 /// A channel's life: it joins the parts up, and decides how it all ends.
 ///
 /// To close in order, an end sends `closing` after its last record. The other answers with its own
@@ -85,7 +82,8 @@ class channel_state final : public counted, packet_observer {
   message_reader reader_{port_,         inbox_,
                          outbox_,       own_.max_message_bytes,
                          grace_period_, callback<const error&>::to<&channel_state::on_fault>(this)};
-  grant_book grants_{outbox_};
+  grant_book grants_{connection_, outbox_, grace_period_,
+                     callback<const error&>::to<&channel_state::abort>(this)};
   liveness liveness_{outbox_, callback<>::to<&channel_state::on_silence>(this)};
 
   bool has_handle_ = true;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "resolver.hpp"
-#include "transport/transport.hpp"
+#include "transport_table.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -42,10 +42,9 @@ class dialer {
 
  private:
   task<result<std::unique_ptr<endpoint>>> reach(const address& peer) {
-    if (peer.transport() == transport::shm) return reach_by_shm(peer.host());
-    if (peer.transport() == transport::sim) return reach_by_sim(peer.host());
-    return try_each_ip(peer, setup_.options,
-                       peer.transport() == transport::rdma ? reach_by_rdma : reach_by_tcp, ip_);
+    const transport_calls& calls = calls_of(*peer.transport());
+    if (calls.reach_name != nullptr) return calls.reach_name(peer.host());
+    return try_each_ip(peer, setup_.options, calls.reach_ip, ip_);
   }
 
   task<result<void>> call_by_scheme(result<address> peer) {
@@ -108,7 +107,7 @@ task<result<void>> dial(const address& peer, const queue_pair_setup& setup,
   co_await describe_as{doing};
   dialer caller{setup, finish};
   result<void> outcome = setup.check();
-  if (outcome) outcome = check_world(peer);
+  if (outcome) outcome = check_simulation_scope(peer.transport());
   if (outcome) outcome = co_await with_timeout(setup.options.timeout, caller.call(peer));
   if (!outcome) co_return outcome.error().with_operation("connect to").with_peer(name);
   co_return {};

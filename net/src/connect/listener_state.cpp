@@ -7,6 +7,7 @@
 
 #include "pending_connection.hpp"
 #include "resolver.hpp"
+#include "transport_table.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -23,7 +24,7 @@ task<result<counted_ptr<listener_state>>> listener_state::open(result<address> w
                                                                queue_pair_setup setup) {
   if (!where) co_return where.error().with_operation("listen");
   result<void> bound = setup.check();
-  if (bound) bound = check_world(*where);
+  if (bound) bound = check_simulation_scope(where->transport());
   if (setup.receive_queue) {
     bound = error{errc::invalid_argument}
                 .with_cause("a listener takes no shared receive queue")
@@ -38,9 +39,9 @@ task<result<counted_ptr<listener_state>>> listener_state::open(result<address> w
 
 task<result<void>> listener_state::bind(const address& where) {
   const std::optional<transport> way = where.transport();
-  if (way == transport::shm || way == transport::sim) {
-    result<std::unique_ptr<acceptor>> source =
-        (way == transport::shm ? listen_by_shm : listen_by_sim)(where.host(), arrivals_);
+  const transport_calls& calls = calls_of(way.value_or(transport::tcp));
+  if (calls.listen_at_name != nullptr) {
+    result<std::unique_ptr<acceptor>> source = calls.listen_at_name(where.host(), arrivals_);
     if (!source) co_return source.error();
     sources_.push_back(std::move(*source));
     local_address_ = where.to_string();
@@ -49,10 +50,9 @@ task<result<void>> listener_state::bind(const address& where) {
 
   const auto candidates = co_await with_timeout(setup_.options.timeout, resolve(where));
   if (!candidates) co_return candidates.error();
-  const auto listen_on = way == transport::rdma ? listen_by_rdma : listen_by_tcp;
   result<ip_acceptor> first = error{errc::name_not_found};
   for (const socket_address& candidate : *candidates) {
-    first = listen_on(candidate, setup_.options, arrivals_);
+    first = calls.listen_at_ip(candidate, setup_.options, arrivals_);
     // Going on to the name's next address would leave two servers behind one name.
     if (first || first == errc::address_in_use) break;
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "channel/channel_state.hpp"
 #include "channel/grant/grant_state.hpp"
 
 namespace adverb::detail {

@@ -25,7 +25,7 @@ void link_greeter::arrival::answer() noexcept {
   if (kind_of(greeting).value_or(greeting_kind::connect) == greeting_kind::inquire) {
     return write_greeting(*ends.link, owner.arrivals_.offer.encode());
   }
-  auto request = make_accepting_endpoint(std::move(ends), greeting);
+  auto request = make_accepting_endpoint(device::builtin(), std::move(ends), greeting);
   if (request) owner.arrivals_.add(std::move(*request));
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <adverb/net/address.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/result.hpp>
@@ -78,7 +77,7 @@ result<ip_acceptor> listen_by_tcp(socket_address local, const queue_pair_options
                                   accept_queue& arrivals);
 
 /// Refuses `sim://` outside a simulation, and every other address inside one.
-result<void> check_world(const address& where);
+result<void> check_simulation_scope(std::optional<transport> way);
 
 inline std::string with_scheme(transport way, const socket_address& where) {
   return fmt::format("{}://{}", to_string(way), where);

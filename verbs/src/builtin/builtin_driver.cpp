@@ -1,6 +1,8 @@
 #include "builtin_driver.hpp"
 
-#include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/detail/opcodes.hpp>
+
+#include <sys/random.h>
 
 #include "completion_ring.hpp"
 #include "key_table.hpp"
@@ -46,14 +48,15 @@ builtin_driver::builtin_driver() {
 }
 
 result<driver::owned<ibv_pd>> builtin_driver::create_domain() {
-  return std::make_shared<key_table>(context, nullptr);
+  return std::make_shared<key_table>(context);
 }
 
 result<driver::owned<ibv_mr>> builtin_driver::register_memory(const owned<ibv_pd>& domain,
                                                               std::span<std::byte> memory,
                                                               unsigned native_access) {
   return std::make_shared<registration>(std::static_pointer_cast<key_table>(domain), memory,
-                                        native_access);
+                                        native_access,
+                                        key_table::key_source::to<&builtin_driver::draw_key>(this));
 }
 
 result<driver::owned<ibv_comp_channel>> builtin_driver::create_channel() {
@@ -75,6 +78,16 @@ result<driver::owned<ibv_srq>> builtin_driver::create_shared_receive_queue(
 
 ibv_cq* builtin_driver::take_completion_event(ibv_comp_channel& channel) noexcept {
   return static_cast<completion_channel&>(channel).take_event();
+}
+
+std::unique_ptr<requester> builtin_driver::make_requester(connection_context& connection,
+                                                          const ibv_qp_cap& capacity) const {
+  return std::make_unique<requester>(connection, capacity);
+}
+
+// Not a thread's std::random_device, whose destructor would keep a plug-in from being unloaded.
+void builtin_driver::draw_key(std::uint32_t& key) noexcept {
+  expects(::getentropy(&key, sizeof key) == 0, "the kernel must supply random numbers");
 }
 
 }  // namespace adverb::detail::builtin

@@ -2,7 +2,12 @@
 
 #include <adverb/verbs/internal/driver.hpp>
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
+
+#include "connection_context.hpp"
+#include "requester.hpp"
 
 namespace adverb::detail::builtin {
 
@@ -27,8 +32,17 @@ class builtin_driver : public driver {
   /// A connection's failure reaches its owner through its endpoint, and an overrun through a poll.
   std::optional<device_event> take_device_event() noexcept override { return std::nullopt; }
 
+  [[nodiscard]] std::uint32_t next_queue_pair_number() noexcept { return ++queue_pairs_made_; }
+  /// The capacity that a queue pair gets.
+  [[nodiscard]] virtual ibv_qp_cap grant(ibv_qp_cap wanted) const noexcept { return wanted; }
+  [[nodiscard]] virtual std::unique_ptr<requester> make_requester(connection_context& connection,
+                                                                  const ibv_qp_cap& capacity) const;
+
  private:
+  virtual void draw_key(std::uint32_t& key) noexcept;
+
   ibv_context native_{};
+  std::atomic<std::uint32_t> queue_pairs_made_ = 0;
 };
 
 }  // namespace adverb::detail::builtin

@@ -16,8 +16,8 @@ using builtin::greeting;
 /// The exchange of greetings, after which the link is the queue pair's.
 class builtin_endpoint final : public endpoint {
  public:
-  builtin_endpoint(link_ends ends, std::optional<greeting> request)
-      : endpoint({device::builtin(), request ? role::accepting : role::connecting, ends.way,
+  builtin_endpoint(device on, link_ends ends, std::optional<greeting> request)
+      : endpoint({std::move(on), request ? role::accepting : role::connecting, ends.way,
                   std::move(ends.local_address), std::move(ends.peer_address)}),
         link_(std::move(ends.link)),
         request_(std::move(request)) {
@@ -31,13 +31,11 @@ class builtin_endpoint final : public endpoint {
     if (attributes.cap.max_inline_data > builtin::max_inline_bytes) {
       return error::from_errno(EINVAL, "create a queue pair");
     }
-    const device_quirks* const quirks = static_cast<builtin::key_table&>(*parents.domain).quirks();
-    if (quirks != nullptr && quirks->grudging) {
-      attributes.cap.max_send_wr = std::min(attributes.cap.max_send_wr, 4U);
-      attributes.cap.max_recv_wr = std::min(attributes.cap.max_recv_wr, 16U);
-    }
+    auto& device = static_cast<builtin::builtin_driver&>(driver::of(info.local_device));
+    attributes.cap = device.grant(attributes.cap);
     observer_ = &observer;
-    pair_ = std::make_unique<builtin::soft_queue_pair>(parents, attributes, *link_, observer);
+    pair_ =
+        std::make_unique<builtin::soft_queue_pair>(device, parents, attributes, *link_, observer);
     return pair_.get();
   }
 
@@ -125,23 +123,23 @@ void write_greeting(byte_link& link, greeting_bytes wire) noexcept {
   static_cast<void>(link.write({&vector, 1}));
 }
 
-std::unique_ptr<endpoint> make_connecting_endpoint(link_ends ends) {
-  return std::make_unique<builtin_endpoint>(std::move(ends), std::nullopt);
+std::unique_ptr<endpoint> make_connecting_endpoint(const device& on, link_ends ends) {
+  return std::make_unique<builtin_endpoint>(on, std::move(ends), std::nullopt);
 }
 
-result<std::unique_ptr<endpoint>> make_accepting_endpoint(link_ends ends,
+result<std::unique_ptr<endpoint>> make_accepting_endpoint(const device& on, link_ends ends,
                                                           const greeting_bytes& request) {
   result<greeting> decoded = greeting::decode(request);
   if (decoded == errc::unsupported) {
     // Our answer tells a peer of another version which one is spoken here.
-    builtin_endpoint{std::move(ends), greeting{}}.reject({});
+    builtin_endpoint{on, std::move(ends), greeting{}}.reject({});
     return decoded.error();
   }
   if (!decoded) return decoded.error();
   if (decoded->kind != greeting_kind::connect) {
     return error{errc::protocol_violation}.with_cause("the peer did not ask to connect");
   }
-  return std::make_unique<builtin_endpoint>(std::move(ends), std::move(*decoded));
+  return std::make_unique<builtin_endpoint>(on, std::move(ends), std::move(*decoded));
 }
 
 }  // namespace adverb::detail

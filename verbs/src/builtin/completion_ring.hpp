@@ -64,7 +64,12 @@ class completion_ring : public ibv_cq, pinned {
   void forget(const std::uint32_t* freed) noexcept;
   /// The same, where nobody needs them.
   virtual void disown(const std::uint32_t* freed) noexcept { forget(freed); }
-  /// Lets a poll see all that has been pushed. Only a simulation holds any back.
+  /// For a work request that a failed queue pair gives up. Verbs lets a device omit a flush.
+  virtual void push_failed(std::uint64_t id, ibv_wc_status status, std::uint32_t pair,
+                           slot_release release) {
+    push(id, status, pair, release);
+  }
+  /// A queue pair is about to report its failure, so a poll must see all that has been pushed.
   virtual void publish() noexcept {}
 
  protected:

@@ -28,8 +28,6 @@ struct connection_context {
   completion_ring& receive_completions;
   soft_shared_queue* shared_receives;  ///< Or null.
   std::uint32_t queue_pair_number;
-  bool like_iwarp = keys.quirks() != nullptr && keys.quirks()->like_iwarp;
-  bool flushes = keys.quirks() == nullptr || !keys.quirks()->grudging;
   greeting own;
   greeting peer;
   std::optional<error> fault;

@@ -1,20 +1,16 @@
 #include "key_table.hpp"
 
 #include <atomic>
-#include <random>
 #include <utility>
 
 namespace adverb::detail::builtin {
 
-std::uint32_t key_table::add(std::span<std::byte> memory, unsigned native_access) {
-  static thread_local std::random_device hardware;
-  const auto entropy = [this] {
-    return quirks_ ? static_cast<std::uint32_t>(quirks_->random.below(UINT32_MAX)) : hardware();
-  };
-  std::uint32_t key = entropy();
+std::uint32_t key_table::add(std::span<std::byte> memory, unsigned native_access, key_source draw) {
+  std::uint32_t key = 0;
+  draw(key);
   const auto exclusive = exclude_all();
   if (2 * ++used_ > entries_.size()) grow();
-  while (key == 0 || entries_[key & mask_].size > 0) key = entropy();
+  while (key == 0 || entries_[key & mask_].size > 0) draw(key);
   entries_[key & mask_] = {reinterpret_cast<std::uintptr_t>(memory.data()), memory.size(), key,
                            native_access};
   return key;

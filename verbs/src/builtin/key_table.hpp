@@ -1,7 +1,7 @@
 #pragma once
 
+#include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/verbs/internal/simulated_device.hpp>
 
 #include <infiniband/verbs.h>
 
@@ -23,14 +23,13 @@ namespace adverb::detail::builtin {
 /// the memory is no longer touched. Threads pin through different locks, and don't contend.
 class key_table final : public ibv_pd, pinned {
  public:
-  key_table(ibv_context* device, std::shared_ptr<device_quirks> quirks)
-      : ibv_pd{.context = device}, quirks_(std::move(quirks)) {}
+  /// Sets its argument to a random number.
+  using key_source = callback<std::uint32_t&>;
 
-  /// Null outside a simulation.
-  [[nodiscard]] device_quirks* quirks() const noexcept { return quirks_.get(); }
+  explicit key_table(ibv_context* device) : ibv_pd{.context = device} {}
 
   /// Returns a random key, so that a peer can't guess one that it was not given.
-  std::uint32_t add(std::span<std::byte> memory, unsigned native_access);
+  std::uint32_t add(std::span<std::byte> memory, unsigned native_access, key_source draw);
   void remove(std::uint32_t key) noexcept;
 
   /// It is held for one bounded copy, and wanted by another thread only to change a key.
@@ -82,19 +81,19 @@ class key_table final : public ibv_pd, pinned {
   std::vector<entry> entries_ = std::vector<entry>(4);
   std::uint32_t mask_ = 3;
   std::size_t used_ = 0;
-  std::shared_ptr<device_quirks> quirks_;
 };
 
 /// The built-in device's memory region.
 class registration final : public ibv_mr, pinned {
  public:
-  registration(std::shared_ptr<key_table> keys, std::span<std::byte> memory, unsigned native_access)
+  registration(std::shared_ptr<key_table> keys, std::span<std::byte> memory, unsigned native_access,
+               key_table::key_source draw)
       : ibv_mr{.context = keys->context,
                .pd = keys.get(),
                .addr = memory.data(),
                .length = memory.size()},
         keys_(std::move(keys)) {
-    lkey = rkey = keys_->add(memory, native_access);
+    lkey = rkey = keys_->add(memory, native_access, draw);
   }
 
   ~registration() { keys_->remove(lkey); }

@@ -1,6 +1,6 @@
 #include "requester.hpp"
 
-#include <adverb/verbs/detail/layout.hpp>
+#include <adverb/verbs/detail/opcodes.hpp>
 #include <adverb/verbs/internal/byte_order.hpp>
 
 #include <arpa/inet.h>
@@ -10,7 +10,7 @@
 #include <cerrno>
 
 #include "builtin_driver.hpp"
-#include "queue/request_errors.hpp"
+#include "core/status_errors.hpp"
 
 namespace adverb::detail::builtin {
 namespace {
@@ -42,14 +42,16 @@ ibv_wc_status status_for(refusal_reason reason) noexcept {
 
 }  // namespace
 
-requester::requester(connection_context& context, const ibv_qp_cap& capacity)
+requester::requester(connection_context& context, const ibv_qp_cap& capacity,
+                     unsigned response_rights)
     : context_(context),
       queue_(capacity.max_send_wr, capacity.max_send_sge),
+      response_rights_(response_rights),
       inline_limit_(capacity.max_inline_data),
       inline_data_(queue_.size() * inline_limit_) {}
 
 int requester::post(const ibv_send_wr& request) noexcept {
-  if (queue_.full() && !free_slots_like_iwarp()) return ENOMEM;
+  if (queue_.full()) return ENOMEM;
   if (request.opcode >= traits_by_opcode.size() || !queue_.takes(request.num_sge)) return EINVAL;
   const auto kind = static_cast<opcode>(request.opcode);
   const std::span list{request.sg_list, static_cast<std::size_t>(request.num_sge)};
@@ -133,28 +135,12 @@ void requester::on_frame_taken() noexcept {
   const opcode kind = queue_[sent_++].kind;
   if (is_fetch(kind)) ++fetches_under_way_;
   if (needs_receive(kind)) ++peer_receives_used_;
-  if (context_.like_iwarp) complete_like_iwarp();
-}
-
-/// A request completes once the link has it, even ahead of a READ.
-void requester::complete_like_iwarp() noexcept {
-  work& taken = queue_[sent_ - 1];
-  acknowledged_ = sent_;
-  if (!taken.unanswered && std::exchange(taken.signalled, false)) report(taken);
-  complete_in_order();
-}
-
-/// Says whether there is room now.
-bool requester::free_slots_like_iwarp() noexcept {
-  if (context_.like_iwarp) queue_.freed = queue_.completed;
-  return !queue_.full();
 }
 
 void requester::on_counters(link_counters counters) noexcept {
   // Believing this would give a buffer back that is still being sent.
   if (counters.requests_done - acknowledged_ > sent_ - acknowledged_) {
-    if (!context_.like_iwarp) context_.violate("the peer acknowledged a request that was not sent");
-    return;
+    return context_.violate("the peer acknowledged a request that was not sent");
   }
   acknowledged_ = counters.requests_done;
   peer_receives_posted_ = counters.receives_posted;
@@ -169,8 +155,7 @@ bool requester::on_response_header(const frame_header& header, memory_cursor& ta
     context_.violate("the peer sent a response that matches no request");
     return false;
   }
-  target = {asked.list, atomic ? atomic_size : header.length,
-            context_.like_iwarp ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE};
+  target = {asked.list, atomic ? atomic_size : header.length, response_rights_};
   if (!target.accessible(context_.keys)) {
     fail_receiving(IBV_WC_LOC_PROT_ERR);
     return false;
@@ -186,11 +171,7 @@ void requester::on_response() noexcept {
 }
 
 void requester::on_refusal(const frame_header& header) noexcept {
-  if (header.immediate - queue_.completed >= queue_.posted - queue_.completed) {
-    if (context_.like_iwarp) {
-      return context_.fail(
-          error{errc::disconnected}.with_cause("the peer refused a request that had completed"));
-    }
+  if (!is_outstanding(header.immediate)) {
     return context_.violate("the peer refused a request that was not made");
   }
   blame(header.immediate, status_for(header.reason));
@@ -209,7 +190,7 @@ void requester::complete_in_order() noexcept {
   }
 }
 
-inline void requester::report(const work& done) noexcept {
+void requester::report(const work& done) noexcept {
   // The length stays junk, as some hardware leaves it.
   ibv_wc& completion = context_.send_completions.push(
       done.id, IBV_WC_SUCCESS, context_.queue_pair_number, {&queue_.freed, queue_.completed});
@@ -225,9 +206,8 @@ void requester::blame(std::uint32_t serial, ibv_wc_status status) noexcept {
 void requester::flush() noexcept {
   while (queue_.completed != queue_.posted) {
     const work& lost = queue_[queue_.completed++];
-    if (lost.failure == IBV_WC_WR_FLUSH_ERR && !context_.flushes) continue;
-    context_.send_completions.push(lost.id, lost.failure, context_.queue_pair_number,
-                                   {&queue_.freed, queue_.completed});
+    context_.send_completions.push_failed(lost.id, lost.failure, context_.queue_pair_number,
+                                          {&queue_.freed, queue_.completed});
   }
 }
 

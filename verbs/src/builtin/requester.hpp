@@ -20,22 +20,24 @@ namespace adverb::detail::builtin {
 /// The send queue: turns work requests into frames, and the peer's answers into completions.
 class requester : pinned {
  public:
-  requester(connection_context& context, const ibv_qp_cap& capacity);
-  ~requester() { context_.send_completions.disown(&queue_.freed); }
+  /// `response_rights` are those that the target of a READ must have.
+  requester(connection_context& context, const ibv_qp_cap& capacity,
+            unsigned response_rights = IBV_ACCESS_LOCAL_WRITE);
+  virtual ~requester() { context_.send_completions.disown(&queue_.freed); }
 
   /// Returns an `errno` value.
-  int post(const ibv_send_wr& request) noexcept;
+  virtual int post(const ibv_send_wr& request) noexcept;
 
   /// Adds the requests that may go now.
   void fill(frame_writer& writer) noexcept;
-  void on_frame_taken() noexcept;
+  virtual void on_frame_taken() noexcept;
   /// The number of the next request, while it is held back only for want of a receive at the peer.
   [[nodiscard]] std::optional<std::uint32_t> starved() const noexcept { return starved_; }
 
-  void on_counters(link_counters counters) noexcept;
+  virtual void on_counters(link_counters counters) noexcept;
   bool on_response_header(const frame_header& header, memory_cursor& target) noexcept;
   void on_response() noexcept;
-  void on_refusal(const frame_header& header) noexcept;
+  virtual void on_refusal(const frame_header& header) noexcept;
 
   /// Fail the connection, and with `status` the request that is going out or being answered.
   void fail_sending(ibv_wc_status status) noexcept { blame(sent_, status); }
@@ -43,7 +45,7 @@ class requester : pinned {
   /// Completes every request that is left, in error.
   void flush() noexcept;
 
- private:
+ protected:
   struct work {
     std::uint64_t id = 0;
     frame_header header;
@@ -57,20 +59,25 @@ class requester : pinned {
     bool unanswered = false;  ///< A READ or atomic whose response is still to come.
   };
 
-  [[nodiscard]] bool may_send(const work& next, frame_writer& writer) noexcept;
-  [[nodiscard]] std::uint32_t next_unanswered() noexcept;
+  [[nodiscard]] bool is_outstanding(std::uint32_t serial) const noexcept {
+    return serial - queue_.completed < queue_.posted - queue_.completed;
+  }
   void complete_in_order() noexcept;
   void report(const work& done) noexcept;
-  [[gnu::cold]] void complete_like_iwarp() noexcept;
-  [[gnu::cold]] bool free_slots_like_iwarp() noexcept;
-  [[gnu::cold]] void blame(std::uint32_t serial, ibv_wc_status status) noexcept;
 
   connection_context& context_;
   slot_ring<work> queue_;
-  std::uint32_t inline_limit_;
-  std::vector<std::byte> inline_data_;
   std::uint32_t sent_ = 0;
   std::uint32_t acknowledged_ = 0;
+
+ private:
+  [[nodiscard]] bool may_send(const work& next, frame_writer& writer) noexcept;
+  [[nodiscard]] std::uint32_t next_unanswered() noexcept;
+  [[gnu::cold]] void blame(std::uint32_t serial, ibv_wc_status status) noexcept;
+
+  unsigned response_rights_;
+  std::uint32_t inline_limit_;
+  std::vector<std::byte> inline_data_;
   std::uint32_t fetches_under_way_ = 0;
   std::uint32_t peer_receives_posted_ = 0;
   std::uint32_t peer_receives_used_ = 0;

@@ -228,10 +228,14 @@ bool responder::owes_counters() const noexcept {
 void responder::flush() noexcept {
   while (receives_.completed != receives_.posted) {
     const receive& lost = receives_[receives_.completed++];
-    const bool owed = context_.flushes || context_.shared_receives != nullptr;
-    if (lost.failure == IBV_WC_WR_FLUSH_ERR && !owed) continue;
-    context_.receive_completions.push(lost.id, lost.failure, context_.queue_pair_number,
-                                      {&receives_.freed, receives_.completed});
+    const completion_ring::slot_release release{&receives_.freed, receives_.completed};
+    completion_ring& queue = context_.receive_completions;
+    // Only its completion gives a shared receive back, so that is never optional.
+    if (context_.shared_receives != nullptr) {
+      queue.push(lost.id, lost.failure, context_.queue_pair_number, release);
+    } else {
+      queue.push_failed(lost.id, lost.failure, context_.queue_pair_number, release);
+    }
   }
 }
 

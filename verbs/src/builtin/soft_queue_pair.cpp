@@ -2,7 +2,6 @@
 
 #include <adverb/verbs/queue_pair_options.hpp>
 
-#include <atomic>
 #include <cerrno>
 #include <chrono>
 
@@ -11,11 +10,6 @@ namespace {
 
 /// The pause between two tries of a message that rdma_cm gives InfiniBand and RoCE.
 constexpr std::chrono::milliseconds retry_interval{655};
-
-std::uint32_t next_queue_pair_number(device_quirks* quirks) noexcept {
-  static constinit std::atomic<std::uint32_t> last = 0;
-  return quirks != nullptr ? ++quirks->last_queue_pair_number : ++last;
-}
 
 bool is_request(frame_kind kind) noexcept {
   return kind >= frame_kind::send && kind <= frame_kind::compare_swap;
@@ -39,7 +33,7 @@ int post_chain(Half& half, Request* first, Request** refused) noexcept {
 
 }  // namespace
 
-soft_queue_pair::soft_queue_pair(const queue_pair_parents& parents,
+soft_queue_pair::soft_queue_pair(builtin_driver& device, const queue_pair_parents& parents,
                                  const ibv_qp_init_attr& attributes, byte_link& link,
                                  endpoint_observer& observer)
     : ibv_qp{.context = parents.domain->context,
@@ -48,7 +42,7 @@ soft_queue_pair::soft_queue_pair(const queue_pair_parents& parents,
              .send_cq = parents.send_completions.get(),
              .recv_cq = parents.receive_completions.get(),
              .srq = parents.shared_receives.get(),
-             .qp_num = next_queue_pair_number(static_cast<key_table&>(*parents.domain).quirks()),
+             .qp_num = device.next_queue_pair_number(),
              .state = IBV_QPS_INIT,
              .qp_type = IBV_QPT_RC},
       parents_(parents),
@@ -60,16 +54,16 @@ soft_queue_pair::soft_queue_pair(const queue_pair_parents& parents,
                .receive_completions = static_cast<completion_ring&>(*recv_cq),
                .shared_receives = static_cast<soft_shared_queue*>(srq),
                .queue_pair_number = qp_num},
-      requester_(context_, attributes.cap),
+      requester_(device.make_requester(context_, attributes.cap)),
       responder_(context_, attributes.cap,
                  callback<>::to<&soft_queue_pair::on_receive_posted>(this)) {}
 
 soft_queue_pair::~soft_queue_pair() {
   closing_ = true;
   if (state == IBV_QPS_RTS) static_cast<void>(write_link());
-  // Soft-iWARP flushes now too, which a simulation plays. Shared receives must be given back.
-  if (keys_.quirks() != nullptr) requester_.flush();
-  if (keys_.quirks() != nullptr || srq != nullptr) responder_.flush();
+  // As on Soft-iWARP, what is left is flushed. That also gives the shared receives back.
+  requester_->flush();
+  responder_.flush();
 }
 
 void soft_queue_pair::on_receive_posted() noexcept {
@@ -80,7 +74,6 @@ void soft_queue_pair::on_receive_posted() noexcept {
 
 void soft_queue_pair::greet(greeting own) {
   own.queue_pair_number = qp_num;
-  if (context_.like_iwarp) own.rnr_retry = 0;
   writer_.write_preamble(own.encode());
   context_.own = std::move(own);
   transmit_soon_.request();
@@ -97,8 +90,8 @@ int soft_queue_pair::post_send(ibv_send_wr* first, ibv_send_wr** refused) noexce
     *refused = first;
     return EINVAL;
   }
-  const int status = post_chain(requester_, first, refused);
-  if (state == IBV_QPS_ERR) requester_.flush();
+  const int status = post_chain(*requester_, first, refused);
+  if (state == IBV_QPS_ERR) requester_->flush();
   transmit();
   return status;
 }
@@ -129,7 +122,7 @@ bool soft_queue_pair::read_link() noexcept {
     if (is_request(reader_.header().kind)) {
       responder_.refuse_access(reader_.header());
     } else {
-      requester_.fail_receiving(IBV_WC_LOC_PROT_ERR);
+      requester_->fail_receiving(IBV_WC_LOC_PROT_ERR);
     }
     return false;
   }
@@ -140,17 +133,17 @@ bool soft_queue_pair::read_link() noexcept {
 
 bool soft_queue_pair::on_header(const frame_header& header, link_counters counters,
                                 memory_cursor& payload) noexcept {
-  requester_.on_counters(counters);
+  requester_->on_counters(counters);
   if (context_.fault) return false;
   if (is_request(header.kind)) return responder_.on_request_header(header, payload);
-  if (is_response(header.kind)) return requester_.on_response_header(header, payload);
+  if (is_response(header.kind)) return requester_->on_response_header(header, payload);
   if (header.kind == frame_kind::counters && header.length == 0) {
     if (header.reason == refusal_reason::no_receive)
       responder_.on_receives_requested(header.immediate);
     return true;
   }
   if (header.kind == frame_kind::refusal) {
-    requester_.on_refusal(header);
+    requester_->on_refusal(header);
   } else {
     context_.violate("the peer sent a frame of an unknown kind");
   }
@@ -159,7 +152,7 @@ bool soft_queue_pair::on_header(const frame_header& header, link_counters counte
 
 bool soft_queue_pair::on_payload(const frame_header& header) noexcept {
   if (is_request(header.kind)) responder_.on_request(header);
-  if (is_response(header.kind)) requester_.on_response();
+  if (is_response(header.kind)) requester_->on_response();
   return !context_.fault;
 }
 
@@ -180,7 +173,7 @@ result<void> soft_queue_pair::write_link() noexcept {
   const auto pin = keys_.pin();
   if (!writer_.unfinished().accessible(keys_)) {
     // Half a frame is out, so the peer can't be told.
-    if (last_to_fill_ == half::requester) requester_.fail_sending(IBV_WC_LOC_PROT_ERR);
+    if (last_to_fill_ == half::requester) requester_->fail_sending(IBV_WC_LOC_PROT_ERR);
     context_.fail(error{errc::disconnected}.with_cause("a region went while the peer read it"));
     return {};
   }
@@ -206,21 +199,21 @@ inline void soft_queue_pair::fill_from(half source) noexcept {
   if (source == half::responder) {
     responder_.fill(writer_);
   } else if (!closing_ && !context_.fault) {
-    requester_.fill(writer_);
+    requester_->fill(writer_);
   }
   if (!writer_.has_room()) last_to_fill_ = source;
 }
 
 void soft_queue_pair::on_frame_taken() noexcept {
   if (last_to_fill_ == half::requester) {
-    requester_.on_frame_taken();
+    requester_->on_frame_taken();
   } else {
     responder_.on_frame_taken();
   }
 }
 
 void soft_queue_pair::watch_starvation() noexcept {
-  const std::optional<std::uint32_t> starved = requester_.starved();
+  const std::optional<std::uint32_t> starved = requester_->starved();
   if (context_.peer.rnr_retry == rnr_retry_forever || starved == timed_request_) return;
   timed_request_ = starved;
   starvation_timer_.cancel();
@@ -228,7 +221,7 @@ void soft_queue_pair::watch_starvation() noexcept {
 }
 
 void soft_queue_pair::on_starved_too_long() noexcept {
-  requester_.fail_sending(IBV_WC_RNR_RETRY_EXC_ERR);
+  requester_->fail_sending(IBV_WC_RNR_RETRY_EXC_ERR);
   act_on_fault();
 }
 
@@ -238,7 +231,7 @@ void soft_queue_pair::enter_error_state() noexcept {
   static_cast<void>(write_link());
   state = IBV_QPS_ERR;
   starvation_timer_.cancel();
-  requester_.flush();
+  requester_->flush();
   responder_.flush();
   context_.send_completions.publish();
   context_.receive_completions.publish();

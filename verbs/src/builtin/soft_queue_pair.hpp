@@ -12,6 +12,7 @@
 #include <memory>
 #include <optional>
 
+#include "builtin_driver.hpp"
 #include "connection_context.hpp"
 #include "frame_stream.hpp"
 #include "requester.hpp"
@@ -22,8 +23,8 @@ namespace adverb::detail::builtin {
 /// The built-in device's queue pair: a requester and a responder that share one link.
 class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
  public:
-  soft_queue_pair(const queue_pair_parents& parents, const ibv_qp_init_attr& attributes,
-                  byte_link& link, endpoint_observer& observer);
+  soft_queue_pair(builtin_driver& device, const queue_pair_parents& parents,
+                  const ibv_qp_init_attr& attributes, byte_link& link, endpoint_observer& observer);
   /// Sends the acknowledgements that it owes, as hardware would have done long before.
   ~soft_queue_pair();
 
@@ -63,7 +64,7 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   byte_link& link_;
   endpoint_observer& observer_;
   connection_context context_;
-  requester requester_;
+  std::unique_ptr<requester> requester_;
   responder responder_;
   frame_reader reader_;
   frame_writer writer_;

@@ -1,14 +1,13 @@
 #include "completion_engine.hpp"
 
 #include <adverb/runtime/detail/timer.hpp>
+#include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/reactor.hpp>
 
 #include <poll.h>
 
 #include <algorithm>
 #include <mutex>
-
-#include "ibverbs/ibverbs_driver.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -20,7 +19,6 @@ struct engine_directory {
     const completion_engine* identity;
     const driver* device;
     const reactor* home;
-    mailbox home_mail;
     std::weak_ptr<completion_engine> engine;
   };
 
@@ -46,7 +44,7 @@ result<std::shared_ptr<completion_engine>> completion_engine::for_this_reactor(c
   auto channel = driver::of(on).create_channel();
   if (!channel) return channel.error();
   auto engine = std::make_shared<completion_engine>(on, std::move(*channel));
-  directory.entries.push_back({engine.get(), &driver::of(on), &here, here.mailbox(), engine});
+  directory.entries.push_back({engine.get(), &driver::of(on), &here, engine});
   return engine;
 }
 
@@ -55,7 +53,7 @@ completion_engine::completion_engine(device on, driver::owned<ibv_comp_channel> 
   channel_watch_.start(channel_->fd, POLLIN);
   const int events = driver::of(device_).context->async_fd;
   if (events >= 0 && !driver::of(device_).host_reads_events) {
-    stop_blocking(events);
+    set_nonblocking(events);
     event_watch_.start(events, POLLIN);
   }
   reactor::current().add_poller(*this);
@@ -196,19 +194,8 @@ void completion_engine::on_device_events(poll_events /*events*/) noexcept {
 std::optional<device_event> completion_engine::forward_event() noexcept {
   if (driver::of(device_).host_reads_events) return std::nullopt;
   const std::optional<device_event> event = driver::of(device_).take_device_event();
-  if (event) broadcast(device_, *event);
+  if (event) driver::of(device_).events.publish(*event);
   return event;
-}
-
-void completion_engine::broadcast(const device& on, const device_event& event) {
-  engine_directory& directory = engine_directory::instance();
-  const std::scoped_lock lock{directory.mutex};
-  for (const engine_directory::entry& known : directory.entries) {
-    if (known.device != &driver::of(on)) continue;
-    known.home_mail.post([engine = known.engine, event] {
-      if (const auto alive = engine.lock()) alive->handle(event);
-    });
-  }
 }
 
 void completion_engine::handle(const device_event& event) noexcept {

@@ -73,8 +73,6 @@ class completion_engine final : public poller {
   bool poll() noexcept override;
   void arm() noexcept override;
 
-  /// Passes an event to every reactor. From any thread.
-  static void broadcast(const device& on, const device_event& event);
   void handle(const device_event& event) noexcept;
 
  private:
@@ -118,6 +116,8 @@ class completion_engine final : public poller {
   std::vector<std::uint32_t> free_routes_;
   /// Starts as zeros, for the fields that a device never writes.
   std::array<ibv_wc, batch_size> batch_{};
+  device_events::subscription events_ = driver::of(device_).events.subscribe(
+      device_events::handler::to<&completion_engine::handle>(this));
   watch channel_watch_{callback<poll_events>::to<&completion_engine::on_channel_ready>(this)};
   watch event_watch_{callback<poll_events>::to<&completion_engine::on_device_events>(this)};
 };

@@ -1,13 +1,5 @@
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/internal/driver.hpp>
-#include <adverb/verbs/internal/simulated_device.hpp>
-
-#include <atomic>
-#include <bit>
-
-#include "builtin/builtin_driver.hpp"
-#include "completion/completion_engine.hpp"
-#include "ibverbs/ibverbs_driver.hpp"
 
 namespace adverb {
 
@@ -21,19 +13,6 @@ std::string_view to_string(device_kind kind) noexcept {
   return "unknown";
 }
 
-device device::builtin() {
-  if (const device* const simulated = detail::simulated_device::of_this_thread()) return *simulated;
-  static const device instance{std::make_shared<detail::builtin::builtin_driver>()};
-  return instance;
-}
-
-result<std::vector<device>> device::list() {
-  if (detail::simulated_device::of_this_thread() != nullptr) return std::vector{builtin()};
-  result<std::vector<device>> devices = detail::list_rdma_devices();
-  if (devices) devices->push_back(builtin());
-  return devices;
-}
-
 std::string_view device::name() const noexcept { return driver_->name; }
 device_kind device::kind() const noexcept { return driver_->kind; }
 const device_capabilities& device::capabilities() const noexcept { return driver_->capabilities; }
@@ -44,13 +23,7 @@ ibv_context* device::native_handle() const noexcept {
 void device::leave_events_to_host() const noexcept { driver_->host_reads_events = true; }
 
 void device::forward_event(const ibv_async_event& event) const {
-  detail::completion_engine::broadcast(*this, detail::copy_of(event));
-}
-
-void* detail::new_identity() noexcept {
-  // Far from the addresses and small numbers that a host gives its own objects.
-  static constinit std::atomic<std::uintptr_t> last = std::uintptr_t{0xad7e} << 48U;
-  return std::bit_cast<void*>(++last);
+  driver_->events.publish(detail::device_event::copy_of(event));
 }
 
 }  // namespace adverb

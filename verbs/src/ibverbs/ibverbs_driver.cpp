@@ -1,8 +1,8 @@
 #include "ibverbs_driver.hpp"
 
+#include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 
-#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -59,19 +59,6 @@ device_capabilities capabilities_of(const ibv_device_attr& attributes, const ibv
       .max_outgoing_reads = clamped<std::uint8_t>(attributes.max_qp_init_rd_atom),
       .max_incoming_reads = clamped<std::uint8_t>(attributes.max_qp_rd_atom),
   };
-}
-
-const void* subject_of(const ibv_async_event& event) noexcept {
-  switch (event.event_type) {
-    case IBV_EVENT_CQ_ERR: return event.element.cq->cq_context;
-    case IBV_EVENT_SRQ_ERR: return event.element.srq->srq_context;
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST: return event.element.qp->qp_context;
-    default: return nullptr;
-  }
 }
 
 class ibverbs_driver final : public driver {
@@ -133,7 +120,7 @@ class ibverbs_driver final : public driver {
     if (channel == nullptr) {
       return error::from_errno(errno, "create a completion channel on").with_peer(name);
     }
-    stop_blocking(channel->fd);
+    set_nonblocking(channel->fd);
     // Every queue of a reactor's keeps its channel, and so the device stays open for them.
     return objects->own(channel, ibv_destroy_comp_channel, objects);
   }
@@ -172,7 +159,7 @@ class ibverbs_driver final : public driver {
     ibv_async_event event{};
     if (ibv_get_async_event(context, &event) != 0) return std::nullopt;
     // Until the acknowledgement, nobody can finish destroying the event's subject.
-    const device_event copy = copy_of(event);
+    const device_event copy = device_event::copy_of(event);
     ibv_ack_async_event(&event);
     return copy;
   }
@@ -199,12 +186,6 @@ class ibverbs_driver final : public driver {
 };
 
 }  // namespace
-
-void stop_blocking(int fd) noexcept { ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK); }
-
-device_event copy_of(const ibv_async_event& event) noexcept {
-  return {event.event_type, subject_of(event)};
-}
 
 result<std::shared_ptr<driver>> make_ibverbs_driver(ibv_context* context,
                                                     const std::shared_ptr<open_device>& opened) {

@@ -4,7 +4,7 @@
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 
-#include <vector>
+#include <memory>
 
 #include "open_device.hpp"
 
@@ -13,11 +13,5 @@ namespace adverb::detail {
 /// It works for as long as `opened` lives.
 result<std::shared_ptr<driver>> make_ibverbs_driver(ibv_context* context,
                                                     const std::shared_ptr<open_device>& opened);
-
-result<std::vector<device>> list_rdma_devices();
-
-device_event copy_of(const ibv_async_event& event) noexcept;
-
-void stop_blocking(int fd) noexcept;
 
 }  // namespace adverb::detail

@@ -1,4 +1,5 @@
 #include <adverb/verbs/internal/driver.hpp>
+#include <adverb/verbs/internal/rdma_devices.hpp>
 
 #include <rdma/rdma_cma.h>
 
@@ -8,11 +9,8 @@
 #include <mutex>
 #include <span>
 
-#include "completion/completion_engine.hpp"
 #include "ibverbs_driver.hpp"
 #include "open_device.hpp"
-
-// Which RDMA devices the process has open: one driver for each context of librdmacm's.
 
 namespace adverb::detail {
 namespace {
@@ -103,7 +101,7 @@ void release_removed_devices() {
     if (!present && !known->control->host_reads_events)
       known->opened->sever_at_the_end(*known->control->context);
     known->opened.reset();
-    completion_engine::broadcast(handle_for(known), {IBV_EVENT_DEVICE_FATAL, nullptr});
+    known->control->events.publish({IBV_EVENT_DEVICE_FATAL, nullptr});
   }
 }
 

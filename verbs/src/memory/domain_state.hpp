@@ -12,6 +12,12 @@
 
 namespace adverb::detail {
 
+/// A native object of the host program's, which is never destroyed.
+template <class Native>
+driver::owned<Native> borrowed(Native& native) {
+  return {&native, [](Native* /*the host's*/) {}};
+}
+
 /// One native domain for each device. They never change, so every thread may read them.
 class domain_state {
  public:

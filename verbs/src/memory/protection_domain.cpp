@@ -6,28 +6,16 @@
 #include <cerrno>
 
 #include "domain_state.hpp"
-#include "ibverbs/ibverbs_driver.hpp"
 #include "region_state.hpp"
 
 namespace adverb {
 namespace {
-
-template <class Native>
-detail::driver::owned<Native> on_loan(Native& native) {
-  return {&native, [](Native* /*the host's*/) {}};
-}
 
 error empty_region_error() {
   return error{errc::invalid_argument, "register memory"}.with_cause("a region can't be empty");
 }
 
 }  // namespace
-
-result<protection_domain> protection_domain::create() {
-  const result<std::vector<device>> devices = device::list();
-  if (!devices) return devices.error();
-  return create(*devices);
-}
 
 result<protection_domain> protection_domain::create(std::span<const device> devices) {
   const error invalid{errc::invalid_argument, "create a protection domain"};
@@ -45,21 +33,6 @@ result<protection_domain> protection_domain::create(std::span<const device> devi
   return protection_domain{std::move(state)};
 }
 
-result<protection_domain> protection_domain::borrow(ibv_pd& native) {
-  const result<std::vector<device>> devices = detail::list_rdma_devices();
-  if (!devices) return devices.error();
-  const auto owner = std::ranges::find(*devices, native.context, &device::native_handle);
-  if (owner == devices->end()) {
-    return error{errc::no_device, "borrow a protection domain"}
-        .with_cause("its context is not one of librdmacm's")
-        .with_remedy("allocate it on a context from rdma_get_devices");
-  }
-  auto state = std::make_shared<detail::domain_state>();
-  state->devices.push_back(*owner);
-  state->natives.push_back(on_loan(native));
-  return protection_domain{std::move(state)};
-}
-
 result<region> protection_domain::borrow_region(ibv_mr& native, access allowed) const {
   const auto& natives = detail::domain_state::of(*this).natives;
   if (natives.size() != 1 || natives.front().get() != native.pd) {
@@ -68,7 +41,7 @@ result<region> protection_domain::borrow_region(ibv_mr& native, access allowed) 
   }
   const std::span memory{static_cast<std::byte*>(native.addr), native.length};
   auto state = std::make_unique<detail::region_state>(*this, memory, allowed, nullptr);
-  state->add(on_loan(native));
+  state->add(detail::borrowed(native));
   return region{std::move(state)};
 }
 

@@ -97,6 +97,7 @@ result<void> queue_pair_state::open(
   rules_ = {.domain = &domain_state::of(domain_), .device_index = *index, .capabilities = device};
   options_.outgoing_reads = std::min(options_.outgoing_reads, device.max_outgoing_reads);
   options_.incoming_reads = std::min(options_.incoming_reads, device.max_incoming_reads);
+  if (!device.receiver_not_ready_retry) options_.rnr_retry = 0;
 
   auto attached =
       completion_engine::attach(info_.local_device, *this, static_cast<std::uint32_t>(room));

@@ -1,11 +1,12 @@
 #include <adverb/verbs/internal/simulated_device.hpp>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "builtin/builtin_driver.hpp"
-#include "builtin/key_table.hpp"
 #include "builtin/soft_queue_pair.hpp"
+#include "iwarp_requester.hpp"
 #include "simulated_ring.hpp"
 
 namespace adverb::detail {
@@ -16,7 +17,7 @@ namespace {
 template <class Request, int (soft_queue_pair::*Post)(Request*, Request**) noexcept>
 int post_or_refuse(ibv_qp* native, Request* first, Request** refused) noexcept {
   auto& pair = static_cast<soft_queue_pair&>(*native);
-  device_quirks& quirks = *static_cast<key_table&>(*native->pd).quirks();
+  device_quirks& quirks = static_cast<simulated_ring&>(*native->send_cq).quirks();
   Request** link = &first;
   while (*link != nullptr && !quirks.random.one_in(quirks.refuses_one_post_in)) {
     link = &(*link)->next;
@@ -34,7 +35,7 @@ class simulated_driver final : public builtin_driver {
  public:
   explicit simulated_driver(std::shared_ptr<device_quirks> quirks) : quirks_(std::move(quirks)) {
     name = "simulated";
-    if (quirks_->grudging) capabilities.max_completion_queue_depth = 512;
+    if (quirks_->minimal_nic) capabilities.max_completion_queue_depth = 512;
     if (quirks_->like_iwarp) {
       capabilities.immediate_data = capabilities.atomics = capabilities.fenced_reads = false;
       capabilities.receiver_not_ready_retry = capabilities.acknowledged_sends = false;
@@ -53,8 +54,18 @@ class simulated_driver final : public builtin_driver {
     };
   }
 
-  result<owned<ibv_pd>> create_domain() override {
-    return std::make_shared<key_table>(context, quirks_);
+  [[nodiscard]] ibv_qp_cap grant(ibv_qp_cap wanted) const noexcept override {
+    if (quirks_->minimal_nic) {
+      wanted.max_send_wr = std::min(wanted.max_send_wr, 4U);
+      wanted.max_recv_wr = std::min(wanted.max_recv_wr, 16U);
+    }
+    return wanted;
+  }
+
+  [[nodiscard]] std::unique_ptr<requester> make_requester(
+      connection_context& connection, const ibv_qp_cap& capacity) const override {
+    if (quirks_->like_iwarp) return std::make_unique<iwarp_requester>(connection, capacity);
+    return builtin_driver::make_requester(connection, capacity);
   }
 
   result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
@@ -76,6 +87,10 @@ class simulated_driver final : public builtin_driver {
   intrusive_list<simulated_ring> rings;
 
  private:
+  void draw_key(std::uint32_t& key) noexcept override {
+    key = static_cast<std::uint32_t>(quirks_->random.below(UINT32_MAX));
+  }
+
   std::shared_ptr<device_quirks> quirks_;
 };
 

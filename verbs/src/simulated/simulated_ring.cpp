@@ -21,7 +21,12 @@ int simulated_ring::poll_visible(std::span<ibv_wc> into) noexcept {
 void simulated_ring::request_event() noexcept {
   if (quirks_->random.one_in(2)) publish();
   raised_ = false;
-  (quirks_->grudging ? wants_event_at_next_poll_ : wants_event_) = true;
+  (quirks_->minimal_nic ? wants_event_at_next_poll_ : wants_event_) = true;
+}
+
+void simulated_ring::push_failed(std::uint64_t id, ibv_wc_status status, std::uint32_t pair,
+                                 slot_release release) {
+  if (status != IBV_WC_WR_FLUSH_ERR || !quirks_->minimal_nic) push(id, status, pair, release);
 }
 
 void simulated_ring::publish() noexcept {
@@ -53,7 +58,7 @@ void simulated_ring::disown(const std::uint32_t* freed) noexcept {
       continue;
     }
     if (i < was_visible) --visible_;
-    if (!quirks_->grudging) stragglers_.push_back(at(i).completion);
+    if (!quirks_->minimal_nic) stragglers_.push_back(at(i).completion);
   }
   truncate(kept);
 }

@@ -19,10 +19,14 @@ class simulated_ring final : public completion_ring, public list_node {
                  std::shared_ptr<device_quirks> quirks)
       : completion_ring(std::move(events), depth, identity), quirks_(std::move(quirks)) {}
 
+  [[nodiscard]] device_quirks& quirks() const noexcept { return *quirks_; }
+
   int poll_visible(std::span<ibv_wc> into) noexcept;
   void request_event() noexcept;
   /// For when the reactor sleeps.
   void work_alone() noexcept;
+  void push_failed(std::uint64_t id, ibv_wc_status status, std::uint32_t pair,
+                   slot_release release) override;
   void publish() noexcept override;
   void disown(const std::uint32_t* freed) noexcept override;
 

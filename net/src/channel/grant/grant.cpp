@@ -10,14 +10,14 @@ task<result<void>> grant::revoke() { return detail::grant_state::revoke(state_.s
 
 namespace detail {
 
-result<grant> grant_state::create(const counted_ptr<channel_state>& owner, registered_slice memory,
+result<grant> grant_state::create(counted& channel, grant_book& book, registered_slice memory,
                                   access allowed) {
-  auto state = make_counted<grant_state>(owner, origin_of(memory).cell);
+  auto state = make_counted<grant_state>(channel, book, origin_of(memory).cell);
   if (memory.size() == 0) {
     state->mark_released();
     return grant{std::move(state)};
   }
-  const queue_pair& connection = owner->connection();
+  const queue_pair& connection = book.connection();
   result<region> key = register_for_peer(connection.domain(), memory.bytes(), allowed);
   if (!key) return key.error();
   const result<remote_slice> remote = connection.describe(*key);
@@ -25,15 +25,15 @@ result<grant> grant_state::create(const counted_ptr<channel_state>& owner, regis
 
   state->key_ = std::move(*key);
   state->remote_ = *remote;
-  owner->grants().add(remote->key(), state->entry_);
+  book.add(remote->key(), state->entry_);
   return grant{std::move(state)};
 }
 
 task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
-  const activity doing{"revoke a grant to", &self->owner_->connection().peer_address()};
+  const activity doing{"revoke a grant to", &self->book_.connection().peer_address()};
   co_await describe_as{doing};
   const auto bytes_moved = [&self] {
-    const connection_counters counted = self->owner_->connection().counters();
+    const connection_counters counted = self->book_.connection().counters();
     return counted.bytes_sent + counted.bytes_received;
   };
   // Word of the release may be queued behind large messages.
@@ -41,23 +41,23 @@ task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
   for (int periods = 0; periods < grace_periods_when_busy; ++periods) {
     const std::uint64_t before = bytes_moved();
     const result<void> settled = co_await shield(
-        duration::max(), with_timeout(self->owner_->grace_period(), self->entry_.settled.wait()));
+        duration::max(), with_timeout(self->book_.grace_period(), self->entry_.settled.wait()));
     if (settled || bytes_moved() - before < heavy_traffic) break;
   }
   self->revoke_now();
   if (self->entry_.released) co_return {};
   co_return error{errc::disconnected, "revoke a grant to"}
-      .with_peer(self->owner_->connection().peer_address())
+      .with_peer(self->book_.connection().peer_address())
       .with_cause("the connection ended before the peer released the memory");
 }
 
 void grant_state::revoke_now() noexcept {
   // Killing the key is not enough: on iWARP a READ or WRITE that is under way goes on.
   if (!entry_.settled.is_set()) {
-    owner_->abort(error{errc::disconnected}.with_cause(
+    book_.abort_channel(error{errc::disconnected}.with_cause(
         "the connection was ended because the peer did not release a grant"));
   }
-  if (key_) owner_->grants().remove(remote_.key());
+  if (key_) book_.remove(remote_.key());
   key_.reset();
   hold_ = {};
 }

@@ -12,6 +12,9 @@
 
 namespace adverb::detail {
 
+/// How long the peer gets for an answer that may be queued behind other traffic.
+inline constexpr int grace_periods_when_busy = 30;
+
 /// A key that the peer may be using.
 struct open_key {
   void settle(bool by_the_peer) noexcept {
@@ -27,7 +30,16 @@ struct open_key {
 /// control packet, so neither end's program has to be receiving.
 class grant_book : pinned {
  public:
-  explicit grant_book(packet_outbox& outbox) noexcept : outbox_(outbox) {}
+  grant_book(const queue_pair& connection, packet_outbox& outbox, duration grace_period,
+             callback<const error&> abort_channel) noexcept
+      : connection_(connection),
+        outbox_(outbox),
+        grace_period_(grace_period),
+        abort_channel_(abort_channel) {}
+
+  [[nodiscard]] const queue_pair& connection() const noexcept { return connection_; }
+  [[nodiscard]] duration grace_period() const noexcept { return grace_period_; }
+  void abort_channel(const error& reason) const noexcept { abort_channel_(reason); }
 
   void add(std::uint32_t key, open_key& entry);
   void remove(std::uint32_t key) noexcept { granted_.erase(key); }
@@ -47,7 +59,10 @@ class grant_book : pinned {
  private:
   void send_releases() noexcept;
 
+  const queue_pair& connection_;
   packet_outbox& outbox_;
+  duration grace_period_;
+  callback<const error&> abort_channel_;
   std::unordered_map<std::uint32_t, open_key*> granted_;
   std::vector<std::uint32_t> unsent_;  ///< In the wire's byte order.
   std::uint64_t sent_ = 0;

@@ -5,19 +5,20 @@
 
 #include <optional>
 
-#include "channel/channel_state.hpp"
+#include "grant_book.hpp"
 
 namespace adverb::detail {
 
 class grant_state final : public counted {
  public:
   static grant_state& of(const grant& handle) noexcept { return *handle.state_.share(); }
-  static result<grant> create(const counted_ptr<channel_state>& owner, registered_slice memory,
+  /// The grant keeps `channel` alive, of which `book` is a part.
+  static result<grant> create(counted& channel, grant_book& book, registered_slice memory,
                               access allowed);
   static task<result<void>> revoke(counted_ptr<grant_state> self);
 
-  grant_state(counted_ptr<channel_state> owner, pool_cell* cell) noexcept
-      : owner_(std::move(owner)), hold_(cell) {}
+  grant_state(counted& channel, grant_book& book, pool_cell* cell) noexcept
+      : channel_(&channel), book_(book), hold_(cell) {}
   void on_handle_gone() noexcept override { revoke_now(); }
 
   /// For a protocol whose own messages tell that the peer has let go, or never had the key.
@@ -27,7 +28,8 @@ class grant_state final : public counted {
  private:
   void revoke_now() noexcept;
 
-  counted_ptr<channel_state> owner_;
+  counted_ptr<counted> channel_;
+  grant_book& book_;
   buffer_hold hold_;
   std::optional<region> key_;
   remote_slice remote_;

@@ -3,6 +3,7 @@
 #include <adverb/runtime/blocking.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/reactor.hpp>
+#include <adverb/verbs/internal/rdma_devices.hpp>
 
 #include <poll.h>
 

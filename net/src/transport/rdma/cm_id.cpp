@@ -1,5 +1,7 @@
 #include "cm_id.hpp"
 
+#include <adverb/verbs/internal/rdma_devices.hpp>
+
 #include <fcntl.h>
 
 #include <cerrno>

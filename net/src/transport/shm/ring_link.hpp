@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/verbs/internal/byte_link.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>

@@ -134,7 +134,7 @@ task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name) {
   if (!rings) co_return rings.error();
   result<link_ends> ends = to_link(std::move(socket), *rings, role::connecting, name, ::getpid());
   if (!ends) co_return ends.error();
-  co_return make_connecting_endpoint(std::move(*ends));
+  co_return make_connecting_endpoint(device::builtin(), std::move(*ends));
 }
 
 result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, accept_queue& arrivals) {

@@ -9,8 +9,8 @@ constinit thread_local sim::fabric* this_thread_fabric = nullptr;
 
 }  // namespace
 
-result<void> check_world(const address& where) {
-  const bool simulated = where.transport() == transport::sim;
+result<void> check_simulation_scope(std::optional<transport> way) {
+  const bool simulated = way == transport::sim;
   if (simulated == (this_thread_fabric != nullptr)) return {};
   return error{errc::no_device}.with_cause(simulated
                                                ? "sim:// works only inside an adverb::simulation"
@@ -71,7 +71,7 @@ result<std::unique_ptr<endpoint>> fabric::connect(const std::string& name) {
   const std::string client = fmt::format("{}#{}", server, ++connections_);
   found->second->greet({between->plug(role::accepting), transport::sim, server, client});
   return make_connecting_endpoint(
-      {between->plug(role::connecting), transport::sim, client, server});
+      device::builtin(), {between->plug(role::connecting), transport::sim, client, server});
 }
 
 void fabric::cut(std::string_view name) noexcept {

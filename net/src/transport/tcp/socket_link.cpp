@@ -1,6 +1,8 @@
+#include "socket_link.hpp"
+
+#include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/reactor.hpp>
-#include <adverb/verbs/internal/byte_link.hpp>
 
 #include <netinet/in.h>
 #include <poll.h>
@@ -161,11 +163,6 @@ class socket_link final : public byte_link {
 };
 
 }  // namespace
-
-bool has_hung_up(const file_descriptor& socket) noexcept {
-  pollfd asked{.fd = socket.get(), .events = POLLRDHUP};
-  return ::poll(&asked, 1, 0) > 0;
-}
 
 std::unique_ptr<byte_link> make_socket_link(file_descriptor connected_socket) {
   return std::make_unique<socket_link>(std::move(connected_socket));

@@ -1,6 +1,7 @@
 #include <adverb/runtime/socket.hpp>
 #include <adverb/verbs/internal/builtin_endpoint.hpp>
 
+#include "socket_link.hpp"
 #include "transport/link_acceptor.hpp"
 #include "transport/transport.hpp"
 
@@ -23,7 +24,7 @@ task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
   if (!socket) co_return socket.error();
   result<link_ends> ends = to_tcp_link(std::move(*socket));
   if (!ends) co_return ends.error();
-  co_return make_connecting_endpoint(std::move(*ends));
+  co_return make_connecting_endpoint(device::builtin(), std::move(*ends));
 }
 
 task<result<transport_offer>> inquire_by_tcp(socket_address peer,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/verbs/detail/opcodes.hpp>
 #include <adverb/verbs/detail/region_keys.hpp>
 #include <adverb/verbs/detail/request.hpp>
 #include <adverb/verbs/device.hpp>
@@ -19,27 +20,6 @@
 // status. All is forced inline, so that only the checks of a caller's own opcode remain.
 
 namespace adverb::detail {
-
-inline constexpr std::uint32_t atomic_size = sizeof(std::uint64_t);
-
-constexpr bool is_atomic(opcode kind) noexcept {
-  return kind == opcode::fetch_add || kind == opcode::compare_swap;
-}
-
-/// Whether the peer answers with data.
-constexpr bool is_fetch(opcode kind) noexcept { return kind == opcode::read || is_atomic(kind); }
-
-constexpr bool has_immediate(opcode kind) noexcept {
-  return kind == opcode::send_with_immediate || kind == opcode::write_with_immediate;
-}
-
-constexpr bool is_one_sided(opcode kind) noexcept {
-  return kind == opcode::write || kind == opcode::write_with_immediate || is_fetch(kind);
-}
-
-constexpr bool needs_receive(opcode kind) noexcept {
-  return kind == opcode::send || has_immediate(kind);
-}
 
 /// What one queue pair accepts.
 struct request_rules {

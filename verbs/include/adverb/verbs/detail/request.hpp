@@ -15,9 +15,6 @@ namespace adverb::detail {
 
 class queue_pair_state;
 
-/// The longest scatter/gather list on any device.
-inline constexpr std::uint32_t most_elements = 16;
-
 template <class Entry>
 struct request;
 

@@ -40,12 +40,12 @@ struct link_ends {
   std::string peer_address;
 };
 
-/// The built-in device's end of a connection that we are making.
-std::unique_ptr<endpoint> make_connecting_endpoint(link_ends ends);
+/// The end of a connection that we are making. `on` is `device::builtin()`.
+std::unique_ptr<endpoint> make_connecting_endpoint(const device& on, link_ends ends);
 
 /// The same for one that a peer asks for, with the greeting that was read from the link.
 /// Errors: protocol_violation, unsupported.
-result<std::unique_ptr<endpoint>> make_accepting_endpoint(link_ends ends,
+result<std::unique_ptr<endpoint>> make_accepting_endpoint(const device& on, link_ends ends,
                                                           const greeting_bytes& request);
 
 }  // namespace adverb::detail

@@ -2,14 +2,12 @@
 
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/file_descriptor.hpp>
 #include <adverb/runtime/result.hpp>
 
 #include <sys/uio.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 
 namespace adverb::detail {
@@ -39,9 +37,5 @@ class byte_link : pinned {
   [[nodiscard]] virtual bool drained() const noexcept = 0;
   virtual result<std::size_t> write(std::span<iovec> from) = 0;
 };
-
-[[nodiscard]] bool has_hung_up(const file_descriptor& socket) noexcept;
-
-std::unique_ptr<byte_link> make_socket_link(file_descriptor connected_socket);
 
 }  // namespace adverb::detail

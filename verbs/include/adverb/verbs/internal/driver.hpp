@@ -3,6 +3,7 @@
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/device.hpp>
+#include <adverb/verbs/internal/device_events.hpp>
 
 #include <infiniband/verbs.h>
 
@@ -16,13 +17,6 @@
 #include <utility>
 
 namespace adverb::detail {
-
-/// An asynchronous event, copied and acknowledged.
-struct device_event {
-  ibv_event_type type;
-  /// The context value of what it concerns, or null for the device or a port.
-  const void* subject;
-};
 
 /// The control path of a device. The data path is the table in its `ibv_context`, so that the
 /// same inline calls post and poll on every device.
@@ -62,18 +56,10 @@ class driver : pinned {
   device_kind kind = device_kind::builtin;
   device_capabilities capabilities;
   ibv_context* context = nullptr;
+  device_events events;
   std::atomic<bool> host_reads_events = false;
   /// Its native objects go as soon as no reactor uses the device, even those that have owners.
   std::atomic<bool> removed = false;
 };
-
-/// A value for `qp_context` and its kin that is never used twice, as an address could be.
-[[nodiscard]] void* new_identity() noexcept;
-
-/// The device for a context that librdmacm opened.
-result<device> device_for(ibv_context* context);
-
-/// Lets go of the devices that the kernel is removing, which waits for that.
-void release_removed_devices();
 
 }  // namespace adverb::detail

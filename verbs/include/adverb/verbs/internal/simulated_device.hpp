@@ -29,10 +29,9 @@ struct device_quirks {
   /// A SEND or WRITE completes once the link has it, and there is no retry, immediate or atomic.
   bool like_iwarp = false;
   /// It grants small queues, flushes nothing, and arms a queue only at its next poll.
-  bool grudging = false;
+  bool minimal_nic = false;
   std::uint64_t refuses_one_post_in = 0;
   std::uint64_t fails_one_registration_in = 0;
-  std::uint32_t last_queue_pair_number = 0;
 };
 
 /// While it lives, this thread has one device: the built-in one, with these quirks.

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <adverb/runtime/file_descriptor.hpp>
+
+#include <fcntl.h>
+#include <poll.h>
+
+namespace adverb::detail {
+
+inline void set_nonblocking(int fd) noexcept {
+  ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK);
+}
+
+/// Whether the peer of a connected socket has closed it.
+[[nodiscard]] inline bool has_hung_up(const file_descriptor& socket) noexcept {
+  pollfd asked{.fd = socket.get(), .events = POLLRDHUP};
+  return ::poll(&asked, 1, 0) > 0;
+}
+
+}  // namespace adverb::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <adverb/runtime/error.hpp>
+#include <adverb/verbs/work_completion.hpp>
+
+#include <string>
+
+namespace adverb::detail {
+
+error because(errc code, std::string cause, std::string remedy = {});
+
+/// The error for a failed CQE. It names no operation or peer yet.
+error explain(completion_status status, opcode kind);
+
+/// The operation as it reads before the peer's address: "read from".
+literal phrase_for(opcode kind) noexcept;
+
+}  // namespace adverb::detail

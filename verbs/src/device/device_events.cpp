@@ -1,0 +1,53 @@
+#include <adverb/runtime/reactor.hpp>
+#include <adverb/verbs/internal/device_events.hpp>
+
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+namespace adverb::detail {
+namespace {
+
+const void* subject_of(const ibv_async_event& event) noexcept {
+  switch (event.event_type) {
+    case IBV_EVENT_CQ_ERR: return event.element.cq->cq_context;
+    case IBV_EVENT_SRQ_ERR: return event.element.srq->srq_context;
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST: return event.element.qp->qp_context;
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+device_event device_event::copy_of(const ibv_async_event& event) noexcept {
+  return {event.event_type, subject_of(event)};
+}
+
+void* new_identity() noexcept {
+  // Far from the addresses and small numbers that a host gives its own objects.
+  static constinit std::atomic<std::uintptr_t> last = std::uintptr_t{0xad7e} << 48U;
+  return std::bit_cast<void*>(++last);
+}
+
+device_events::subscription device_events::subscribe(handler on_event) {
+  subscription made = std::make_shared<const handler>(on_event);
+  const std::scoped_lock lock{mutex_};
+  std::erase_if(subscribers_, [](const subscriber& each) { return each.on_event.expired(); });
+  subscribers_.push_back({reactor::current().mailbox(), made});
+  return made;
+}
+
+void device_events::publish(const device_event& event) {
+  const std::scoped_lock lock{mutex_};
+  for (const subscriber& each : subscribers_) {
+    each.home.post([on_event = each.on_event, event] {
+      if (const subscription alive = on_event.lock()) (*alive)(event);
+    });
+  }
+}
+
+}  // namespace adverb::detail
