@@ -1,15 +1,28 @@
-adverb_add_layer(net
-  src/channel/channel.cpp
-  src/channel/channel_handshake.cpp
+adverb_add_layer(net)
+adverb_add_sources(net data_path
   src/channel/channel_operations.cpp
   src/channel/channel_state.cpp
-  src/channel/grant/grant.cpp
-  src/channel/grant/grant_book.cpp
   src/channel/link/channel_wire.cpp
   src/channel/link/packet_inbox.cpp
   src/channel/link/packet_outbox.cpp
   src/channel/message/message_reader.cpp
   src/channel/message/message_writer.cpp
+  src/transport/shm/ring_link.cpp
+  src/transport/shm/ring_poller.cpp
+  src/transport/tcp/socket_link.cpp)
+adverb_add_sources(net calls
+  src/rendezvous/recv_buf_resp_extra.cpp
+  src/rendezvous/rendezvous.cpp
+  src/rendezvous/rendezvous_client.cpp
+  src/rpc/rpc_client.cpp
+  src/rpc/rpc_client_state.cpp
+  src/rpc/rpc_server.cpp
+  src/rpc/rpc_wire.cpp)
+adverb_add_sources(net control_path
+  src/channel/channel.cpp
+  src/channel/channel_handshake.cpp
+  src/channel/grant/grant.cpp
+  src/channel/grant/grant_book.cpp
   src/channel/server/channel_listener.cpp
   src/channel/server/channel_server.cpp
   src/connect/address.cpp
@@ -19,26 +32,16 @@ adverb_add_layer(net
   src/connect/listener.cpp
   src/connect/listener_state.cpp
   src/connect/resolver.cpp
-  src/rendezvous/recv_buf_resp_extra.cpp
-  src/rendezvous/rendezvous.cpp
-  src/rendezvous/rendezvous_client.cpp
-  src/rpc/rpc_client.cpp
-  src/rpc/rpc_client_state.cpp
-  src/rpc/rpc_server.cpp
-  src/rpc/rpc_wire.cpp
   src/simulation.cpp
   src/transport/link_acceptor.cpp
   src/transport/link_greeter.cpp
   src/transport/rdma/cm_endpoint.cpp
   src/transport/rdma/cm_id.cpp
   src/transport/rdma/rdma_transport.cpp
-  src/transport/shm/ring_link.cpp
-  src/transport/shm/ring_poller.cpp
   src/transport/shm/rings.cpp
   src/transport/shm/shm_transport.cpp
   src/transport/sim/cable.cpp
   src/transport/sim/fabric.cpp
-  src/transport/tcp/socket_link.cpp
   src/transport/tcp/tcp_transport.cpp
   src/transport/transport_offer.cpp)
 target_link_libraries(adverb_net PUBLIC adverb::verbs PRIVATE PkgConfig::adverb_librdmacm)

@@ -1,26 +1,30 @@
-adverb_add_layer(runtime
+adverb_add_layer(runtime)
+adverb_add_sources(runtime data_path
+  src/deferred.cpp
+  src/event_loop.cpp
+  src/frame_pool.cpp
+  src/io_uring_backend.cpp
+  src/mailbox.cpp
+  src/reactor.cpp
+  src/task_group.cpp
+  src/timer_queue.cpp)
+adverb_add_sources(runtime control_path
   src/backend.cpp
   src/blocking.cpp
   src/epoll_backend.cpp
   src/error.cpp
-  src/event_loop.cpp
   src/expects.cpp
   src/file.cpp
-  src/frame_pool.cpp
   src/host_link.cpp
-  src/io_uring_backend.cpp
   src/log.cpp
-  src/mailbox.cpp
   src/outstanding.cpp
-  src/reactor.cpp
   src/reactor_group.cpp
   src/readiness.cpp
   src/run_on.cpp
   src/signal_set.cpp
   src/socket.cpp
   src/socket_address.cpp
-  src/task_group.cpp
-  src/timer_queue.cpp
+  src/thread_pool.cpp
   src/virtual_backend.cpp
   src/watch.cpp)
 target_link_libraries(adverb_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::adverb_liburing)

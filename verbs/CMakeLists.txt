@@ -1,4 +1,16 @@
-adverb_add_layer(verbs
+adverb_add_layer(verbs)
+adverb_add_sources(verbs data_path
+  src/completion/completion_queue.cpp
+  src/memory/buffer_pool.cpp
+  src/queue/bulk_transfer.cpp
+  src/queue/layout.cpp
+  src/queue/prepared_request.cpp
+  src/queue/protocol_port.cpp
+  src/queue/queue_pair_state.cpp
+  src/queue/scratch_operation.cpp
+  src/queue/shared_receive_queue.cpp
+  src/queue/work_queue.cpp)
+adverb_add_sources(verbs builtin
   src/builtin/builtin_driver.cpp
   src/builtin/builtin_endpoint.cpp
   src/builtin/completion_ring.cpp
@@ -8,8 +20,12 @@ adverb_add_layer(verbs
   src/builtin/responder.cpp
   src/builtin/soft_queue_pair.cpp
   src/builtin/wire.cpp
+  src/simulated/simulated_device.cpp
+  src/simulated/simulated_ring.cpp)
+adverb_add_sources(verbs control_path
   src/completion/completion_engine.cpp
   src/completion/counters.cpp
+  src/completion/reactor_context.cpp
   src/core/status_errors.cpp
   src/core/work_completion.cpp
   src/device/device.cpp
@@ -17,21 +33,16 @@ adverb_add_layer(verbs
   src/device_list.cpp
   src/ibverbs/ibverbs_driver.cpp
   src/ibverbs/rdma_devices.cpp
-  src/memory/buffer_pool.cpp
+  src/memory/memory_user.cpp
   src/memory/protection_domain.cpp
   src/memory/region.cpp
   src/memory/remote_slice.cpp
-  src/queue/bulk_transfer.cpp
-  src/queue/prepared_request.cpp
-  src/queue/protocol_port.cpp
+  src/queue/connection_status.cpp
+  src/queue/native_queue_pair.cpp
   src/queue/queue_pair.cpp
   src/queue/queue_pair_setup.cpp
-  src/queue/queue_pair_state.cpp
-  src/queue/queue_pair_teardown.cpp
   src/queue/request_errors.cpp
-  src/queue/shared_receive_queue.cpp
-  src/simulated/simulated_device.cpp
-  src/simulated/simulated_ring.cpp)
+  src/queue/stop_enforcer.cpp)
 target_link_libraries(adverb_verbs
   PUBLIC adverb::runtime PkgConfig::adverb_libibverbs
   PRIVATE PkgConfig::adverb_librdmacm)

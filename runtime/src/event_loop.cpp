@@ -11,12 +11,6 @@ namespace {
 constinit thread_local detail::event_loop* this_thread_loop = nullptr;
 constinit thread_local const detail::virtual_time* this_thread_clock = nullptr;
 
-// Reading the clock costs as much as an idle turn, so timers are looked at only after so much
-// effort.
-constexpr int effort_per_clock_reading = 32;
-constexpr int effort_of_a_working_turn = 8;
-/// While pollers keep finding work, descriptors and mail are looked at only this often.
-constexpr unsigned busy_turns_per_reap = 8;
 constexpr int turns_per_host_call = 4;
 
 }  // namespace
@@ -30,6 +24,9 @@ poller::~poller() {
 }
 
 namespace detail {
+
+constinit thread_local scheduler* scheduler::current_ = nullptr;
+constinit thread_local stop_state never_stopped;
 
 bool in_virtual_time() noexcept { return this_thread_clock != nullptr; }
 
@@ -52,7 +49,8 @@ event_loop::event_loop(reactor& owner, reactor_options options, virtual_time* cl
 
 event_loop::~event_loop() {
   while (!shutdown_hooks_.empty()) shutdown_hooks_.pop_front().run();
-  for (poller* source : pollers_) source->loop_ = nullptr;
+  for (poller* source = pollers_; source != nullptr; source = source->next_in_loop_)
+    source->loop_ = nullptr;
   this_thread_loop = nullptr;
   this_thread_clock = nullptr;
 }
@@ -64,15 +62,25 @@ event_loop& event_loop::current() noexcept {
 
 void event_loop::add_poller(poller& source, place where) {
   expects(source.loop_ == nullptr, "a poller is added once");
-  pollers_.insert(where == place::first ? pollers_.begin() : pollers_.end(), &source);
+  poller** link = &pollers_;
+  while (where == place::last && *link != nullptr) link = &(*link)->next_in_loop_;
+  source.next_in_loop_ = std::exchange(*link, &source);
   source.loop_ = this;
-  pollers_changed_ = true;
+  on_pollers_changed();
   scheduler_.notify_host();
 }
 
 void event_loop::remove_poller(poller& source) noexcept {
-  std::erase(pollers_, &source);
+  poller** link = &pollers_;
+  while (*link != &source) link = &(*link)->next_in_loop_;
+  *link = source.next_in_loop_;
+  if (next_to_poll_ == &source) next_to_poll_ = source.next_in_loop_;
+  on_pollers_changed();
+}
+
+void event_loop::on_pollers_changed() noexcept {
   pollers_changed_ = true;
+  scheduler_.end_quick_turns();
 }
 
 backend_info event_loop::describe_backend() const {
@@ -93,6 +101,7 @@ void event_loop::enter() noexcept {
   disarm_pollers();
   scheduler_.recent_time = now();
   effort_until_clock_ = 0;
+  pollers_had_work_ = false;
 }
 
 void event_loop::leave() noexcept {
@@ -103,23 +112,52 @@ void event_loop::leave() noexcept {
 }
 
 bool event_loop::turn() {
-  bool worked = scheduler_.has_work();
+  const bool worked = scheduler_.has_work();
   if (worked) {
+    scheduler_.make_yielded_ready();
     scheduler_.run_coroutines();
     scheduler_.run_deferred();
   }
+  return look_everywhere(worked);
+}
+
+void event_loop::take_quick_turns() {
+  scheduler_.quick_turns_left = quick_turns_per_full_turn;
+  // A change of pollers ends the quick turns, so this one is not polled after it has gone.
+  if (poller* const first = pollers_; first != nullptr && first->next_in_loop_ == nullptr) {
+    return take_quick_turns([first] { return first->poll(); });
+  }
+  take_quick_turns([this] { return poll_all(); });
+}
+
+template <class Poll>
+void event_loop::take_quick_turns(Poll poll) {
+  do {
+    scheduler_.run_coroutines();
+    scheduler_.run_deferred();
+    if (--scheduler_.quick_turns_left == 0) [[unlikely]] {
+      // The last one ends as a full turn does.
+      count_quick_turns();
+      look_everywhere(true);
+      return;
+    }
+  } while (poll());
+  count_quick_turns();
+  pollers_had_work_ = false;
+}
+
+[[gnu::noinline]] void event_loop::count_quick_turns() noexcept {
+  effort_until_clock_ -=
+      (quick_turns_per_full_turn - scheduler_.quick_turns_left) * effort_of_a_working_turn;
+}
+
+bool event_loop::look_everywhere(bool worked) {
   // Descriptors come first because they feed pollers: the built-in device turns what its sockets
   // bring into completions.
-  if (busy_turns_ % busy_turns_per_reap == 0 || scheduler_.has_yielded()) {
-    worked |= kernel().reap();
-    worked |= mail_->poll();
-  }
-  bool found = false;
-  // By index, as a poll may add or remove pollers.
-  for (std::size_t i = 0; i < pollers_.size(); ++i) found |= pollers_[i]->poll();
-  // A turn that has not looked at everything can't say that there is nothing to do.
-  worked |= found || busy_turns_ != 0;
-  busy_turns_ = found ? busy_turns_ + 1 : 0;
+  worked |= kernel().reap();
+  worked |= mail_->poll();
+  pollers_had_work_ = poll_all();
+  worked |= pollers_had_work_;
   effort_until_clock_ -= worked ? effort_of_a_working_turn : 1;
   return effort_until_clock_ > 0 ? worked : read_clock() || worked;
 }
@@ -159,14 +197,15 @@ bool event_loop::prepare_to_sleep() {
   effort_until_clock_ = 0;
   pollers_changed_ = false;
   mail_->arm();
-  for (poller* source : pollers_) source->arm();
+  for (poller* source = pollers_; source != nullptr; source = source->next_in_loop_) source->arm();
   return !turn() && !scheduler_.has_work() && !pollers_changed_;
 }
 
 void event_loop::disarm_pollers() noexcept {
   if (!std::exchange(armed_, false)) return;
   mail_->disarm();
-  for (poller* source : pollers_) source->disarm();
+  for (poller* source = pollers_; source != nullptr; source = source->next_in_loop_)
+    source->disarm();
 }
 
 int event_loop::host_fd() {

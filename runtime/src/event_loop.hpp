@@ -10,7 +10,6 @@
 
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "backend.hpp"
 #include "host_link.hpp"
@@ -27,12 +26,17 @@ class event_loop : pinned {
 
   [[nodiscard]] static event_loop& current() noexcept;
 
-  /// Takes turns, waiting between them as the policy says, until `done()`.
+  /// Takes turns, waiting between them as the policy says, until `done()`. That is asked only
+  /// before a full turn, so what makes it true should call `scheduler::end_quick_turns`.
   template <class Done>
   void run_until(Done done) {
     enter();
     while (!done()) {
-      if (!turn()) wait();
+      if (pollers_had_work_ && !scheduler_.has_yielded()) {
+        take_quick_turns();
+      } else if (!turn()) {
+        wait();
+      }
     }
     leave();
   }
@@ -45,7 +49,7 @@ class event_loop : pinned {
   void add_poller(poller& source, place where = place::last);
   void remove_poller(poller& source) noexcept;
   void add_timer(timer& item, time_point deadline);
-  void add_shutdown_hook(shutdown_hook& newcomer) noexcept { shutdown_hooks_.push_back(newcomer); }
+  void add_shutdown_hook(shutdown_hook& hook) noexcept { shutdown_hooks_.push_back(hook); }
 
   [[nodiscard]] reactor& owner() const noexcept { return owner_; }
   [[nodiscard]] backend& kernel() const noexcept { return *backend_.kernel; }
@@ -54,10 +58,35 @@ class event_loop : pinned {
   [[nodiscard]] const std::shared_ptr<mail_queue>& mail() const noexcept { return mail_; }
 
  private:
+  // Reading the clock costs as much as an idle turn, so timers are looked at only after so much
+  // effort.
+  static constexpr int effort_per_clock_reading = 32;
+  static constexpr int effort_of_a_working_turn = 8;
+  static constexpr int quick_turns_per_full_turn = 16;
+
+  void on_pollers_changed() noexcept;
   void enter() noexcept;
   void leave() noexcept;
-  /// Says whether there was work.
+  /// While pollers keep finding work, most turns leave descriptors, mail and timers for later.
+  void take_quick_turns();
+  template <class Poll>
+  void take_quick_turns(Poll poll);
+  void count_quick_turns() noexcept;
+
+  [[gnu::always_inline]] bool poll_all() noexcept {
+    bool found = false;
+    // Through a member, as a poll may add or remove pollers.
+    for (poller* source = pollers_; source != nullptr; source = next_to_poll_) {
+      next_to_poll_ = source->next_in_loop_;
+      found |= source->poll();
+    }
+    return found;
+  }
+
+  /// A full turn. Says whether there was work.
   bool turn();
+  /// The second half of a full turn. `worked` is what the first half found.
+  bool look_everywhere(bool worked);
   /// Says whether a timer fired.
   bool read_clock();
   void wait();
@@ -71,13 +100,14 @@ class event_loop : pinned {
   chosen_backend backend_;
   timer_queue timers_;
   spin_policy policy_;
-  std::vector<poller*> pollers_;
+  poller* pollers_ = nullptr;
+  poller* next_to_poll_ = nullptr;
   intrusive_list<shutdown_hook> shutdown_hooks_;
   std::shared_ptr<mail_queue> mail_;
   std::optional<host_link> host_;
   std::uint64_t sleeps_ = 0;
-  unsigned busy_turns_ = 0;
   int effort_until_clock_ = 0;
+  bool pollers_had_work_ = false;  ///< In the last full turn.
   bool running_ = false;
   bool armed_ = false;
   bool pollers_changed_ = false;

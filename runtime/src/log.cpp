@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/never_destroyed.hpp>
 #include <adverb/runtime/log.hpp>
 
 #include <mutex>
@@ -7,9 +8,8 @@ namespace adverb {
 namespace {
 
 struct log_sink {
-  /// Never destroyed, since a reactor in static storage may go after it.
   static log_sink& instance() {
-    static auto* const sink = new log_sink;
+    static detail::never_destroyed<log_sink> sink;
     return *sink;
   }
 

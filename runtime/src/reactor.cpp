@@ -14,6 +14,7 @@ task<void> flag_end_of(task<void> work, detail::task_group& group, bool& ended) 
     group.fail(std::current_exception());
   }
   ended = true;
+  detail::scheduler::running().end_quick_turns();
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
-// Writes 64 bytes again and again to a device that completes at once, by hand or by `co_await`.
-// Counting its instructions for two numbers of writes gives the cost of one.
+// Repeats one operation of 64 bytes on a device that completes at once, by hand or by `co_await`.
+// Counting its instructions for two numbers of operations gives the cost of one.
 //
-// usage: adverb-bench-await-cost by-hand|awaited IN_FLIGHT WRITES
+// usage: adverb-bench-await-cost by-hand|write|execute|recv IN_FLIGHT OPERATIONS
 
 #include <adverb/adverb.hpp>
 
 #include <array>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,13 @@ struct null_device {
   static int post_send(ibv_qp* /*qp*/, ibv_send_wr* first, ibv_send_wr** /*refused*/) {
     for (const ibv_send_wr* each = first; each != nullptr; each = each->next) {
       if ((each->send_flags & IBV_SEND_SIGNALED) == 0) continue;
+      ring[posted++ % ring.size()] = each->wr_id;
+    }
+    return 0;
+  }
+
+  static int post_recv(ibv_qp* /*qp*/, ibv_recv_wr* first, ibv_recv_wr** /*refused*/) {
+    for (const ibv_recv_wr* each = first; each != nullptr; each = each->next) {
       ring[posted++ % ring.size()] = each->wr_id;
     }
     return 0;
@@ -81,19 +89,37 @@ task<void> write_awaited(const workload& work) {
   }
 }
 
-task<void> measure(bool by_hand, std::size_t in_flight, std::size_t writes) {
+task<void> execute_prepared(const workload& work) {
+  adverb::send_request write = work.qp.prepare_write(work.memory, work.remote);
+  for (std::size_t round = 0; round < work.rounds; ++round) {
+    const auto done = co_await write.execute();
+    if (!done) std::abort();
+  }
+}
+
+task<void> receive_awaited(const workload& work) {
+  for (std::size_t round = 0; round < work.rounds; ++round) {
+    const auto done = co_await work.qp.recv(work.memory);
+    if (!done) std::abort();
+  }
+}
+
+task<void> measure(std::string way, std::size_t in_flight, std::size_t operations) {
   adverb::listener listener = (co_await adverb::listen("tcp://127.0.0.1:0")).value();
   auto [client, server] = co_await adverb::when_all(
       adverb::connect(listener.local_address(), {.max_inline_bytes = 0}), listener.accept());
   const adverb::region memory = client.value().domain().allocate(64).value();
   ibv_context_ops& table = client->device().native_handle()->ops;
   table.post_send = null_device::post_send;
+  table.post_recv = null_device::post_recv;
   table.poll_cq = null_device::poll_cq;
 
-  const workload work{*client, memory, {4096, 64, 1}, in_flight, writes / in_flight};
-  if (by_hand) co_return write_by_hand(work);
+  const workload work{*client, memory, {4096, 64, 1}, in_flight, operations / in_flight};
+  if (way == "by-hand") co_return write_by_hand(work);
+  const std::map<std::string, task<void> (*)(const workload&)> awaited{
+      {"write", write_awaited}, {"execute", execute_prepared}, {"recv", receive_awaited}};
   std::vector<task<void>> lanes;
-  while (lanes.size() < in_flight) lanes.push_back(write_awaited(work));
+  while (lanes.size() < in_flight) lanes.push_back(awaited.at(way)(work));
   co_await adverb::when_all(std::move(lanes));
 }
 
@@ -102,5 +128,5 @@ task<void> measure(bool by_hand, std::size_t in_flight, std::size_t writes) {
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() != 3) return 2;
-  adverb::reactor{}.run(measure(words[0] == "by-hand", std::stoul(words[1]), std::stoul(words[2])));
+  adverb::reactor{}.run(measure(words[0], std::stoul(words[1]), std::stoul(words[2])));
 }

@@ -112,12 +112,13 @@ adverb_kv() (
   client "$bin/adverb-kv" bench "$(told)" --seconds "$seconds" | awk '$1 == "GET" { print $2 }'
 )
 
-# instructions by-hand|awaited IN_FLIGHT prints how many one write takes.
+# instructions by-hand|write|execute|recv IN_FLIGHT prints how many one operation takes.
 instructions() {
-  local writes
-  for writes in 32000 96000; do
-    valgrind --tool=callgrind --callgrind-out-file=/dev/null "$bin/adverb-bench-await-cost" "$1" "$2" "$writes" 2>&1
-  done | awk '/Collected/ { count[n++] = $NF } END { print (count[1] - count[0]) / 64000 }'
+  local count
+  for count in 32000 96000; do
+    valgrind --tool=callgrind --callgrind-out-file=/dev/null "$bin/adverb-bench-await-cost" "$1" "$2" "$count" 2>&1 ||
+      echo failed
+  done | awk '/^failed/ { exit 1 } /Collected/ { count[n++] = $NF } END { if (n == 2) print (count[1] - count[0]) / 64000; else exit 1 }'
 }
 
 # peak_memory SECONDS prints the most KiB that a server had resident, over calls for that long.

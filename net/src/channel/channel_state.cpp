@@ -164,7 +164,7 @@ void channel_state::on_ended() noexcept {
                          : error{errc::disconnected}.with_cause(reason.message());
   grants_.on_ended();
   writer_.fail_all(loss);
-  reader_.end(loss);
+  reader_.on_disconnected(loss);
 }
 
 result<void> channel_state::status() const {

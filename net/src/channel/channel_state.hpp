@@ -77,13 +77,14 @@ class channel_state final : public counted, packet_observer {
   credit_ledger credits_;
   packet_outbox outbox_{port_, credits_, buffers_, callback<>::to<&channel_state::on_room>(this)};
   packet_inbox inbox_{port_, credits_, buffers_, outbox_, *this};
+  callback<const error&> abort_ = callback<const error&>::to<&channel_state::abort>(this);
   message_writer writer_{port_, outbox_, grace_period_,
-                         callback<>::to<&channel_state::send_closing>(this)};
+                         callback<>::to<&channel_state::send_closing>(this), abort_};
   message_reader reader_{port_,         inbox_,
                          outbox_,       own_.max_message_bytes,
-                         grace_period_, callback<const error&>::to<&channel_state::on_fault>(this)};
-  grant_book grants_{connection_, outbox_, grace_period_,
-                     callback<const error&>::to<&channel_state::abort>(this)};
+                         grace_period_, callback<const error&>::to<&channel_state::on_fault>(this),
+                         abort_};
+  grant_book grants_{connection_, outbox_, grace_period_, abort_};
   liveness liveness_{outbox_, callback<>::to<&channel_state::on_silence>(this)};
 
   bool has_handle_ = true;

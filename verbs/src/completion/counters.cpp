@@ -1,39 +1,16 @@
 #include <adverb/runtime/reactor.hpp>
 
-#include "queue/queue_pair_state.hpp"
-#include "tally.hpp"
+#include "memory/region_state.hpp"
+#include "reactor_context.hpp"
 
 namespace adverb {
 
-reactor_counters& detail::reactor_tally() noexcept {
-  // The thread's next reactor starts afresh, as this one's going takes it out of the list.
-  struct lodger {
-    void on_reactor_shutdown() noexcept {}
-    reactor_counters counted;
-    shutdown_hook on_shutdown{callback<>::to<&lodger::on_reactor_shutdown>(this)};
-  };
-  static thread_local never_destroyed<lodger> own;
-  if (!own->on_shutdown.linked()) {
-    own->counted = {};
-    own->on_shutdown.enable();
-  }
-  return own->counted;
-}
-
-void detail::add_to(connection_counters& total, const connection_counters& more) noexcept {
-  total.operations += more.operations;
-  total.bytes_sent += more.bytes_sent;
-  total.bytes_received += more.bytes_received;
-  total.doorbells += more.doorbells;
-  total.credit_stalls += more.credit_stalls;
-  total.errors += more.errors;
-}
-
 reactor_counters reactor_counters::current() {
-  reactor_counters counted = detail::reactor_tally();
-  for (const detail::queue_pair_state& each : detail::queue_pair_state::open_connections()) {
+  detail::reactor_context& context = detail::reactor_context::current();
+  reactor_counters counted = context.counters;
+  for (const detail::open_connection& each : context.connections) {
     ++counted.connections;
-    detail::add_to(counted.total, each.counters());
+    each.add_counters_to(counted.total);
   }
   counted.total.registered_bytes =
       detail::bytes_registered_in_process.load(std::memory_order_relaxed);

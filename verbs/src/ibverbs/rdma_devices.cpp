@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/never_destroyed.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
@@ -41,21 +42,33 @@ bool host_has_no_device() noexcept {
 }
 
 /// What a `device` handle keeps alive.
-struct known_device {
+struct known_device : pinned {
+  known_device(std::shared_ptr<open_device> its_objects,
+               std::shared_ptr<driver> its_driver) noexcept
+      : opened(std::move(its_objects)), control(std::move(its_driver)) {}
+  ~known_device();
+
   std::shared_ptr<open_device> opened;  ///< Until the device is removed.
   std::shared_ptr<driver> control;
 };
 
 struct device_directory {
-  /// Never destroyed, since a handle in static storage may go after it.
   static device_directory& instance() {
-    static auto* const directory = new device_directory;
+    static never_destroyed<device_directory> directory;
     return *directory;
   }
 
-  std::mutex mutex;
+  /// Whoever holds it may drop the last handle to a device.
+  std::recursive_mutex mutex;
   std::map<const ibv_context*, std::weak_ptr<known_device>> devices;
 };
+
+known_device::~known_device() {
+  device_directory& directory = device_directory::instance();
+  const std::scoped_lock lock{directory.mutex};
+  const auto own = directory.devices.find(control->context);
+  if (own != directory.devices.end() && own->second.expired()) directory.devices.erase(own);
+}
 
 device handle_for(const std::shared_ptr<known_device>& known) noexcept {
   return device{std::shared_ptr<driver>{known, known->control.get()}};
@@ -66,7 +79,9 @@ device handle_for(const std::shared_ptr<known_device>& known) noexcept {
 result<device> device_for(ibv_context* context) {
   device_directory& directory = device_directory::instance();
   const std::scoped_lock lock{directory.mutex};
-  if (const auto known = directory.devices[context].lock()) return handle_for(known);
+  if (const auto found = directory.devices.find(context); found != directory.devices.end()) {
+    if (const auto known = found->second.lock()) return handle_for(known);
+  }
 
   context_list present = open_contexts();
   if (!present && errno != ENODEV) return error::from_errno(errno, "list the RDMA devices");
@@ -76,8 +91,7 @@ result<device> device_for(ibv_context* context) {
   auto opened = std::make_shared<open_device>(std::move(present));
   result<std::shared_ptr<driver>> control = make_ibverbs_driver(context, opened);
   if (!control) return control.error();
-  const auto known =
-      std::make_shared<known_device>(known_device{std::move(opened), std::move(*control)});
+  const auto known = std::make_shared<known_device>(std::move(opened), std::move(*control));
   directory.devices[context] = known;
   return handle_for(known);
 }

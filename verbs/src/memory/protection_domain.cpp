@@ -42,6 +42,7 @@ result<region> protection_domain::borrow_region(ibv_mr& native, access allowed) 
   const std::span memory{static_cast<std::byte*>(native.addr), native.length};
   auto state = std::make_unique<detail::region_state>(*this, memory, allowed, nullptr);
   state->add(detail::borrowed(native));
+  state->use = detail::local_use::any;
   return region{std::move(state)};
 }
 

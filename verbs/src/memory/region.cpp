@@ -1,8 +1,7 @@
+#include <adverb/verbs/internal/memory_user.hpp>
 #include <adverb/verbs/region.hpp>
 
-#include "completion/tally.hpp"
 #include "domain_state.hpp"
-#include "queue/queue_pair_state.hpp"
 #include "region_state.hpp"
 
 namespace adverb {
@@ -34,7 +33,7 @@ region_state::region_state(protection_domain its_domain, std::span<std::byte> it
 }
 
 region_state::~region_state() {
-  if (natives.size() == keys.domain->devices.size()) queue_pair_state::end_users_of(keys);
+  if (use == local_use::any) memory_user::release(keys);
   keys.domain->registered_bytes -= memory.size();
   bytes_registered_in_process -= memory.size();
 }
@@ -52,6 +51,7 @@ result<region> region_state::create(const protection_domain& domain, std::span<s
     if (!native && !device.removed) return native.error();
     state->add(native.value_or(nullptr));
   }
+  state->use = use;
   return region{std::move(state)};
 }
 

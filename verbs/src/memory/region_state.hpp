@@ -6,6 +6,7 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -19,6 +20,9 @@ struct unmap {
 
 using mapping = std::unique_ptr<std::byte, unmap>;
 
+inline constinit std::atomic<std::uint64_t> bytes_registered_in_process = 0;
+
+/// Whether requests of this process may name a region, or only the peer's.
 enum class local_use : bool { none, any };
 
 /// One registration for each device of a domain.
@@ -38,6 +42,7 @@ struct region_state : pinned {
   mapping owned_memory;
   std::vector<driver::owned<ibv_mr>> natives;
   region_keys keys;
+  local_use use = local_use::none;  ///< Until it is registered.
 };
 
 }  // namespace adverb::detail

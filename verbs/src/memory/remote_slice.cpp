@@ -6,7 +6,8 @@ namespace adverb {
 std::array<std::byte, remote_slice::wire_size> remote_slice::encode() const noexcept {
   std::array<std::byte, wire_size> wire{};
   detail::put<0>(wire, address_);
-  detail::put<8>(wire, size_);
+  // An invalid one must overflow again at the peer. Its address can't be 0.
+  detail::put<8>(wire, valid_ ? size_ : std::numeric_limits<std::uint64_t>::max());
   detail::put<16>(wire, key_);
   return wire;
 }

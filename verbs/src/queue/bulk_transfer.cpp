@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/task_group.hpp>
 #include <adverb/verbs/detail/operation.hpp>
+#include <adverb/verbs/internal/memory_user.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -14,31 +15,31 @@ namespace {
 
 /// Cuts parts into pieces. Each of a few lanes takes the next piece and awaits it, so the pieces go
 /// out in order, and each rejoins the send queue behind whoever else is waiting.
-class bulk_transfer : pinned {
+class bulk_transfer final : memory_user {
  public:
   bulk_transfer(counted_ptr<queue_pair_state> connection, opcode kind,
                 std::span<const transfer> parts) noexcept
       : connection_(std::move(connection)), kind_(kind), parts_(parts) {
-    enrolment_.parts = parts;
-    connection_->enrol(enrolment_);
+    note_new_use();
     // Pool buffers are held for the whole transfer, not only while a piece of theirs is posted.
     for (const transfer& part : parts_) buffer_hold::acquire(origin_of(part.local).cell);
     skip_finished_parts();
   }
 
   ~bulk_transfer() {
+    end_uses();
     for (const transfer& part : parts_) buffer_hold::release(origin_of(part.local).cell);
   }
 
-  [[nodiscard]] refusal check() const noexcept {
+  [[nodiscard]] post_error check() const noexcept {
     for (const transfer& part : parts_) {
       ibv_sge unused{};
-      const refusal found = bind(connection_->rules(), kind_, part.local.slice(0, 0), unused);
-      if (found != refusal::none) return found;
-      if (!part.remote.valid()) return refusal::invalid_remote_slice;
-      if (part.remote.size() != part.local.size()) return refusal::lengths_differ;
+      const post_error found = bind(connection_->rules(), kind_, part.local.slice(0, 0), unused);
+      if (found != post_error::none) return found;
+      if (!part.remote.valid()) return post_error::invalid_remote_slice;
+      if (part.remote.size() != part.local.size()) return post_error::lengths_differ;
     }
-    return refusal::none;
+    return post_error::none;
   }
 
   task<void> run_lane() {
@@ -47,16 +48,16 @@ class bulk_transfer : pinned {
     while (!failure_ && next_.parts < parts_.size()) {
       const transfer_progress before = next_;
       // The connection may have ended because this part's region has gone.
-      if (!connection_->status()) {
-        co_return record(connection_->with_context(connection_->loss(), phrase_for(kind_)), before);
+      if (connection_->status().is_ending()) {
+        co_return record(
+            connection_->status().with_context(connection_->status().loss(), phrase_for(kind_)),
+            before);
       }
       const transfer& part = parts_[next_.parts];
       const std::uint64_t length = std::min(part.local.size() - offset_, piece_limit);
       const registered_slice local = part.local.slice(offset_, length);
-      operation<send_entry, 1> piece{connection_,
-                                     connection_->rules(),
-                                     {.kind = kind_, .remote = part.remote.slice(offset_, length)},
-                                     local};
+      const remote_slice remote = part.remote.slice(offset_, length);
+      operation<send_entry, 1> piece{connection_, kind_, local, &remote};
       offset_ += length;
       next_.bytes += length;
       skip_finished_parts();
@@ -71,6 +72,16 @@ class bulk_transfer : pinned {
   }
 
  private:
+  /// Most parts are in no work request yet.
+  void list_regions(std::vector<region_name>& names) override {
+    for (const transfer& part : parts_)
+      names.push_back(region_name::of(origin_of(part.local).region));
+  }
+
+  void on_region_destroyed() noexcept override {
+    connection_->status().abort(region_destroyed_error());
+  }
+
   void skip_finished_parts() noexcept {
     for (; next_.parts < parts_.size() && offset_ == parts_[next_.parts].local.size();
          offset_ = 0) {
@@ -87,7 +98,6 @@ class bulk_transfer : pinned {
   }
 
   counted_ptr<queue_pair_state> connection_;
-  running_transfer enrolment_;
   opcode kind_;
   std::span<const transfer> parts_;
   transfer_progress next_;
@@ -102,8 +112,9 @@ task<result<void>> transfer_in_bulk(counted_ptr<queue_pair_state> connection, op
                                     std::span<const transfer> parts) {
   constexpr std::uint32_t widest_window = 32;
   bulk_transfer bulk{connection, kind, parts};
-  if (const refusal found = bulk.check(); found != refusal::none) {
-    co_return connection->with_context(explain(found, connection->rules()), phrase_for(kind))
+  if (const post_error found = bulk.check(); found != post_error::none) {
+    co_return connection->status()
+        .with_context(explain(found, connection->rules()), phrase_for(kind))
         .with_attachment(transfer_progress{});
   }
   const std::uint32_t window =

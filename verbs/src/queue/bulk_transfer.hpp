@@ -2,7 +2,7 @@
 
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
-#include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/detail/queue_pair_base.hpp>
 #include <adverb/verbs/transfer.hpp>
 #include <adverb/verbs/work_completion.hpp>
 

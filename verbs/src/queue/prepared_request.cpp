@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <type_traits>
 
 #include "queue_pair_state.hpp"
 #include "request_errors.hpp"
@@ -24,13 +23,17 @@ void bind_element(const request_rules& rules, opcode kind, registered_slice slic
   source = {.hold = buffer_hold{origin_of(slice).cell},
             .problem = bind(rules, kind, slice, element),
             .cpu_readable_bytes = cpu_can_read(slice) ? slice.size() : 0};
+  // Here, since the SGE's length has only 32 bits.
+  if (source.problem == post_error::none && slice.size() > rules.limits.max_message_bytes) {
+    source.problem = post_error::too_long;
+  }
 }
 
 template <class Entry>
-prepared_state<Entry>::prepared_state(counted_ptr<queue_pair_state> queue_pair,
-                                      const request_rules& its_rules, opcode kind,
+prepared_state<Entry>::prepared_state(counted_ptr<queue_pair_state> queue_pair, opcode kind,
                                       std::span<const registered_slice> slices)
-    : owner(std::move(queue_pair)), rules(its_rules), entries(1), steps(1) {
+    : prepared_base(std::move(queue_pair)), entries(1), steps(1) {
+  const request_rules& rules = owner_->rules();
   prepared_step& step = steps.front();
   step.elements.resize(slices.size());
   step.sources.resize(slices.size());
@@ -40,31 +43,42 @@ prepared_state<Entry>::prepared_state(counted_ptr<queue_pair_state> queue_pair,
   }
   entries.front().native.sg_list = step.elements.data();
   entries.front().native.num_sge = static_cast<int>(slices.size());
+  set_run_length(1);
 }
 
 template <class Entry>
 prepared_state<Entry>::~prepared_state() {
   expects(!awaited, "a request must outlive the await on it");
-  if (!work.in_flight) return;
-  owner->end(error{errc::disconnected}.with_cause(
+  if (!in_flight()) return;
+  owner_->status().abort(error{errc::disconnected}.with_cause(
       "the connection was ended because a request was destroyed in flight"));
 }
 
 template <class Entry>
+void prepared_state<Entry>::set_run_length(std::size_t count) noexcept {
+  last_entry_ = &entries[count - 1];
+  last_step_ = &steps[count - 1];
+  last_state_ = &last_entry_->state;
+}
+
+template <class Entry>
 void prepared_state<Entry>::append(prepared_state& other) {
-  if (work.in_flight || other.work.in_flight || awaited || other.awaited) throw_in_flight();
-  if (&other == this || other.owner != owner) {
+  if (other.in_flight() || awaited || other.awaited) throw_in_flight();
+  begin_edit();
+  if (&other == this || other.owner_ != owner_) {
     throw exception{error{errc::invalid_argument, "append a request"}.with_cause(
         "it must be another request of the same queue pair")};
   }
+  const std::size_t run_length = run().size();
   std::ranges::copy(other.entries, std::back_inserter(entries));
   std::ranges::move(other.steps, std::back_inserter(steps));
+  set_run_length(run_length);
   post_count = static_cast<std::uint32_t>(entries.size());
 }
 
 template <class Entry>
 void prepared_state<Entry>::set_post_count(std::size_t count) {
-  throw_if_in_flight();
+  begin_edit();
   if (count == 0 || count > entries.size()) {
     throw exception{error{errc::out_of_range, "set a request's post count"}.with_cause(
         fmt::format("{} is not from 1 to {}", count, entries.size()))};
@@ -73,13 +87,14 @@ void prepared_state<Entry>::set_post_count(std::size_t count) {
 }
 
 template <class Entry>
-refusal prepared_state<Entry>::seal_step(std::size_t index) noexcept {
+post_error prepared_state<Entry>::check_step(std::size_t index) noexcept {
+  const request_rules& rules = owner_->rules();
   Entry& entry = entries[index];
   prepared_step& step = steps[index];
   list_summary list;
   for (std::size_t i = 0; i < step.elements.size(); ++i) {
     const std::uint32_t length = step.elements[i].length;
-    if (step.sources[i].problem != refusal::none) return step.sources[i].problem;
+    if (step.sources[i].problem != post_error::none) return step.sources[i].problem;
     list = {list.bytes + length, list.elements + (length > 0 ? 1 : 0),
             list.cpu_readable && length <= step.sources[i].cpu_readable_bytes};
   }
@@ -91,30 +106,43 @@ refusal prepared_state<Entry>::seal_step(std::size_t index) noexcept {
     entry.native.sg_list = step.compacted.data();
   }
 
-  if constexpr (std::is_same_v<Entry, receive_entry>) {
-    entry.completion = {.id = entry.completion.id};
-    return seal(rules, entry, list);
-  } else {
-    if (step.window && !step.window->valid()) return refusal::invalid_remote_slice;
-    const refusal found = seal(rules, entry, step.flags, list);
+  if constexpr (Entry::is_send) {
+    if (step.window && !step.window->valid()) return post_error::invalid_remote_slice;
+    const post_error found = finalize(rules, entry, step.flags, list);
+    step.sent = {.opcode_and_status = pack(entry.kind()),
+                 .byte_length = static_cast<std::uint32_t>(list.bytes),
+                 .queue_pair_number = owner_->number()};
+    step.native_flags = entry.native.send_flags;
+    step.may_stall = needs_receive(entry.kind());
+    step.fetches = is_fetch(entry.kind());
     const bool overflows = step.window && step.window->size() < list.bytes;
-    return found == refusal::none && overflows ? refusal::lengths_differ : found;
+    return found == post_error::none && overflows ? post_error::lengths_differ : found;
+  } else {
+    return finalize(rules, entry, list);
   }
 }
 
 template <class Entry>
 result<void> prepared_state<Entry>::post(bool stopped) noexcept {
-  if (work.in_flight || awaited) {
-    return owner->with_context(error{errc::invalid_state}.with_cause("the request is in flight"),
-                               phrase_for(entries.front().completion.opcode));
+  if (!stopped && try_repeat(nullptr, scheduler::of_this_thread())) {
+    outcome_owed = true;
+    return {};
   }
-  refusal why_not = stopped ? refusal::stopped : refusal::none;
-  for (std::size_t i = 0; i < post_count && why_not == refusal::none; ++i) why_not = seal_step(i);
-  work.rewind();
-  work.entries = entries.data();
-  work.count = post_count;
-  outcome_owed = submit(owner, work, why_not);
-  if (work.failure) return *work.failure;
+  if (in_flight() || awaited) {
+    return owner_->status().with_context(
+        error{errc::invalid_state}.with_cause("the request is in flight"),
+        phrase_for(entries.front().kind()));
+  }
+  set_run_length(post_count);
+  post_error why_not = stopped ? post_error::stopped : post_error::none;
+  for (std::size_t i = 0; i < post_count; ++i) {
+    if (why_not == post_error::none) why_not = check_step(i);
+    entries[i].state = {};
+    entries[i].awaited_by = nullptr;
+  }
+  outcome_owed = owner_->submit(run(), why_not);
+  repeatable_ = outcome_owed && post_count == 1;
+  if (!outcome_owed) return first_failure().error();
   return {};
 }
 
@@ -126,10 +154,18 @@ result<void> prepared_state<Entry>::check_awaitable() const {
 }
 
 template <class Entry>
-result<work_completion> prepared_state<Entry>::take_outcome() noexcept {
-  awaited = outcome_owed = false;
-  if (work.failure) return *work.failure;
-  return work_completion{entries[work.count - 1].completion};
+std::optional<work_completion> prepared_state<Entry>::completion_of(
+    std::size_t index) const noexcept {
+  const Entry& entry = entries[index];
+  if (&entry > last_entry_ || entry.state.stage != entry_stage::succeeded) return std::nullopt;
+  return completion_of(entry, steps[index]);
+}
+
+template <class Entry>
+result<work_completion> prepared_state<Entry>::first_failure() const {
+  std::size_t index = 0;
+  while (entries[index].state.stage == entry_stage::succeeded) ++index;
+  return queue_pair().failure_of(entries[index], steps[index].id);
 }
 
 template class prepared_state<send_entry>;
@@ -148,7 +184,7 @@ void require_of_opcode(bool has_it, opcode kind, std::string_view member) {
 }  // namespace
 
 void send_work_request::set_flags(send_flags flags) const {
-  chain().throw_if_in_flight();
+  chain().begin_edit();
   step().flags = flags;
 }
 
@@ -171,8 +207,7 @@ void send_work_request::set_immediate(std::optional<std::uint32_t> immediate) co
   const auto write = immediate ? adverb::opcode::write_with_immediate : adverb::opcode::write;
   const auto send = immediate ? adverb::opcode::send_with_immediate : adverb::opcode::send;
   detail::send_entry& changed = edit();
-  changed.completion.opcode = detail::is_one_sided(opcode()) ? write : send;
-  changed.native.opcode = static_cast<ibv_wr_opcode>(opcode());
+  changed.native.opcode = static_cast<ibv_wr_opcode>(detail::is_one_sided(opcode()) ? write : send);
   changed.native.imm_data = htonl(immediate.value_or(0));
 }
 

@@ -1,13 +1,27 @@
 #include <adverb/verbs/queue_pair.hpp>
 
 #include "bulk_transfer.hpp"
+#include "memory/domain_state.hpp"
 #include "queue_pair_state.hpp"
 #include "request_errors.hpp"
 
 namespace adverb {
+namespace {
+
+task<result<void>> wait_until_ended(detail::counted_ptr<detail::queue_pair_state> connection) {
+  constexpr literal operation = "wait for the end of the connection with";
+  detail::connection_status& status = connection->status();
+  const detail::activity doing{operation, &status.info().peer_address};
+  co_await detail::describe_as{doing};
+  const result<void> waited = co_await status.until_ended();
+  if (!waited) co_return status.with_context(waited.error(), operation);
+  co_return {};
+}
+
+}  // namespace
 
 queue_pair::queue_pair(detail::counted_ptr<detail::queue_pair_state> state) noexcept
-    : state_(std::move(state)), rules_(state_->rules()) {}
+    : state_(std::move(state)), limits_(state_->rules().limits) {}
 
 task<result<void>> queue_pair::read(std::span<const transfer> parts) {
   return detail::transfer_in_bulk(state_.share(), opcode::read, parts);
@@ -19,7 +33,7 @@ task<result<void>> queue_pair::write(std::span<const transfer> parts) {
 
 send_request queue_pair::prepare(const detail::send_header& header,
                                  std::span<const registered_slice> slices) {
-  auto chain = std::make_unique<detail::prepared_state<detail::send_entry>>(state_.share(), rules_,
+  auto chain = std::make_unique<detail::prepared_state<detail::send_entry>>(state_.share(),
                                                                             header.kind, slices);
   detail::write_header(chain->entries.front(), header);
   if (detail::is_one_sided(header.kind)) chain->steps.front().window = header.remote;
@@ -28,7 +42,7 @@ send_request queue_pair::prepare(const detail::send_header& header,
 
 receive_request queue_pair::prepare(std::span<const registered_slice> slices) {
   return receive_request{std::make_unique<detail::prepared_state<detail::receive_entry>>(
-      state_.share(), rules_, opcode::recv, slices)};
+      state_.share(), opcode::recv, slices)};
 }
 
 send_request queue_pair::prepare_fetch_add(registered_slice into, remote_slice target,
@@ -49,17 +63,19 @@ result<remote_slice> queue_pair::describe(registered_slice slice) const {
   constexpr access remote = access::remote_read | access::remote_write | access::remote_atomic;
   const detail::region_keys* const region = origin_of(slice).region;
   if (region == nullptr) return remote_slice{};
-  if (region->domain != rules_.domain) {
-    return state_->with_context(explain(detail::refusal::foreign_memory, rules_), operation);
+  if (region->domain != state_->rules().domain) {
+    return state_->status().with_context(
+        explain(detail::post_error::foreign_memory, state_->rules()), operation);
   }
   if ((region->allowed & remote) == access::local) {
-    return state_->with_context(
+    return state_->status().with_context(
         error{errc::local_access}
             .with_cause("the region allows no remote access")
             .with_remedy("register it with access::remote_read, remote_write or remote_atomic"),
         operation);
   }
-  return remote_slice{slice.address(), slice.size(), region->by_device[rules_.device_index].remote};
+  return remote_slice{slice.address(), slice.size(),
+                      region->by_device[state_->rules().device_index].remote};
 }
 
 task<result<void>> queue_pair::establish(std::span<const std::byte> private_data) {
@@ -67,32 +83,39 @@ task<result<void>> queue_pair::establish(std::span<const std::byte> private_data
                                              {private_data.begin(), private_data.end()});
 }
 
-void queue_pair::abort() noexcept { state_->end(errc::closed); }
+void queue_pair::abort() noexcept { state_->status().abort(errc::closed); }
 
-task<result<void>> queue_pair::wait_closed() {
-  return detail::queue_pair_state::wait_closed(state_.share());
-}
+task<result<void>> queue_pair::wait_closed() { return wait_until_ended(state_.share()); }
 
-result<void> queue_pair::status() const { return state_->status(); }
+result<void> queue_pair::status() const { return state_->status().health(); }
 const protection_domain& queue_pair::domain() const noexcept { return state_->domain(); }
-const device& queue_pair::device() const noexcept { return state_->info().local_device; }
+const device& queue_pair::device() const noexcept { return state_->status().info().local_device; }
 ibv_qp* queue_pair::native_handle() const noexcept { return state_->native(); }
 
-connection_counters queue_pair::counters() const noexcept { return state_->counters(); }
+connection_counters queue_pair::counters() const noexcept {
+  connection_counters counted{
+      .registered_bytes = state_->rules().domain->registered_bytes.load(std::memory_order_relaxed)};
+  state_->add_counters_to(counted);
+  return counted;
+}
 
 std::uint32_t queue_pair::number() const noexcept { return state_->number(); }
 
-transport queue_pair::transport() const noexcept { return state_->info().way; }
-const std::string& queue_pair::passed_over() const noexcept { return state_->info().passed_over; }
-
-const std::string& queue_pair::local_address() const noexcept {
-  return state_->info().local_address;
+transport queue_pair::transport() const noexcept { return state_->status().info().way; }
+const std::string& queue_pair::passed_over() const noexcept {
+  return state_->status().info().passed_over;
 }
 
-const std::string& queue_pair::peer_address() const noexcept { return state_->info().peer_address; }
+const std::string& queue_pair::local_address() const noexcept {
+  return state_->status().info().local_address;
+}
+
+const std::string& queue_pair::peer_address() const noexcept {
+  return state_->status().info().peer_address;
+}
 
 std::span<const std::byte> queue_pair::peer_private_data() const noexcept {
-  return state_->info().peer_private_data;
+  return state_->status().info().peer_private_data;
 }
 
 }  // namespace adverb

@@ -1,151 +1,129 @@
 #include "queue_pair_state.hpp"
 
-#include "completion/tally.hpp"
-#include "memory/domain_state.hpp"
+#include <adverb/runtime/stop.hpp>
+
 #include "request_errors.hpp"
 
 namespace adverb::detail {
 
-bool submit(const counted_ptr<queue_pair_state>& owner, request<send_entry>& work,
-            refusal why_not) noexcept {
-  return owner->submit(work, why_not);
+queue_pair_state::queue_pair_state(std::unique_ptr<endpoint> connection, protection_domain domain,
+                                   const queue_pair_options& options)
+    : queue_pair_base(callback<>::to<&send_queue::post>(&sends_),
+                      callback<>::to<&receive_queue::post>(&receives_)),
+      domain_(std::move(domain)),
+      options_(options),
+      status_(connection->info, callback<>::to<&queue_pair_state::on_phase_change>(this),
+              callback<const error&>::to<&queue_pair_state::tear_down>(this)),
+      native_(std::move(connection), status_) {}
+
+result<void> queue_pair_state::open(
+    const std::optional<counted_ptr<shared_receive_state>>& receive_queue) {
+  const result<request_rules> granted = native_.create(domain_, options_, receive_queue);
+  if (!granted) return granted.error();
+  rules_ = *granted;
+  number_ = native_.handle()->qp_num;
+  sends_.open(native_.completions(), rules_.limits.send_depth);
+  receives_.open(native_.completions(), rules_.limits.receive_depth);
+  receives_.set_native(native_.handle());
+  on_shutdown_.enable();
+  context_->connections.push_back(listing_);
+  return {};
 }
 
-bool submit(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work,
-            refusal why_not) noexcept {
-  return owner->submit(work, why_not);
-}
-
-void stop(const counted_ptr<queue_pair_state>& owner, request<send_entry>& work) noexcept {
-  owner->stop(work);
-}
-void stop(const counted_ptr<queue_pair_state>& owner, request<receive_entry>& work) noexcept {
-  owner->stop(work);
-}
-
-activity activity_of(const counted_ptr<queue_pair_state>& owner, opcode kind) noexcept {
-  return {phrase_for(kind), &owner->info().peer_address};
-}
-
-bool queue_pair_state::submit(request<send_entry>& work, refusal why_not) noexcept {
-  if (why_not != refusal::none || !takes_sends()) return refuse(work, why_not);
-  const std::span chain{work.entries, work.count};
-  if (!peer_serves_reads_ &&
-      !std::ranges::all_of(chain, [this](const send_entry& entry) { return takes(entry); }))
-    return refuse(work, refusal::peer_serves_no_reads);
-  if (work.entries->uses_scratch) {
-    if (const result<void> ready = sends_.provide_scratch(domain_, rules_); !ready) {
-      work.failure = ready.error();
-      return false;
-    }
+task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> self,
+                                               std::vector<std::byte> private_data) {
+  connection_status& status = self->status_;
+  const role side = status.info().side;
+  const activity doing{set_up_operation(side), &status.info().peer_address};
+  co_await describe_as{doing};
+  const auto with_context = [&](const error& failure) {
+    return status.with_context(failure, set_up_operation(side));
+  };
+  if (status.phase() != connection_phase::unconnected && !status.is_ending()) {
+    co_return with_context(error{errc::invalid_state}.with_cause("establish() was called before"));
   }
-  for (send_entry& entry : chain) enqueue(work, entry);
-  return true;
-}
+  result<void> outcome = check_private_data(
+      private_data, side == role::connecting ? max_connect_private_data : max_accept_private_data);
+  if (!outcome) co_return with_context(outcome.error());
 
-bool queue_pair_state::submit(request<receive_entry>& work, refusal why_not) noexcept {
-  if (why_not != refusal::none || phase_ >= phase::failing) [[unlikely]] {
-    return refuse(work, why_not);
+  const bool stopped = co_await stop_requested();
+  if (stopped) outcome = error{errc::cancelled};
+  // The receives must be with the device before the peer can send.
+  self->receives_.post_now();
+  if (outcome && !status.is_ending()) {
+    status.begin_handshake();
+    outcome = self->native_.establish(self->options_, private_data);
   }
-  receives_.enqueue(work);
-  receive_doorbell_.request_first();
-  return true;
-}
-
-template <class Entry>
-bool queue_pair_state::refuse(request<Entry>& work, refusal why_not) {
-  if (why_not != refusal::stopped) ++counted_.errors;
-  const literal operation = phrase_for(work.entries->completion.opcode);
-  if (why_not != refusal::none) {
-    work.failure = with_context(explain(why_not, rules_), operation);
-  } else if (phase_ == phase::unconnected) {
-    work.failure = with_context(
-        error{errc::invalid_state}.with_cause("establish() must come first"), operation);
-  } else {
-    work.failure = with_context(loss(), operation);
+  if (outcome) {
+    outcome = co_await with_timeout(self->options_.timeout, status.until_connected_or_ended());
   }
-  return false;
+  // A peer may send and leave before this resumes. Its messages are still worth receiving.
+  if (status.was_connected()) co_return {};
+  if (!outcome) self->tear_down(outcome.error().with_operation(""));
+  co_return with_context(status.health().error());
 }
 
-void queue_pair_state::ring_doorbells() noexcept {
-  receive_doorbell_.cancel();
-  send_doorbell_.cancel();
-  post_receives();
-  post_sends();
+void queue_pair_state::on_phase_change() noexcept {
+  const connection_phase phase = status_.phase();
+  sends_.set_native(phase == connection_phase::connected ? native_.handle() : nullptr);
+  receives_.set_native(status_.is_ending() ? nullptr : native_.handle());
+  if (phase == connection_phase::failing) tear_down_soon_.request();
 }
 
-void queue_pair_state::post_sends() noexcept {
-  if (phase_ != phase::connected) return;
-  if (const int status = sends_.post(*native_); status != 0) on_refused_post(status);
+void queue_pair_state::tear_down(const error& reason) noexcept {
+  if (status_.phase() == connection_phase::ended) return;
+  // Some devices erase a destroyed queue pair's CQEs, so results are collected before. Others leave
+  // them and add flushes, which must be gone before the room is given to another.
+  native_.drain();
+  native_.leave_shared_receives();
+  status_.set_ended(reason);
+  native_.destroy();
+  native_.drain();
+  sends_.detach();
+  receives_.detach();
+  native_.detach();
+
+  sends_.fail_all();
+  receives_.fail_all();
+  status_.announce_end();
+
+  stops_.cancel();
+  tear_down_soon_.cancel();
+  on_shutdown_.disable();
+  listing_.unlink();
+  add_counters_to(context_->counters.total);
+  // What is left may go on another thread, once the reactor has gone.
+  context_ = {};
+  if (on_ended) (*on_ended)();
 }
 
-void queue_pair_state::post_receives() noexcept {
-  if (phase_ >= phase::failing) return;
-  if (const int status = receives_.post(*native_); status != 0) on_refused_post(status);
+void queue_pair_state::tear_down_after_failure() noexcept {
+  tear_down(because(errc::disconnected, "the peer or the device ended the connection"));
 }
 
-// Everything was checked before, so a refusal means that the queue pair is broken. Which of the
-// requests it took does not matter then.
-void queue_pair_state::on_refused_post(int status) noexcept {
-  on_failure(error::from_errno(status, "")
-                 .with_code(errc::device_failure)
-                 .with_cause("the device refused a request"));
+void queue_pair_state::on_reactor_shutdown() noexcept {
+  tear_down(because(errc::closed, "its reactor is gone"));
 }
 
-void queue_pair_state::on_completion(const ibv_wc& completion) noexcept {
-  if ((completion.wr_id & receive_id_bit) != 0) {
-    if (const auto* failed = receives_.complete(completion)) on_failed_completion(*failed);
-    if (receives_.has_waiting()) receive_doorbell_.request_first();
-  } else {
-    if (const auto* failed = sends_.complete(completion)) on_failed_completion(*failed);
-    if (sends_.has_waiting()) send_doorbell_.request();
-    if (sends_.any_stopping()) last_progress_ = now();
-  }
+result<void> queue_pair_state::provide_scratch() {
+  // `submit` is about to refuse the request.
+  if (status_.phase() == connection_phase::unconnected || status_.is_ending()) return {};
+  return sends_.scratch().provide(domain_, rules_);
 }
 
-void queue_pair_state::on_failed_completion(const completion_record& failed) noexcept {
-  if (failed.status != completion_status::flushed) {
-    ++counted_.errors;
-    return on_failure(explain(failed.status, failed.opcode));
-  }
-  phase_ = std::max(phase_, phase::failing);
-  review_.request();
+error queue_pair_state::explain_failure(const failed_request& failed) const {
+  return status_.with_context(explain(failed, number_, rules_, status_), phrase_for(failed.kind));
 }
 
-/// Fails `work` as cancelled if the device has none of it, and otherwise marks it as stopping.
-template <class Queue, class Entry>
-bool queue_pair_state::withdraw(Queue& queue, request<Entry>& work) noexcept {
-  if (queue.has_begun(work)) {
-    queue.mark_stopping(work);
-    return false;
-  }
-  queue.withdraw(work, with_context(errc::cancelled, phrase_for(work.entries->completion.opcode)));
-  return true;
+activity queue_pair_state::describe(opcode kind) const noexcept {
+  return {phrase_for(kind), &status_.info().peer_address};
 }
 
-void queue_pair_state::stop(request<send_entry>& work) noexcept {
-  const bool first = !sends_.any_stopping();
-  if (withdraw(sends_, work) || !first) return;
-  last_progress_ = now();
-  grace_timer_.start(deadline_after(options_.grace_period));
-}
-
-void queue_pair_state::stop(request<receive_entry>& work) noexcept {
-  // Not at once: the same stop request may be on its way to this connection's other operations,
-  // and those must end as cancelled too.
-  if (!withdraw(receives_, work)) review_.request();
-}
-
-connection_counters queue_pair_state::counters() const noexcept {
-  connection_counters counted = counted_;
-  add_to(counted, sends_.counted);
-  add_to(counted, receives_.counted);
-  counted.registered_bytes = rules_.domain->registered_bytes.load(std::memory_order_relaxed);
-  return counted;
-}
-
-error queue_pair_state::with_context(const error& failure, literal operation) const {
-  return failure.with_operation(operation).with_peer(info_.peer_address);
+void queue_pair_state::add_counters_to(connection_counters& total) const noexcept {
+  sends_.add_counters_to(total);
+  receives_.add_counters_to(total);
+  total.errors += status_.errors();
+  total.credit_stalls += credit_stalls;
 }
 
 }  // namespace adverb::detail

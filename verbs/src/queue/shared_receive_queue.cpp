@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 
 #include "memory/domain_state.hpp"
-#include "queue_pair_state.hpp"
-#include "request_errors.hpp"
 #include "shared_receive_state.hpp"
 
 namespace adverb {
@@ -59,9 +57,11 @@ shared_receive_state::shared_receive_state(protection_domain domain, device on, 
 
 result<void> shared_receive_state::open() {
   const auto depth = static_cast<std::uint32_t>(slots_.size());
-  auto attached = completion_engine::attach(device_, *this, depth);
+  auto attached = completion_engine::attach(
+      device_, depth, {callback<const error&>::to<&shared_receive_state::on_failure>(this)});
   if (!attached) return attached.error();
   completions_ = std::move(*attached);
+  route_.emplace(completions_->queue(), static_cast<completion_sink&>(*this));
 
   const domain_state& members = domain_state::of(domain_);
   auto native = driver::of(device_).create_shared_receive_queue(
@@ -98,7 +98,7 @@ void shared_receive_state::refill() noexcept {
     next.element = {memory.address(), static_cast<std::uint32_t>(memory.size()),
                     origin_of(memory).region->by_device[device_index].local};
     const auto index = static_cast<std::uint64_t>(&next - slots_.data());
-    next.native = {completions_->id_base() | index, first, &next.element, 1};
+    next.native = {(index * id_step) + route_->tag(), first, &next.element, 1};
     first = &next.native;
   }
   ibv_recv_wr* refused = nullptr;
@@ -108,19 +108,22 @@ void shared_receive_state::refill() noexcept {
   }
 }
 
+std::size_t shared_receive_state::on_completions(std::span<const ibv_wc> cqes) noexcept {
+  on_completion(cqes.front());
+  return cqes.size() - 1;
+}
+
 void shared_receive_state::on_completion(const ibv_wc& completion) noexcept {
-  slot& full = slots_[static_cast<std::uint32_t>(completion.wr_id)];
+  slot& full = slots_[completion.wr_id / id_step];
   if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-    const auto owner = std::ranges::find(members_, completion.qp_num, &queue_pair_state::number);
-    if (owner != members_.end()) {
-      (*owner)->on_failed_completion({.status = static_cast<completion_status>(completion.status)});
+    if (const auto owner = members_.find(completion.qp_num); owner != members_.end()) {
+      owner->second->fail_by_cqe(static_cast<completion_status>(completion.status), opcode::recv);
     }
     static_cast<void>(take(full));
     return;
   }
-  full.completion.queue_pair_number = completion.qp_num;
-  completions_->tally().total.bytes_received += completion.byte_len;
-  record_receipt(full.completion, completion);
+  full.received.copy_from(completion);
+  completions_->counters().total.bytes_received += completion.byte_len;
   if (waiters_.empty()) return filled_.push_back(full);
   waiters_.front().taken_ = take(full);
   waiters_.pop_front().succeed();
@@ -138,7 +141,7 @@ bool shared_receive_state::start(shared_receive_queue::recv_operation& receive) 
 
 shared_receive shared_receive_state::take(slot& full) noexcept {
   empty_.push_back(full);
-  return {*std::exchange(full.buffer, std::nullopt), work_completion{full.completion}};
+  return {*std::exchange(full.buffer, std::nullopt), work_completion{0, full.received}};
 }
 
 void shared_receive_state::on_failure(const error& reason) noexcept {
@@ -150,8 +153,9 @@ void shared_receive_state::close() noexcept {
   buffers_.call_on_return(std::nullopt);
   const error reason = failure_.value_or(error{errc::disconnected}.with_cause(
       "the connection was ended because its shared receive queue was destroyed"));
-  while (!members_.empty()) members_.back()->end(reason);
+  while (!members_.empty()) members_.begin()->second->abort(reason);
   native_.reset();
+  route_.reset();
   completions_.reset();
   waiters_.fail_all(failure_ ? errc::device_failure : errc::closed);
   refill_.cancel();

@@ -4,18 +4,18 @@
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/shared_receive_queue.hpp>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "completion/completion_engine.hpp"
+#include "connection_status.hpp"
 
 namespace adverb::detail {
 
-class queue_pair_state;
-
-/// Keeps a pool's free buffers posted, and the filled ones until they are asked for. The lower half
-/// of a `wr_id` is a slot's index, since connections fill buffers in no common order.
+/// Keeps a pool's free buffers posted, and the filled ones until they are asked for. The serial
+/// number in a `wr_id` is a slot's index, since connections fill buffers in no common order.
 class shared_receive_state final : public counted, completion_sink {
  public:
   static counted_ptr<shared_receive_state> of(const shared_receive_queue& handle) noexcept {
@@ -33,14 +33,16 @@ class shared_receive_state final : public counted, completion_sink {
 
   /// Whether a connection in this domain, on this device, may join.
   result<void> check_member(const protection_domain& domain, const device& on) const;
-  void add(queue_pair_state& member) { members_.push_back(&member); }
-  void remove(queue_pair_state& member) noexcept { std::erase(members_, &member); }
-  void drain() const noexcept { completions_->drain(); }
+  void add(std::uint32_t queue_pair_number, connection_status& member) {
+    members_.emplace(queue_pair_number, &member);
+  }
+  void remove(std::uint32_t queue_pair_number) noexcept { members_.erase(queue_pair_number); }
+  void drain() const noexcept { completions_->queue().drain(); }
 
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
   [[nodiscard]] const driver::owned<ibv_srq>& native() const noexcept { return native_; }
   [[nodiscard]] const driver::owned<ibv_cq>& queue() const noexcept {
-    return completions_->queue();
+    return completions_->queue().native();
   }
 
  private:
@@ -48,15 +50,15 @@ class shared_receive_state final : public counted, completion_sink {
     std::optional<pooled_buffer> buffer;
     ibv_sge element{};
     ibv_recv_wr native{};
-    completion_record completion;
+    completion_fields received{};
   };
 
-  void on_completion(const ibv_wc& completion) noexcept override;
-  void on_failure(const error& reason) noexcept override;
-  void on_first_message() noexcept override {}
+  std::size_t on_completions(std::span<const ibv_wc> cqes) noexcept override;
+  void on_completion(const ibv_wc& completion) noexcept;
+  void on_failure(const error& reason) noexcept;
 
   void refill() noexcept;
-  void on_buffer_returned() noexcept { refill_.request_first(); }
+  void on_buffer_returned() noexcept { refill_.request(); }
   shared_receive take(slot& full) noexcept;
   void close() noexcept;
 
@@ -67,12 +69,13 @@ class shared_receive_state final : public counted, completion_sink {
   intrusive_list<slot> empty_;
   intrusive_list<slot> filled_;
   wait_list<shared_receive_queue::recv_operation> waiters_;
-  std::vector<queue_pair_state*> members_;
+  std::map<std::uint32_t, connection_status*> members_;  ///< By the number of their queue pair.
   std::unique_ptr<completion_engine::attachment> completions_;
+  std::optional<completion_queue::route> route_;
   driver::owned<ibv_srq> native_;
   std::optional<error> failure_;
 
-  deferred refill_{callback<>::to<&shared_receive_state::refill>(this)};
+  deferred refill_{callback<>::to<&shared_receive_state::refill>(this), deferred::order::first};
   deferred close_soon_{callback<>::to<&shared_receive_state::close>(this)};
   shutdown_hook on_shutdown_{callback<>::to<&shared_receive_state::close>(this)};
 };

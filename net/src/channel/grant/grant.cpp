@@ -25,6 +25,7 @@ result<grant> grant_state::create(counted& channel, grant_book& book, registered
 
   state->key_ = std::move(*key);
   state->remote_ = *remote;
+  state->entry_.region = origin_of(memory).region;
   book.add(remote->key(), state->entry_);
   return grant{std::move(state)};
 }

@@ -6,7 +6,14 @@ namespace adverb::detail {
 
 void grant_book::add(std::uint32_t key, open_key& entry) {
   granted_.emplace(key, &entry);
-  if (ended_) entry.settle(false);
+  if (ended_) return entry.settle(false);
+  if (entry.region != nullptr) note_new_use();
+}
+
+void grant_book::list_regions(std::vector<region_name>& names) {
+  for (const auto& [key, entry] : granted_) {
+    if (!entry->settled.is_set()) names.push_back(region_name::of(entry->region));
+  }
 }
 
 void grant_book::on_release(std::span<const std::byte> keys) noexcept {
@@ -46,6 +53,7 @@ bool grant_book::on_confirmation() noexcept {
 
 void grant_book::on_ended() noexcept {
   ended_ = true;
+  end_uses();
   changed_.set();
   for (const auto& each : granted_) each.second->settle(false);
 }

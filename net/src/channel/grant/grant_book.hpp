@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/task.hpp>
+#include <adverb/verbs/internal/memory_user.hpp>
 
 #include <cstdint>
 #include <span>
@@ -24,11 +25,12 @@ struct open_key {
 
   event settled;  ///< The peer has released it, or the connection has ended.
   bool released = false;
+  const region_keys* region = nullptr;  ///< If the memory is part of one.
 };
 
 /// The keys that this end has granted, and its releases of the peer's. A release travels in a
 /// control packet, so neither end's program has to be receiving.
-class grant_book : pinned {
+class grant_book final : memory_user {
  public:
   grant_book(const queue_pair& connection, packet_outbox& outbox, duration grace_period,
              callback<const error&> abort_channel) noexcept
@@ -57,6 +59,8 @@ class grant_book : pinned {
   void on_ended() noexcept;
 
  private:
+  void list_regions(std::vector<region_name>& names) override;
+  void on_region_destroyed() noexcept override { abort_channel(region_destroyed_error()); }
   void send_releases() noexcept;
 
   const queue_pair& connection_;

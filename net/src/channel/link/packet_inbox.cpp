@@ -21,11 +21,11 @@ void packet_inbox::post(slot& free) noexcept {
 void packet_inbox::on_received() noexcept {
   slot& full = posted_.pop_front();
   if (shut_ || full.request->failed()) return;
-  const completion_record& completion = full.request->completion();
-  if (completion.opcode != opcode::recv || completion.byte_length < packet_header::wire_size) {
+  const work_completion completion = full.request->completion();
+  if (completion.opcode() != opcode::recv || completion.byte_length() < packet_header::wire_size) {
     return observer_.on_violation("the peer sent something that is no packet");
   }
-  const std::span<std::byte> packet = full.buffer->bytes().first(completion.byte_length);
+  const std::span<std::byte> packet = full.buffer->bytes().first(completion.byte_length());
   const packet_header header = packet_header::decode(packet.first<packet_header::wire_size>());
   full.unread = packet.subspan(packet_header::wire_size);
 
@@ -55,8 +55,8 @@ void packet_inbox::on_received() noexcept {
   observer_.on_packet(header, offer);
 }
 
-/// Records move up behind those that wait, if they fit. A peer that sends one small message in each
-/// turn could otherwise be only a dozen ahead.
+/// Appends a small packet to the last unread buffer, and returns its credit. Otherwise 13 tiny
+/// messages would stall the sender.
 void packet_inbox::keep(slot& full) noexcept {
   if (!backlog_.empty()) {
     slot& newest = backlog_.back();

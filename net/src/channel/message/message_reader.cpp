@@ -18,6 +18,7 @@ bool message_reader::start(pending_receive& receive, bool stopped) noexcept {
   }
   if (waiting_.empty() && serve(receive)) return true;
   waiting_.push_back(receive);
+  if (origin_of(receive.into).region != nullptr) note_new_use();
   return false;
 }
 
@@ -169,7 +170,7 @@ void message_reader::pull_next(pending_receive& receive) noexcept {
       port_.post_read(pull_, receive.into.slice(offset, length), offer_->slice(offset, length))) {
     return;
   }
-  // The parts then bring all of it, so even a receive that keeps timing out gets there.
+  // Decline the offer. The sender resends in packets, which survive a receive's timeout.
   assembly_->set_filled(0);
   answer(packet_flag::declined);
 }
@@ -185,7 +186,7 @@ void message_reader::on_pulled() noexcept {
   if (pull_.failed() || ended_) {
     assembly_.reset();
   } else {
-    assembly_->set_filled(assembly_->filled() + pull_.completion().byte_length);
+    assembly_->set_filled(assembly_->filled() + pull_.completion().byte_length());
     unconfirmed_ = assembly_->missing() == 0;
     if (unconfirmed_) {
       answer(packet_flag::taken);
@@ -222,6 +223,17 @@ void message_reader::drain(bool on) noexcept {
 void message_reader::end(const error& reason) noexcept {
   if (!ended_) ended_ = reason;
   resume();
+}
+
+void message_reader::on_disconnected(const error& reason) noexcept {
+  end(reason);
+  end_uses();
+}
+
+void message_reader::list_regions(std::vector<region_name>& names) {
+  for (const pending_receive& receive : waiting_) {
+    names.push_back(region_name::of(origin_of(receive.into).region));
+  }
 }
 
 void message_reader::abandon(const error& reason) noexcept {

@@ -2,8 +2,8 @@
 
 #include <adverb/net/detail/channel_operations.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/timer.hpp>
+#include <adverb/verbs/internal/memory_user.hpp>
 
 #include <cstdint>
 #include <optional>
@@ -17,18 +17,19 @@ namespace adverb::detail {
 
 /// Turns records into messages, but only while a receive waits. So what the program does not ask
 /// for stays in the inbox, and holds the peer back.
-class message_reader : pinned {
+class message_reader final : memory_user {
  public:
-  /// `on_fault` must end the channel, and with it this reader.
+  /// `on_fault` must end the channel, and with it this reader. `abort_channel` must do so at once.
   message_reader(const protocol_port& port, packet_inbox& inbox, packet_outbox& outbox,
                  std::uint64_t max_message_bytes, duration grace_period,
-                 callback<const error&> on_fault) noexcept
+                 callback<const error&> on_fault, callback<const error&> abort_channel) noexcept
       : port_(port),
         inbox_(inbox),
         outbox_(outbox),
         limit_(max_message_bytes),
         grace_period_(grace_period),
-        on_fault_(on_fault) {}
+        on_fault_(on_fault),
+        abort_channel_(abort_channel) {}
 
   /// Whether the device is filling a receiver's memory.
   [[nodiscard]] bool pulling() const noexcept { return pull_.in_flight(); }
@@ -48,8 +49,13 @@ class message_reader : pinned {
   void end(const error& reason) noexcept;
   /// They fail with this reason from now on.
   void abandon(const error& reason) noexcept;
+  /// `end`, for when the connection has ended, and so no receive can wait any more.
+  void on_disconnected(const error& reason) noexcept;
 
  private:
+  void list_regions(std::vector<region_name>& names) override;
+  void on_region_destroyed() noexcept override { abort_channel_(region_destroyed_error()); }
+
   /// These say whether `receive` has its outcome.
   bool serve_at_once(pending_receive& receive) noexcept;
   bool serve(pending_receive& receive) noexcept;
@@ -79,6 +85,7 @@ class message_reader : pinned {
   std::uint64_t limit_;
   duration grace_period_;
   callback<const error&> on_fault_;
+  callback<const error&> abort_channel_;
   intrusive_list<pending_receive> waiting_;
   std::optional<assembly> assembly_;
   /// On iWARP a READ can outlast its source's owner, so pulled bytes count only once it confirms.

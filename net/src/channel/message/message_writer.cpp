@@ -18,6 +18,7 @@ bool message_writer::start(message_send& send, bool stopped) noexcept {
   if (waiting_.empty() && advance(send)) return true;
   if (send.reached != message_send::stage::offered) port_.count_credit_stall();
   waiting_.push_back(send);
+  if (send.region != nullptr) note_new_use();
   return false;
 }
 
@@ -137,7 +138,12 @@ void message_writer::refuse_more(const error& reason) noexcept {
   if (waiting_.empty()) on_drained_();
 }
 
+void message_writer::list_regions(std::vector<region_name>& names) {
+  for (const message_send& send : waiting_) names.push_back(region_name::of(send.region));
+}
+
 void message_writer::fail_all(const error& reason) noexcept {
+  end_uses();
   grace_timer_.cancel();
   if (!refusal_) refusal_ = reason;
   while (!waiting_.empty()) {

@@ -2,8 +2,8 @@
 
 #include <adverb/net/detail/channel_operations.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/timer.hpp>
+#include <adverb/verbs/internal/memory_user.hpp>
 
 #include <cstdint>
 #include <optional>
@@ -13,12 +13,16 @@
 namespace adverb::detail {
 
 /// Turns messages into records, one message after another.
-class message_writer : pinned {
+class message_writer final : memory_user {
  public:
   /// `on_drained` is called once nothing waits any more, after `refuse_more`.
   message_writer(const protocol_port& port, packet_outbox& outbox, duration grace_period,
-                 callback<> on_drained) noexcept
-      : port_(port), outbox_(outbox), grace_period_(grace_period), on_drained_(on_drained) {}
+                 callback<> on_drained, callback<const error&> abort_channel) noexcept
+      : port_(port),
+        outbox_(outbox),
+        grace_period_(grace_period),
+        on_drained_(on_drained),
+        abort_channel_(abort_channel) {}
 
   void set_limit(std::uint64_t max_message_bytes) noexcept { limit_ = max_message_bytes; }
   [[nodiscard]] std::uint64_t limit() const noexcept { return limit_; }
@@ -40,6 +44,9 @@ class message_writer : pinned {
   void fail_all(const error& reason) noexcept;
 
  private:
+  void list_regions(std::vector<region_name>& names) override;
+  void on_region_destroyed() noexcept override { abort_channel_(region_destroyed_error()); }
+
   /// Says whether the whole message is in packets now.
   bool advance(message_send& send) noexcept;
   [[gnu::cold, gnu::noinline]] bool refuse(message_send& send, bool stopped) const noexcept;
@@ -54,6 +61,7 @@ class message_writer : pinned {
   packet_outbox& outbox_;
   duration grace_period_;
   callback<> on_drained_;
+  callback<const error&> abort_channel_;
   std::uint64_t limit_ = 0;
   intrusive_list<message_send> waiting_;
   std::optional<error> refusal_;

@@ -31,6 +31,7 @@ class poller : detail::pinned {
  private:
   friend detail::event_loop;
   detail::event_loop* loop_ = nullptr;
+  poller* next_in_loop_ = nullptr;
 };
 
 }  // namespace adverb

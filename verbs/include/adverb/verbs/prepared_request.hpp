@@ -43,7 +43,7 @@ class prepared_request {
   /// Errors: also invalid_state, if nothing was posted or another coroutine is waiting.
   run_operation completion() noexcept { return {state(), detail::run_mode::wait}; }
 
-  [[nodiscard]] bool in_flight() const noexcept { return state().work.in_flight; }
+  [[nodiscard]] bool in_flight() const noexcept { return state().in_flight(); }
   [[nodiscard]] std::size_t size() const noexcept { return state().entries.size(); }
 
   /// Throws `adverb::exception` for an index out of range.

@@ -5,6 +5,7 @@
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/counters.hpp>
 #include <adverb/verbs/detail/operation.hpp>
+#include <adverb/verbs/detail/scratch_operation.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/flags.hpp>
 #include <adverb/verbs/prepared_request.hpp>
@@ -48,48 +49,48 @@ class queue_pair {
   /// Sends one message into the peer's oldest receive. Success means that `from` is free again,
   /// not that the peer has the message.
   template <local_memory Memory = registered_slice>
-  detail::send_operation<Memory> send(const Memory& from,
-                                      send_flags flags = send_flags::none) noexcept {
-    return start({opcode::send, flags}, from);
+  [[gnu::always_inline]] detail::send_operation<Memory> send(
+      const Memory& from, send_flags flags = send_flags::none) noexcept {
+    return {state_.share(), opcode::send, from, nullptr, flags};
   }
 
   template <local_memory Memory = registered_slice>
-  detail::send_operation<Memory> send_with_immediate(const Memory& from, std::uint32_t immediate,
-                                                     send_flags flags = send_flags::none) noexcept {
-    return start({opcode::send_with_immediate, flags, {}, immediate}, from);
+  [[gnu::always_inline]] detail::send_operation<Memory> send_with_immediate(
+      const Memory& from, std::uint32_t immediate, send_flags flags = send_flags::none) noexcept {
+    return {state_.share(), opcode::send_with_immediate, from, nullptr, flags, immediate};
   }
 
   /// Receives one message, whose length is the completion's. A longer one ends the connection.
   /// Stop: nothing takes a posted receive back, so the connection ends. To keep it, `post()` a
   /// prepared receive and await its `completion()`.
   template <local_memory Memory = registered_slice>
-  detail::receive_operation<Memory> recv(const Memory& into) noexcept {
-    return {state_.share(), rules_, into};
+  [[gnu::always_inline]] detail::receive_operation<Memory> recv(const Memory& into) noexcept {
+    return {state_.share(), opcode::recv, into};
   }
 
   /// Reads `from` in the peer's memory into `into`, which has the same length and
   /// `access::read_target`.
   template <local_memory Memory = registered_slice>
-  detail::send_operation<Memory> read(const Memory& into, const remote_slice& from,
-                                      send_flags flags = send_flags::none) noexcept {
-    return start({opcode::read, flags, from}, into);
+  [[gnu::always_inline]] detail::send_operation<Memory> read(
+      const Memory& into, const remote_slice& from, send_flags flags = send_flags::none) noexcept {
+    return {state_.share(), opcode::read, into, &from, flags};
   }
 
   /// Writes `from` into the peer's memory at `to`, which has the same length. Success means that
   /// `from` is free again. The data is known to be there once the peer receives a later message,
   /// or a later `flush` returns.
   template <local_memory Memory = registered_slice>
-  detail::send_operation<Memory> write(const Memory& from, const remote_slice& to,
-                                       send_flags flags = send_flags::none) noexcept {
-    return start({opcode::write, flags, to}, from);
+  [[gnu::always_inline]] detail::send_operation<Memory> write(
+      const Memory& from, const remote_slice& to, send_flags flags = send_flags::none) noexcept {
+    return {state_.share(), opcode::write, from, &to, flags};
   }
 
   /// A WRITE that also completes one of the peer's receives.
   template <local_memory Memory = registered_slice>
-  detail::send_operation<Memory> write_with_immediate(
+  [[gnu::always_inline]] detail::send_operation<Memory> write_with_immediate(
       const Memory& from, const remote_slice& to, std::uint32_t immediate,
       send_flags flags = send_flags::none) noexcept {
-    return start({opcode::write_with_immediate, flags, to, immediate}, from);
+    return {state_.share(), opcode::write_with_immediate, from, &to, flags, immediate};
   }
 
   /// Atomics on 8 aligned bytes. They give `result<std::uint64_t>`, the value that was there.
@@ -108,10 +109,7 @@ class queue_pair {
   /// Returns once the earlier WRITEs are in the peer's memory, by reading the first byte of
   /// `readable`. Gives `result<void>`.
   detail::flush_operation flush(remote_slice readable) noexcept {
-    return {state_.share(),
-            rules_,
-            {opcode::read, send_flags::none, readable.slice(0, 1)},
-            detail::into_scratch{1}};
+    return {state_.share(), {opcode::read, send_flags::none, readable.slice(0, 1)}, 1};
   }
 
   /// Bulk transfers: any number of parts of any size, as one await. `parts` must outlive it.
@@ -169,7 +167,7 @@ class queue_pair {
 
   [[nodiscard]] const protection_domain& domain() const noexcept;
   [[nodiscard]] const adverb::device& device() const noexcept;
-  [[nodiscard]] const queue_pair_limits& limits() const noexcept { return rules_.limits; }
+  [[nodiscard]] const queue_pair_limits& limits() const noexcept { return limits_; }
   [[nodiscard]] connection_counters counters() const noexcept;
   /// What its completions give as their `queue_pair_number()`.
   [[nodiscard]] std::uint32_t number() const noexcept;
@@ -188,21 +186,15 @@ class queue_pair {
  private:
   friend detail::protocol_port;
 
-  template <class Memory>
-  [[gnu::always_inline]] detail::send_operation<Memory> start(const detail::send_header& header,
-                                                              const Memory& memory) noexcept {
-    return {state_.share(), rules_, header, memory};
-  }
-
   detail::atomic_operation start_atomic(const detail::send_header& header) noexcept {
-    return {state_.share(), rules_, header, detail::into_scratch{detail::atomic_size}};
+    return {state_.share(), header, detail::atomic_size};
   }
 
   send_request prepare(const detail::send_header& header, std::span<const registered_slice> slices);
   receive_request prepare(std::span<const registered_slice> slices);
 
   detail::handle<detail::queue_pair_state> state_;
-  detail::request_rules rules_;
+  queue_pair_limits limits_;
 };
 
 }  // namespace adverb

@@ -31,27 +31,29 @@ class registered_slice {
   /// An empty slice, which every connection takes.
   registered_slice() noexcept = default;
   registered_slice(std::span<std::byte> bytes, detail::slice_origin origin) noexcept
-      : bytes_(bytes), origin_(origin) {}
+      : data_(bytes.data()), size_(bytes.size()), origin_(origin) {}
 
-  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
-  [[nodiscard]] std::uint64_t size() const noexcept { return bytes_.size(); }
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {data_, size_}; }
+  [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
   [[nodiscard]] std::uint64_t address() const noexcept {
-    return reinterpret_cast<std::uintptr_t>(bytes_.data());
+    return reinterpret_cast<std::uintptr_t>(data_);
   }
 
   /// A part of it, which must lie within it.
   [[nodiscard]] registered_slice slice(std::uint64_t offset, std::uint64_t length) const noexcept {
     detail::expects(offset <= size() && length <= size() - offset,
                     "a slice must lie within the memory that it is cut from");
-    return {bytes_.subspan(offset, length), origin_};
+    return {bytes().subspan(offset, length), origin_};
   }
 
-  friend const detail::slice_origin& origin_of(const registered_slice& slice) noexcept {
+  friend detail::slice_origin origin_of(const registered_slice& slice) noexcept {
     return slice.origin_;
   }
 
  private:
-  std::span<std::byte> bytes_;
+  // Not a std::span, which g++ 12 copies through the stack.
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
   detail::slice_origin origin_{nullptr, nullptr};
 };
 

@@ -26,14 +26,16 @@ class remote_slice {
       : address_(address),
         size_(size),
         key_(key),
-        valid_(size <= std::numeric_limits<std::uint64_t>::max() - address) {}
+        valid_(size <= std::numeric_limits<std::uint64_t>::max() - address) {
+    if (!valid_) size_ = 0;
+  }
 
   /// Errors: length_mismatch, unless `wire` has `wire_size` bytes; out_of_range.
   static result<remote_slice> decode(std::span<const std::byte> wire);
   [[nodiscard]] std::array<std::byte, wire_size> encode() const noexcept;
 
   [[nodiscard]] std::uint64_t address() const noexcept { return address_; }
-  [[nodiscard]] std::uint64_t size() const noexcept { return valid_ ? size_ : 0; }
+  [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
   [[nodiscard]] std::uint32_t key() const noexcept { return key_; }
   [[nodiscard]] bool valid() const noexcept { return valid_; }
 
@@ -41,7 +43,6 @@ class remote_slice {
     if (valid_ && offset <= size_ && length <= size_ - offset) {
       return {address_ + offset, length, key_};
     }
-    // This overflows, so it is still invalid when it has crossed the wire.
     return {std::numeric_limits<std::uint64_t>::max(), 1, key_};
   }
 

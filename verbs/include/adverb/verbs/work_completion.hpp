@@ -3,9 +3,12 @@
 #include <adverb/runtime/detail/text_formatter.hpp>
 #include <adverb/verbs/flags.hpp>
 
+#include <arpa/inet.h>
 #include <infiniband/verbs.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string_view>
 
@@ -57,18 +60,32 @@ enum class completion_status : std::uint8_t {
 
 namespace detail {
 
-struct completion_record {
-  std::uint64_t id = 0;
-  std::uint32_t byte_length = 0;
-  std::uint32_t queue_pair_number = 0;
-  std::uint32_t source_queue_pair = 0;
-  std::uint32_t vendor_error = 0;
-  std::uint32_t immediate = 0;
-  std::uint16_t pkey_index = 0;
-  completion_status status = completion_status::success;
-  adverb::opcode opcode = adverb::opcode::recv;
-  completion_flags flags = completion_flags::none;
+/// The middle of an `ibv_wc`, field for field, so that taking it from a CQE is one plain copy.
+struct completion_fields {
+  void copy_from(const ibv_wc& cqe) noexcept {
+    static_assert(offsetof(ibv_wc, pkey_index) - offsetof(ibv_wc, opcode) ==
+                  offsetof(completion_fields, pkey_index));
+    std::memcpy(this, reinterpret_cast<const std::byte*>(&cqe) + offsetof(ibv_wc, opcode),
+                sizeof *this);
+  }
+
+  /// An `adverb::opcode`, which for a receive is the device's own number. In the next byte up, the
+  /// `completion_status` of a failure.
+  std::uint32_t opcode_and_status;
+  std::uint32_t vendor_error;
+  std::uint32_t byte_length;
+  std::uint32_t immediate;  ///< In network byte order.
+  std::uint32_t queue_pair_number;
+  std::uint32_t source_queue_pair;
+  std::uint32_t flags;
+  std::uint16_t pkey_index;
+  std::uint16_t source_lid;
 };
+
+constexpr std::uint32_t pack(opcode kind,
+                             completion_status status = completion_status::success) noexcept {
+  return static_cast<std::uint32_t>(kind) | (static_cast<std::uint32_t>(status) << 8U);
+}
 
 }  // namespace detail
 
@@ -79,35 +96,45 @@ struct completion_record {
 class work_completion {
  public:
   work_completion() noexcept = default;
-  explicit work_completion(const detail::completion_record& record) noexcept : record_(record) {}
+  work_completion(std::uint64_t id, const detail::completion_fields& fields) noexcept
+      : id_(id), fields_(fields) {}
 
   /// What `set_id` gave the work request, or 0.
-  [[nodiscard]] std::uint64_t id() const noexcept { return record_.id; }
-  [[nodiscard]] completion_status status() const noexcept { return record_.status; }
-  [[nodiscard]] adverb::opcode opcode() const noexcept { return record_.opcode; }
-  /// Whether it comes from the send queue, as all but receives do.
-  [[nodiscard]] bool is_send() const noexcept { return record_.opcode < adverb::opcode::recv; }
-  /// The length of the request. For a receive: of what the peer sent or wrote, or 0 on failure.
-  [[nodiscard]] std::uint32_t byte_length() const noexcept { return record_.byte_length; }
-  [[nodiscard]] std::uint32_t queue_pair_number() const noexcept {
-    return record_.queue_pair_number;
+  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
+  [[nodiscard]] completion_status status() const noexcept {
+    return static_cast<completion_status>(fields_.opcode_and_status >> 8U);
   }
-  [[nodiscard]] std::uint32_t vendor_error() const noexcept { return record_.vendor_error; }
+  [[nodiscard]] adverb::opcode opcode() const noexcept {
+    return static_cast<adverb::opcode>(fields_.opcode_and_status & 0xffU);
+  }
+  /// Whether it comes from the send queue, as all but receives do.
+  [[nodiscard]] bool is_send() const noexcept { return opcode() < adverb::opcode::recv; }
+  /// The length of the request. For a receive: of what the peer sent or wrote, or 0 on failure.
+  [[nodiscard]] std::uint32_t byte_length() const noexcept { return fields_.byte_length; }
+  [[nodiscard]] std::uint32_t queue_pair_number() const noexcept {
+    return fields_.queue_pair_number;
+  }
+  [[nodiscard]] std::uint32_t vendor_error() const noexcept {
+    return status() == completion_status::success ? 0 : fields_.vendor_error;
+  }
 
   /// These four are what the device reported with a receive, and 0 or empty otherwise.
-  [[nodiscard]] completion_flags flags() const noexcept { return record_.flags; }
-  [[nodiscard]] std::uint32_t source_queue_pair() const noexcept {
-    return record_.source_queue_pair;
+  [[nodiscard]] completion_flags flags() const noexcept {
+    return static_cast<completion_flags>(fields_.flags);
   }
-  [[nodiscard]] std::uint16_t pkey_index() const noexcept { return record_.pkey_index; }
+  [[nodiscard]] std::uint32_t source_queue_pair() const noexcept {
+    return fields_.source_queue_pair;
+  }
+  [[nodiscard]] std::uint16_t pkey_index() const noexcept { return fields_.pkey_index; }
   /// In host byte order.
   [[nodiscard]] std::optional<std::uint32_t> immediate() const noexcept {
-    if (!has(record_.flags, completion_flags::with_immediate)) return std::nullopt;
-    return record_.immediate;
+    if (!has(flags(), completion_flags::with_immediate)) return std::nullopt;
+    return ntohl(fields_.immediate);
   }
 
  private:
-  detail::completion_record record_;
+  std::uint64_t id_ = 0;
+  detail::completion_fields fields_{.opcode_and_status = detail::pack(adverb::opcode::recv)};
 };
 
 }  // namespace adverb

@@ -27,7 +27,7 @@ class scatter_gather_element {
 
   /// Sets all three, and holds a pool buffer until the element is next set to a slice.
   void set(registered_slice slice) const {
-    detail::bind_element(rules_, kind_, slice, edit(), source_);
+    detail::bind_element(chain_.queue_pair().rules(), kind_, slice, edit(), source_);
   }
 
   /// Only the device checks raw values, and memory that is named by them is the caller's to keep.
@@ -42,24 +42,23 @@ class scatter_gather_element {
   template <class>
   friend class basic_work_request;
 
-  scatter_gather_element(const detail::request_rules& rules, const bool& in_flight, opcode kind,
-                         ibv_sge& native, detail::element_source& source) noexcept
-      : rules_(rules), in_flight_(in_flight), kind_(kind), native_(native), source_(source) {}
+  scatter_gather_element(detail::prepared_base& chain, opcode kind, ibv_sge& native,
+                         detail::element_source& source) noexcept
+      : chain_(chain), kind_(kind), native_(native), source_(source) {}
 
   [[nodiscard]] ibv_sge& edit() const {
-    if (in_flight_) detail::throw_in_flight();
+    chain_.begin_edit();
     return native_;
   }
 
   [[nodiscard]] ibv_sge& edit_raw() const {
     ibv_sge& native = edit();
     source_.cpu_readable_bytes = 0;
-    source_.problem = detail::refusal::none;
+    source_.problem = detail::post_error::none;
     return native;
   }
 
-  const detail::request_rules& rules_;
-  const bool& in_flight_;
+  detail::prepared_base& chain_;
   opcode kind_;
   ibv_sge& native_;
   detail::element_source& source_;
@@ -80,25 +79,24 @@ class rdma_target {
 
   /// Only the peer checks raw values, and it answers a wrong one by ending the connection.
   void set_remote_address(std::uint64_t address) const {
-    chain_.throw_if_in_flight();
+    chain_.begin_edit();
     address_ = address;
     window_.reset();
   }
 
   void set_remote_key(std::uint32_t key) const {
-    chain_.throw_if_in_flight();
+    chain_.begin_edit();
     key_ = key;
   }
 
  private:
   friend class send_work_request;
-  using chain = detail::prepared_state<detail::send_entry>;
 
-  rdma_target(const chain& owner, std::uint64_t& address, std::uint32_t& key,
+  rdma_target(detail::prepared_base& owner, std::uint64_t& address, std::uint32_t& key,
               std::optional<remote_slice>& window) noexcept
       : chain_(owner), address_(address), key_(key), window_(window) {}
 
-  const chain& chain_;
+  detail::prepared_base& chain_;
   std::uint64_t& address_;
   std::uint32_t& key_;
   std::optional<remote_slice>& window_;
@@ -114,27 +112,25 @@ class basic_work_request {
       : chain_(chain), index_(index) {}
 
   /// The caller's own number, which comes back in the completion. The device never sees it.
-  [[nodiscard]] std::uint64_t id() const noexcept { return entry().completion.id; }
-  void set_id(std::uint64_t id) const { edit().completion.id = id; }
-
-  [[nodiscard]] adverb::opcode opcode() const noexcept {
-    return entry().completion.opcode < adverb::opcode::recv ? entry().completion.opcode
-                                                            : adverb::opcode::recv;
+  [[nodiscard]] std::uint64_t id() const noexcept { return step().id; }
+  void set_id(std::uint64_t id) const {
+    if (chain_.in_flight()) detail::throw_in_flight();
+    step().id = id;
   }
+
+  [[nodiscard]] adverb::opcode opcode() const noexcept { return entry().kind(); }
 
   [[nodiscard]] std::size_t element_count() const noexcept { return step().elements.size(); }
 
   /// Throws `adverb::exception` for an index out of range.
   [[nodiscard]] scatter_gather_element sge(std::size_t index) const {
     if (index >= element_count()) detail::throw_bad_index(index, element_count());
-    return {chain_.rules, chain_.work.in_flight, opcode(), step().elements[index],
-            step().sources[index]};
+    return {chain_, opcode(), step().elements[index], step().sources[index]};
   }
 
   /// How this work request ended in the chain's last run, once it has succeeded.
   [[nodiscard]] std::optional<work_completion> completion() const noexcept {
-    if (index_ >= chain_.work.retired) return std::nullopt;
-    return work_completion{entry().completion};
+    return chain_.completion_of(index_);
   }
 
   [[nodiscard]] const auto* native_handle() const noexcept { return &entry().native; }
@@ -145,7 +141,7 @@ class basic_work_request {
   [[nodiscard]] detail::prepared_step& step() const noexcept { return chain_.steps[index_]; }
 
   [[nodiscard]] Entry& edit() const {
-    chain_.throw_if_in_flight();
+    chain_.begin_edit();
     return entry();
   }
 

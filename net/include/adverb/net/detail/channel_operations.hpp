@@ -76,6 +76,7 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
       : message_send(owner, memory.bytes()) {
     // Below this, copying costs less than the two more round trips.
     constexpr std::uint64_t smallest_offer = 128U << 10U;
+    region = origin_of(memory).region;
     hold_ = buffer_hold{origin_of(memory).cell};
     if (memory.size() >= smallest_offer) prepare_offer(memory);
   }
@@ -98,6 +99,7 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
   }
 
   std::uint64_t remaining = 0;
+  const region_keys* region = nullptr;  ///< If the message is in registered memory.
   /// Where the peer may read the message for itself.
   std::optional<remote_slice> offer;
   stage reached = stage::fresh;

@@ -15,9 +15,15 @@ class counted : pinned {
   virtual ~counted() = default;
   virtual void on_handle_gone() noexcept {}
 
+  /// For an owner that keeps a plain pointer.
+  void add_reference() noexcept { ++references_; }
+  void drop_reference() noexcept {
+    if (--references_ == 0) destroy();
+  }
+
  private:
-  template <class>
-  friend class counted_ptr;
+  [[gnu::cold, gnu::noinline]] void destroy() noexcept { delete this; }
+
   std::size_t references_ = 0;
 };
 
@@ -26,11 +32,11 @@ template <class State>
 class counted_ptr {
  public:
   counted_ptr() noexcept = default;
-  explicit counted_ptr(State* state) noexcept : state_(state) { ++state_->references_; }
+  explicit counted_ptr(State* state) noexcept : state_(state) { state_->add_reference(); }
   counted_ptr(counted_ptr&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
 
   counted_ptr(const counted_ptr& other) noexcept : state_(other.state_) {
-    if (state_ != nullptr) ++state_->references_;
+    if (state_ != nullptr) state_->add_reference();
   }
 
   counted_ptr& operator=(counted_ptr other) noexcept {
@@ -39,7 +45,7 @@ class counted_ptr {
   }
 
   ~counted_ptr() {
-    if (state_ != nullptr && --state_->references_ == 0) destroy(state_);
+    if (state_ != nullptr) state_->drop_reference();
   }
 
   State& operator*() const noexcept { return static_cast<State&>(*state_); }
@@ -54,8 +60,6 @@ class counted_ptr {
  private:
   template <class>
   friend class handle;
-
-  [[gnu::cold, gnu::noinline]] static void destroy(counted* state) noexcept { delete state; }
 
   counted* state_ = nullptr;
 };

@@ -2,8 +2,8 @@
 
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/callback.hpp>
+#include <adverb/runtime/detail/deferred.hpp>
 #include <adverb/runtime/detail/expects.hpp>
-#include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 
 #include <coroutine>
@@ -14,34 +14,23 @@ namespace adverb::detail {
 
 /// A suspended coroutine's place in the ready queue.
 struct runnable {
-  std::coroutine_handle<> coroutine;
   runnable* next;  ///< Set as it joins the queue.
-};
-
-/// Work that is put off until this turn's coroutines have run, so that one call serves them all.
-class deferred : public list_node {
- public:
-  explicit deferred(callback<> action) noexcept : action_(action) {}
-
-  /// Does nothing if the action is due already.
-  void request() noexcept;
-  /// The same, but ahead of all that was deferred with `request()`.
-  void request_first() noexcept;
-  void cancel() noexcept { unlink(); }
-
- private:
-  friend class scheduler;
-  callback<> action_;
+  std::coroutine_handle<> coroutine;
 };
 
 /// The part of a reactor that operations call inline: what is ready to run, and what is deferred.
 class scheduler : pinned {
+  class queue;
+
  public:
   scheduler() noexcept {
     expects(current_ == nullptr, "a thread has one reactor at a time");
     current_ = this;
   }
   ~scheduler() { current_ = nullptr; }
+
+  /// Null on a thread without a reactor.
+  static scheduler* of_this_thread() noexcept { return current_; }
 
   static scheduler& current() noexcept {
     expects(current_ != nullptr, "this call needs a reactor on its thread");
@@ -57,29 +46,40 @@ class scheduler : pinned {
     notify_host();
   }
 
+  /// Schedules several at less cost. Nothing else may be scheduled while it lives, and it does not
+  /// wake a host's event loop: a poller needs no such thing, and others call `notify_host`.
+  class batch : pinned {
+   public:
+    explicit batch(scheduler& owner) noexcept : ready_(owner.ready_), tail_(ready_.tail_) {}
+    ~batch() {
+      *tail_ = nullptr;
+      ready_.tail_ = tail_;
+    }
+
+    void add(runnable& item) noexcept { *std::exchange(tail_, &item.next) = &item; }
+
+   private:
+    queue& ready_;
+    runnable** tail_;
+  };
+
   /// Resumes `item` once the reactor has looked for I/O and timers.
   void schedule_next_turn(runnable& item) noexcept {
     yielded_.push(item);
+    end_quick_turns();
     notify_host();
   }
 
-  void defer(deferred& work) noexcept {
-    // Newest first: an acknowledgement that a link deferred on receipt then finds that the reply,
-    // deferred since, has carried it.
-    deferred_.push_front(work);
-    notify_host();
-  }
-
-  void defer_first(deferred& work) noexcept {
-    due_.push_front(work);
-    notify_host();
-  }
+  [[gnu::always_inline]] void defer(deferred& work) noexcept { deferred_.request(work); }
 
   /// Counts an await that need not suspend. False once the running coroutine has had its share.
   [[nodiscard]] bool may_continue() noexcept { return --awaits_left_ > 0; }
 
   /// Calls `wake` once, when work next arrives. A host's event loop sleeps on that.
-  void notify_on_work(std::optional<callback<>> wake) noexcept { wake_host_ = wake; }
+  void notify_on_work(std::optional<callback<>> wake) noexcept {
+    wake_host_ = wake;
+    if (wake) deferred_.use_lists();
+  }
 
   void notify_host() noexcept {
     if (wake_host_) [[unlikely]] {
@@ -88,23 +88,25 @@ class scheduler : pinned {
   }
 
   [[nodiscard]] bool has_work() const noexcept {
-    return !ready_.empty() || has_yielded() || !deferred_.empty() || !due_.empty();
+    return !ready_.empty() || has_yielded() || !deferred_.empty();
   }
   [[nodiscard]] bool has_yielded() const noexcept { return !yielded_.empty(); }
 
-  void run_coroutines() {
-    ready_.append(yielded_);
-    for (int left = resumptions_per_turn; left > 0 && !ready_.empty(); --left) {
+  void make_yielded_ready() noexcept { ready_.append(yielded_); }
+
+  [[gnu::always_inline]] void run_coroutines() {
+    for (int left = resumptions_per_turn; !ready_.empty();) {
       awaits_left_ = awaits_per_resumption;
       std::exchange(ready_.pop().coroutine, {}).resume();
+      if (ready_.empty() || --left == 0) break;
     }
   }
 
-  /// What an action defers with `request()` waits for the next call.
-  void run_deferred() {
-    due_.take_all_of(deferred_);
-    while (!due_.empty()) due_.pop_front().action_();
-  }
+  [[gnu::always_inline]] void run_deferred() { deferred_.run(); }
+
+  /// Counts down to the next turn that looks at descriptors, mail and timers.
+  int quick_turns_left = 0;
+  void end_quick_turns() noexcept { quick_turns_left = 1; }
 
   /// The clock as of a few turns ago, for those who can't afford to read it.
   time_point recent_time = std::chrono::steady_clock::now();
@@ -141,26 +143,24 @@ class scheduler : pinned {
     }
 
    private:
+    friend batch;
+
     runnable* head_ = nullptr;
     runnable** tail_ = &head_;
   };
 
-  static inline constinit thread_local scheduler* current_ = nullptr;
+  /// Not inline, or a module with hidden visibility would get a copy of its own.
+  static constinit thread_local scheduler* current_;
 
   queue ready_;
   queue yielded_;
-  intrusive_list<deferred> deferred_;
-  intrusive_list<deferred> due_;
+  deferred_queue deferred_{callback<>::to<&scheduler::notify_host>(this)};
   std::optional<callback<>> wake_host_;
   int awaits_left_ = awaits_per_resumption;
 };
 
 inline void deferred::request() noexcept {
-  if (!linked()) scheduler::current().defer(*this);
-}
-
-inline void deferred::request_first() noexcept {
-  if (!linked()) scheduler::current().defer_first(*this);
+  if (due_in_ == nullptr) scheduler::current().defer(*this);
 }
 
 /// The answer of an `await_suspend` whose result is already there: false to carry on, or true,

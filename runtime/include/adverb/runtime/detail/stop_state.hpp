@@ -45,7 +45,7 @@ class stop_state {
 };
 
 /// Stands in for the stop state of other libraries' coroutines, which adverb cannot stop.
-inline constinit thread_local stop_state never_stopped;
+extern constinit thread_local stop_state never_stopped;
 
 template <class Promise>
 stop_state& stop_state_of(std::coroutine_handle<Promise> coroutine) noexcept {

@@ -7,14 +7,20 @@
 #include <adverb/runtime/result.hpp>
 
 #include <coroutine>
+#include <memory>
 #include <optional>
 
 namespace adverb::detail {
 
-/// One suspended coroutine, and the means to resume it exactly once.
-class waiter : public stop_listener {
+/// One suspended coroutine, and the means to resume it exactly once. Derive from `waiter`, unless
+/// every instruction counts: this has no destructor, and leaves `expect_idle` to its owner.
+class basic_waiter : public stop_listener {
  public:
-  waiter& operator=(waiter&&) = delete;
+  basic_waiter& operator=(basic_waiter&&) = delete;
+
+  void expect_idle() const noexcept {
+    expects(!place_.coroutine, "an operation must stay where it is while a coroutine awaits it");
+  }
 
   /// Schedules the coroutine. From here on a stop request comes too late.
   [[gnu::always_inline]] void wake() noexcept {
@@ -22,17 +28,22 @@ class waiter : public stop_listener {
     scheduler::running().schedule(place_);
   }
 
+  /// The same for one of many.
+  [[gnu::always_inline]] void wake_into(scheduler::batch& ready) noexcept {
+    stop_->forget_listener();
+    ready.add(place_);
+  }
+
  protected:
-  waiter() = default;
-  waiter(waiter&& other) noexcept { other.expect_idle(); }
-  ~waiter() { expect_idle(); }
+  basic_waiter() noexcept {}  // NOLINT(modernize-use-equals-default): the union would delete that.
+  basic_waiter(basic_waiter&& other) noexcept { other.expect_idle(); }
+  ~basic_waiter() = default;
 
   /// The two answers of `await_suspend`: wait for `wake()`, or have the result already.
   template <class Promise>
   bool suspend(std::coroutine_handle<Promise> coroutine, stop_state& stop,
-               std::source_location where) noexcept {
-    scheduler& here = scheduler::current();
-    where_ = where;
+               std::source_location where, const scheduler& here = scheduler::current()) noexcept {
+    std::construct_at(&where_, where);
     site_ = await_site_of(coroutine);
     since_ = here.recent_time.time_since_epoch();
     place_.coroutine = coroutine;
@@ -52,16 +63,21 @@ class waiter : public stop_listener {
   }
 
  private:
-  void expect_idle() const noexcept {
-    expects(!place_.coroutine, "an operation must stay where it is while a coroutine awaits it");
-  }
-
   runnable place_;
   // These are set as it suspends.
-  stop_state* stop_;
-  std::source_location where_;
-  const await_site* site_;
   duration since_;
+  stop_state* stop_;
+  union {
+    std::source_location where_;  // NOLINT(readability-identifier-naming): it is private.
+  };
+  const await_site* site_;
+};
+
+class waiter : public basic_waiter {
+ protected:
+  waiter() = default;
+  waiter(waiter&&) noexcept = default;
+  ~waiter() { expect_idle(); }
 };
 
 /// An await that a stop request ends at once, having had no effect.

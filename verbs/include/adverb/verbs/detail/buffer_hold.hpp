@@ -35,6 +35,9 @@ class buffer_hold {
 
   ~buffer_hold() { release(cell_); }
 
+  /// On one that holds nothing yet.
+  void start(pool_cell* cell) noexcept { acquire(cell_ = cell); }
+
   static void acquire(pool_cell* cell) noexcept {
     if (cell != nullptr) ++cell->holds;
   }

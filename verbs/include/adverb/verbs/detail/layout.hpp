@@ -2,7 +2,7 @@
 
 #include <adverb/verbs/detail/opcodes.hpp>
 #include <adverb/verbs/detail/region_keys.hpp>
-#include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/detail/work_entry.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/flags.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
@@ -14,6 +14,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 // Turns slices into native work requests, and checks all that can be checked before the device
 // sees them: it would answer a mistake by ending the connection, and not always with a clear
@@ -27,6 +28,10 @@ struct request_rules {
   std::size_t device_index = 0;
   queue_pair_limits limits;
   device_capabilities capabilities;
+  /// `limits.max_message_bytes`, as wide as a slice's size.
+  std::uint64_t longest_slice = limits.max_message_bytes;
+  /// What a SEND or WRITE that is not inline needs: see `finalize`.
+  unsigned flags_unless_inline = capabilities.acknowledged_sends ? 0U : unsigned{IBV_SEND_SIGNALED};
 };
 
 /// A work request apart from its local memory.
@@ -46,19 +51,18 @@ struct list_summary {
   bool cpu_readable = true;
 };
 
-[[gnu::always_inline]] inline refusal bind(const request_rules& rules, opcode kind,
-                                           const registered_slice& slice,
-                                           ibv_sge& element) noexcept {
+[[gnu::always_inline]] inline post_error bind(const request_rules& rules, opcode kind,
+                                              const registered_slice& slice,
+                                              ibv_sge& element) noexcept {
   const region_keys* const region = origin_of(slice).region;
   element = {.addr = slice.address(), .length = static_cast<std::uint32_t>(slice.size())};
-  if (region == nullptr) return refusal::none;
-  if (region->domain != rules.domain) return refusal::foreign_memory;
+  if (region == nullptr) return post_error::none;
+  if (region->domain != rules.domain) return post_error::foreign_memory;
   if (is_fetch(kind) && !has(region->allowed, access::read_target)) {
-    return refusal::not_a_read_target;
+    return post_error::not_a_read_target;
   }
-  if (slice.size() > rules.limits.max_message_bytes) return refusal::too_long;
   element.lkey = region->by_device[rules.device_index].local;
-  return refusal::none;
+  return post_error::none;
 }
 
 inline bool cpu_can_read(const registered_slice& slice) noexcept {
@@ -75,45 +79,47 @@ constexpr int posted_elements(opcode kind, const list_summary& list) noexcept {
 [[gnu::always_inline]] inline void write_header(send_entry& entry,
                                                 const send_header& header) noexcept {
   ibv_send_wr& native = entry.native;
-  entry.completion.opcode = header.kind;
   native.opcode = static_cast<ibv_wr_opcode>(header.kind);
-  native.imm_data = htonl(header.immediate);
+  if (has_immediate(header.kind)) native.imm_data = htonl(header.immediate);
   if (is_atomic(header.kind)) {
     native.wr.atomic = {header.remote.address(), header.compare_or_add, header.swap,
                         header.remote.key()};
-  } else {
+  } else if (is_one_sided(header.kind)) {
     native.wr.rdma = {header.remote.address(), header.remote.key()};
   }
 }
 
-[[gnu::always_inline]] inline refusal check_list(const request_rules& rules,
-                                                 const list_summary& list) noexcept {
-  if (list.elements > rules.limits.max_elements) return refusal::too_many_elements;
-  if (list.bytes > rules.limits.max_message_bytes) return refusal::too_long;
-  return refusal::none;
+[[gnu::always_inline]] inline post_error check_list(const request_rules& rules,
+                                                    const list_summary& list) noexcept {
+  if (list.elements > 1 && list.elements > rules.limits.max_elements)
+    return post_error::too_many_elements;
+  if (list.bytes > rules.limits.max_message_bytes) return post_error::too_long;
+  return post_error::none;
 }
 
-[[gnu::always_inline]] inline refusal check_fetch(const request_rules& rules,
-                                                  const send_entry& entry, send_flags flags,
-                                                  const list_summary& list) noexcept {
-  if (has(flags, send_flags::inline_data)) return refusal::not_inlinable;
-  if (is_atomic(entry.completion.opcode)) {
-    if (!rules.capabilities.atomics) return refusal::no_atomics;
-    if (list.bytes != atomic_size || list.elements != 1) return refusal::bad_atomic_size;
-    if (entry.native.wr.atomic.remote_addr % atomic_size != 0) return refusal::misaligned_atomic;
-    return refusal::none;
+[[gnu::always_inline]] inline post_error check_fetch(const request_rules& rules,
+                                                     const send_entry& entry, send_flags flags,
+                                                     const list_summary& list) noexcept {
+  if (has(flags, send_flags::inline_data)) return post_error::not_inlinable;
+  if (is_atomic(entry.kind())) {
+    if (!rules.capabilities.atomics) return post_error::no_atomics;
+    if (list.bytes != atomic_size || list.elements != 1) return post_error::bad_atomic_size;
+    if (entry.native.wr.atomic.remote_addr % atomic_size != 0) return post_error::misaligned_atomic;
+    return post_error::none;
   }
   if (has(flags, send_flags::fence) && !rules.capabilities.fenced_reads) {
-    return refusal::no_fenced_reads;
+    return post_error::no_fenced_reads;
   }
-  if (list.elements > rules.limits.max_read_elements) return refusal::too_many_read_elements;
-  return refusal::none;
+  if (list.elements > 1 && list.elements > rules.limits.max_read_elements)
+    return post_error::too_many_read_elements;
+  return post_error::none;
 }
 
-/// Checks an entry whose header and elements are written, and works out its flags.
-[[gnu::always_inline]] inline refusal seal(const request_rules& rules, send_entry& entry,
-                                           send_flags flags, const list_summary& list) noexcept {
-  const opcode kind = entry.completion.opcode;
+/// Checks an entry whose header and SGEs are written, and works out its flags.
+[[gnu::always_inline]] inline post_error finalize(const request_rules& rules, send_entry& entry,
+                                                  send_flags flags,
+                                                  const list_summary& list) noexcept {
+  const opcode kind = entry.kind();
   const bool fits_inline = !is_fetch(kind) && list.bytes <= rules.limits.max_inline_bytes;
   // Inlining copies at the post, before the READ that a fence waits for has filled the buffer.
   const bool may_copy_now = list.cpu_readable && !has(flags, send_flags::fence);
@@ -124,25 +130,89 @@ constexpr int posted_elements(opcode kind, const list_summary& list) noexcept {
   const bool signalled = is_fetch(kind) || !(inlined || rules.capabilities.acknowledged_sends);
   const send_flags kept =
       flags & (send_flags::fence | send_flags::signalled | send_flags::solicited);
-  entry.may_wait = needs_receive(kind);
   entry.native.send_flags =
       static_cast<unsigned>(kept | (inlined ? send_flags::inline_data : send_flags::none) |
                             (signalled ? send_flags::signalled : send_flags::none));
   entry.native.num_sge = posted_elements(kind, list);
-  entry.completion.byte_length = static_cast<std::uint32_t>(list.bytes);
 
-  if (const refusal found = check_list(rules, list); found != refusal::none) return found;
+  if (const post_error found = check_list(rules, list); found != post_error::none) return found;
   if (is_fetch(kind)) return check_fetch(rules, entry, flags, list);
-  if (has_immediate(kind) && !rules.capabilities.immediate_data) return refusal::no_immediate_data;
-  if (has(flags, send_flags::inline_data) && !fits_inline) return refusal::too_long_to_inline;
-  return refusal::none;
+  if (has_immediate(kind) && !rules.capabilities.immediate_data)
+    return post_error::no_immediate_data;
+  if (has(flags, send_flags::inline_data) && !fits_inline) return post_error::too_long_to_inline;
+  return post_error::none;
 }
 
-[[gnu::always_inline]] inline refusal seal(const request_rules& rules, receive_entry& entry,
-                                           const list_summary& list) noexcept {
+[[gnu::always_inline]] inline post_error finalize(const request_rules& rules, receive_entry& entry,
+                                                  const list_summary& list) noexcept {
   entry.native.num_sge = posted_elements(opcode::recv, list);
-  if (rules.limits.receive_depth == 0) return refusal::receives_are_shared;
   return check_list(rules, list);
+}
+
+/// `finalize` for an awaited operation, whose remote slice must be exactly as long as its list.
+[[gnu::always_inline]] inline post_error finalize_exact(const request_rules& rules,
+                                                        send_entry& entry,
+                                                        const send_header& header,
+                                                        const list_summary& list) noexcept {
+  if (!header.remote.valid()) [[unlikely]] {
+    return post_error::invalid_remote_slice;
+  }
+  const post_error found = finalize(rules, entry, header.flags, list);
+  if (found != post_error::none || !is_one_sided(header.kind) || header.remote.size() == list.bytes)
+      [[likely]] {
+    return found;
+  }
+  return is_atomic(header.kind) ? post_error::bad_atomic_size : post_error::lengths_differ;
+}
+
+/// Lays out an awaited operation on any list, leaving its empty slices out.
+post_error lay_out(const request_rules& rules, const send_header& header,
+                   std::span<const registered_slice> slices, send_entry& entry,
+                   std::span<ibv_sge> elements) noexcept;
+post_error lay_out(const request_rules& rules, const send_header& header,
+                   std::span<const registered_slice> slices, receive_entry& entry,
+                   std::span<ibv_sge> elements) noexcept;
+
+/// Whether a request of one slice is valid and needs no special care. This tells no fault from
+/// another, and so comes to a few comparisons. `remote` is null unless `kind` is one-sided.
+[[gnu::always_inline]] inline bool is_plain(const request_rules& rules, opcode kind,
+                                            const registered_slice& slice,
+                                            const remote_slice* remote, send_flags flags) noexcept {
+  const region_keys* const region = origin_of(slice).region;
+  // An empty slice wraps around. Every other one that a queue pair is given has a region.
+  return slice.size() - 1 < rules.longest_slice && region->domain == rules.domain &&
+         (flags & (send_flags::fence | send_flags::inline_data)) == send_flags::none &&
+         (!is_one_sided(kind) || remote->size() == slice.size()) &&
+         (!is_fetch(kind) || has(region->allowed, access::read_target)) &&
+         (!has_immediate(kind) || rules.capabilities.immediate_data);
+}
+
+/// Does what `lay_out` would, for a request that `is_plain`.
+template <class Entry>
+[[gnu::always_inline]] inline void lay_out_plain(const request_rules& rules, opcode kind,
+                                                 const registered_slice& slice,
+                                                 const remote_slice* remote, send_flags flags,
+                                                 std::uint32_t immediate, Entry& entry,
+                                                 ibv_sge& element) noexcept {
+  const region_keys& region = *origin_of(slice).region;
+  const auto length = static_cast<std::uint32_t>(slice.size());
+  element.addr = slice.address();
+  element.length = length;
+  if constexpr (Entry::is_send) {
+    unsigned needed = is_fetch(kind) ? unsigned{IBV_SEND_SIGNALED} : rules.flags_unless_inline;
+    if (!is_fetch(kind) && length <= rules.limits.max_inline_bytes && region.cpu_readable)
+      needed = IBV_SEND_INLINE;
+    entry.native.send_flags =
+        needed | static_cast<unsigned>(flags & (send_flags::signalled | send_flags::solicited));
+    entry.native.opcode = static_cast<ibv_wr_opcode>(kind);
+    if (has_immediate(kind)) entry.native.imm_data = htonl(immediate);
+    if (is_one_sided(kind)) {
+      entry.native.wr.rdma.remote_addr = remote->address();
+      entry.native.wr.rdma.rkey = remote->key();
+    }
+  }
+  entry.native.num_sge = 1;
+  element.lkey = region.by_device[rules.device_index].local;
 }
 
 }  // namespace adverb::detail

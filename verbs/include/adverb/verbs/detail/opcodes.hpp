@@ -6,6 +6,10 @@
 
 namespace adverb::detail {
 
+/// The low bits of a `wr_id` name its work queue. Above them is a serial number, which rises by
+/// this step and wraps.
+inline constexpr std::uint32_t id_step = 1U << 30U;
+
 /// The longest scatter/gather list on any device.
 inline constexpr std::uint32_t most_elements = 16;
 inline constexpr std::uint32_t atomic_size = sizeof(std::uint64_t);

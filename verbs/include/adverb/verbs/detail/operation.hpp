@@ -4,8 +4,8 @@
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/detail/buffer_hold.hpp>
 #include <adverb/verbs/detail/layout.hpp>
-#include <adverb/verbs/detail/request.hpp>
-#include <adverb/verbs/detail/send_queue.hpp>
+#include <adverb/verbs/detail/queue_pair_base.hpp>
+#include <adverb/verbs/detail/work_entry.hpp>
 #include <adverb/verbs/registered_slice.hpp>
 #include <adverb/verbs/work_completion.hpp>
 
@@ -24,10 +24,6 @@ template <class Memory>
 inline constexpr std::size_t elements_for =
     std::convertible_to<const Memory&, registered_slice> ? 1 : most_elements;
 
-template <std::size_t Elements>
-using slice_list =
-    std::conditional_t<Elements == 1, registered_slice, std::span<const registered_slice>>;
-
 template <local_memory Memory>
 auto as_list(const Memory& memory) noexcept {
   if constexpr (elements_for<Memory> == 1) {
@@ -37,43 +33,74 @@ auto as_list(const Memory& memory) noexcept {
   }
 }
 
-/// Lands a READ or an atomic in the queue pair's own memory.
-struct into_scratch {
-  std::uint32_t bytes;
+/// A work request, and the coroutine that waits for it.
+template <class Entry>
+class entry_waiter final : public basic_waiter {
+ public:
+  explicit entry_waiter(queue_pair_base& its_owner) noexcept : owner(&its_owner) {}
+
+  using basic_waiter::suspend;
+
+  /// For a request that needs more than the checks of a healthy connection.
+  template <class Promise>
+  [[gnu::noinline]] bool submit(std::coroutine_handle<Promise> coroutine,
+                                std::source_location where) noexcept {
+    stop_state& stop = stop_state_of(coroutine);
+    const post_error invalid = entry.state.invalid;
+    entry.state = {.invalid = invalid};
+    const bool queued =
+        owner->submit({&entry, 1}, stop.requested() ? post_error::stopped : invalid);
+    return queued ? suspend(coroutine, stop, where) : proceed(coroutine);
+  }
+
+  Entry entry;
+  queue_pair_base* owner;
+
+ private:
+  void on_stop() noexcept override { owner->stop({&entry, 1}); }
+  void report(const wait_report& above) const override {
+    report_as(owner->describe(entry.kind()), above);
+  }
 };
 
-/// The awaiter of `queue_pair::send`, `recv` and their kin. It is its own request, so it lives in
-/// the frame of the coroutine that awaits it, and any number can wait without an allocation.
-template <class Entry, std::size_t Elements, class Value = work_completion>
-class [[nodiscard]] operation final : public waiter {
+/// The awaiter of `queue_pair::send`, `recv` and their kin. It holds its work request, so that
+/// lives in the frame of the coroutine that awaits it, and any number can wait without an
+/// allocation.
+///
+/// A valid request of one slice, on a healthy connection, is laid out and queued inline in one
+/// straight line. Everything else takes the calls beside it.
+template <class Entry, std::size_t Elements>
+class [[nodiscard]] operation {
  public:
-  [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
-                                   const request_rules& rules,
-                                   const slice_list<Elements>& slices) noexcept
-      : owner_(owner) {
-    list_summary list;
-    refusal_ = bind_all(rules, opcode::recv, slices, list);
-    if (refusal_ == refusal::none) refusal_ = seal(rules, entry_, list);
+  /// `remote` is null unless the operation is one-sided.
+  template <class Memory>
+  [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner, opcode kind,
+                                   const Memory& memory, const remote_slice* remote = nullptr,
+                                   send_flags flags = send_flags::none,
+                                   std::uint32_t immediate = 0) noexcept
+      : wait_(queue_pair_base::of(owner)) {
+    const request_rules& rules = wait_.owner->rules();
+    wait_.owner->add_reference();
+    if constexpr (Elements == 1) {
+      registered_slice slice = memory;  // Not const, or g++ 12 keeps it on the stack.
+      holds_[0].start(origin_of(slice).cell);
+      if (is_plain(rules, kind, slice, remote, flags)) [[likely]] {
+        lay_out_plain(rules, kind, slice, remote, flags, immediate, wait_.entry, elements_[0]);
+        wait_.entry.state = fresh;
+        return;
+      }
+    }
+    wait_.entry.state = {.invalid = lay_out_any(kind, memory, remote, flags, immediate)};
   }
 
-  [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
-                                   const request_rules& rules, const send_header& header,
-                                   const slice_list<Elements>& slices) noexcept
-      : owner_(owner) {
-    write_header(entry_, header);
-    list_summary list;
-    const refusal unbound = bind_all(rules, header.kind, slices, list);
-    refusal_ = unbound != refusal::none ? unbound : check_and_seal(rules, header, list);
+  operation(operation&& other) noexcept
+      : wait_(std::move(other.wait_)), elements_(other.elements_), holds_(std::move(other.holds_)) {
+    wait_.owner->add_reference();
   }
 
-  [[gnu::always_inline]] operation(const counted_ptr<queue_pair_state>& owner,
-                                   const request_rules& rules, const send_header& header,
-                                   into_scratch target) noexcept
-      : owner_(owner) {
-    write_header(entry_, header);
-    entry_.uses_scratch = true;
-    elements_[0] = {};
-    refusal_ = check_and_seal(rules, header, {.bytes = target.bytes, .elements = 1});
+  [[gnu::always_inline]] ~operation() {
+    wait_.expect_idle();
+    wait_.owner->drop_reference();
   }
 
   [[nodiscard]] bool await_ready() const noexcept { return false; }
@@ -82,93 +109,66 @@ class [[nodiscard]] operation final : public waiter {
   [[gnu::always_inline]] bool await_suspend(
       std::coroutine_handle<Promise> coroutine,
       std::source_location where = std::source_location::current()) noexcept {
-    stop_state& stop = stop_state_of(coroutine);
+    const opcode kind = wait_.entry.kind();
     // Only now has the awaiter stopped moving.
-    entry_.native.sg_list = elements_.data();
-    request_.rewind();
-    request_.entries = &entry_;
-    request_.awaited_by = this;
-    if constexpr (std::same_as<Entry, send_entry> && std::same_as<Value, work_completion>) {
-      if (auto& port = owner_.template as<send_port>();
-          refusal_ == refusal::none && !stop.requested() && port.takes(entry_)) [[likely]] {
-        port.enqueue(request_, entry_);
-        return suspend(coroutine, stop, where);
-      }
+    wait_.entry.native.sg_list = elements_.data();
+    wait_.entry.awaited_by = &wait_;
+    const bool is_fresh = wait_.entry.state.stage == fresh.stage;
+    pending_requests<Entry>& pending = wait_.owner->template pending<Entry>();
+    stop_state& stop = stop_state_of(coroutine);
+    scheduler* const here = scheduler::of_this_thread();
+    if (!is_fresh || stop.requested() || !pending.is_open_to(here)) [[unlikely]] {
+      return wait_.submit(coroutine, where);
     }
-    const bool queued = submit(owner_, request_, stop.requested() ? refusal::stopped : refusal_);
-    return queued ? suspend(coroutine, stop, where) : proceed(coroutine);
+    const std::uint32_t bytes = length();
+    if (needs_receive(kind)) pending.signal_last();
+    wait_.suspend(coroutine, stop, where, *here);
+    pending.push(wait_.entry, is_fetch(kind), bytes, *here);
+    return true;
   }
 
-  result<Value> await_resume() const noexcept {
-    if (request_.failure) [[unlikely]] {
-      return *request_.failure;
+  [[gnu::always_inline]] result<work_completion> await_resume() const noexcept {
+    if (wait_.entry.state.stage != entry_stage::succeeded) [[unlikely]] {
+      return wait_.owner->failure_of(wait_.entry);
     }
-    if constexpr (std::same_as<Value, work_completion>) {
-      return work_completion{entry_.completion};
-    } else if constexpr (std::is_void_v<Value>) {
-      return {};
-    } else {
-      return entry_.fetched;
-    }
+    return wait_.entry.completion(0, length(), wait_.owner->number());
   }
 
  private:
-  void on_stop() noexcept override { stop(owner_, request_); }
-  void report(const wait_report& above) const override {
-    report_as(activity_of(owner_, entry_.completion.opcode), above);
+  /// The state of a plain request that has never been awaited. It is already the one to be queued
+  /// in.
+  static constexpr entry_state fresh{.stage = entry_stage::in_flight};
+
+  [[nodiscard]] std::uint32_t length() const noexcept {
+    return Elements == 1 ? elements_[0].length : wait_.entry.length();
   }
 
-  [[gnu::always_inline]] refusal bind_all(const request_rules& rules, opcode kind,
-                                          const registered_slice& slice,
-                                          list_summary& list) noexcept {
-    if (slice.size() == 0) [[unlikely]] {
-      if (list.elements == 0) elements_[0] = {};
-      return refusal::none;
-    }
-    const std::uint32_t index = list.elements;
-    if (index == Elements) return refusal::too_many_elements;
-    list = {list.bytes + slice.size(), index + 1, list.cpu_readable && cpu_can_read(slice)};
-    holds_[index] = buffer_hold{origin_of(slice).cell};
-    return bind(rules, kind, slice, elements_[index]);
-  }
-
-  refusal bind_all(const request_rules& rules, opcode kind,
-                   std::span<const registered_slice> slices, list_summary& list) noexcept {
-    elements_[0] = {};
+  template <class Memory>
+  [[gnu::noinline]] post_error lay_out_any(opcode kind, const Memory& memory,
+                                           const remote_slice* remote, send_flags flags,
+                                           std::uint32_t immediate) noexcept {
+    const auto slices = as_list(memory);
+    const post_error problem =
+        lay_out(wait_.owner->rules(),
+                {kind, flags, remote != nullptr ? *remote : remote_slice{}, immediate}, slices,
+                wait_.entry, elements_);
+    if constexpr (Elements == 1) return problem;
+    auto hold = holds_.begin();
     for (const registered_slice& slice : slices) {
-      if (const refusal found = bind_all(rules, kind, slice, list); found != refusal::none)
-        return found;
+      if (slice.size() > 0 && hold != holds_.end()) hold++->start(origin_of(slice).cell);
     }
-    return refusal::none;
+    return problem;
   }
 
-  [[gnu::always_inline]] refusal check_and_seal(const request_rules& rules,
-                                                const send_header& header,
-                                                const list_summary& list) noexcept {
-    if (!header.remote.valid()) [[unlikely]] {
-      return refusal::invalid_remote_slice;
-    }
-    const refusal found = seal(rules, entry_, header.flags, list);
-    if (found != refusal::none || !is_one_sided(header.kind) || header.remote.size() == list.bytes)
-        [[likely]] {
-      return found;
-    }
-    return is_atomic(header.kind) ? refusal::bad_atomic_size : refusal::lengths_differ;
-  }
-
-  counted_ptr<queue_pair_state> owner_;
-  request<Entry> request_;
-  Entry entry_;
+  entry_waiter<Entry> wait_;
   std::array<ibv_sge, Elements> elements_;
   std::array<buffer_hold, Elements> holds_;
-  refusal refusal_;
 };
 
+/// One type for every opcode of a queue, so that a program can choose among them with `?:`.
 template <class Memory>
 using send_operation = operation<send_entry, elements_for<Memory>>;
 template <class Memory>
 using receive_operation = operation<receive_entry, elements_for<Memory>>;
-using atomic_operation = operation<send_entry, 1, std::uint64_t>;
-using flush_operation = operation<send_entry, 1, void>;
 
 }  // namespace adverb::detail

@@ -3,10 +3,11 @@
 #include <adverb/runtime/detail/waiter.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/detail/prepared_state.hpp>
-#include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/detail/work_entry.hpp>
 #include <adverb/verbs/work_completion.hpp>
 
 #include <coroutine>
+#include <optional>
 
 namespace adverb::detail {
 
@@ -22,42 +23,69 @@ class [[nodiscard]] run_operation final : public waiter {
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> coroutine,
-                     std::source_location where = std::source_location::current()) noexcept {
+  [[gnu::always_inline]] bool await_suspend(
+      std::coroutine_handle<Promise> coroutine,
+      std::source_location where = std::source_location::current()) noexcept {
     stop_state& stop = stop_state_of(coroutine);
-    began_ = mode_ == run_mode::wait ? chain_.check_awaitable() : chain_.post(stop.requested());
-    if (began_ && chain_.work.in_flight && stop.requested()) began_ = cancelled();
-    if (!began_) return proceed(coroutine);
-
-    chain_.awaited = true;
-    if (!chain_.work.in_flight) return proceed(coroutine);
-    chain_.work.awaited_by = this;
-    return suspend(coroutine, stop, where);
+    scheduler* const here = scheduler::of_this_thread();
+    prepared_state<Entry>& chain = chain_;
+    failure_.reset();
+    if (mode_ == run_mode::post_and_wait && !stop.requested() && chain.try_repeat(this, here))
+        [[likely]] {
+      chain.awaited = true;
+      return suspend(coroutine, stop, where, *here);
+    }
+    return begin(coroutine, where);
   }
 
-  result<work_completion> await_resume() noexcept {
-    if (!began_) return began_.error();
+  [[gnu::always_inline]] result<work_completion> await_resume() noexcept {
+    if (failure_) [[unlikely]] {
+      return own_failure();
+    }
     return chain_.take_outcome();
   }
 
  private:
   static error cancelled() noexcept { return {errc::cancelled, "wait for a completion"}; }
 
+  [[gnu::cold, gnu::noinline]] result<work_completion> own_failure() const noexcept {
+    return *failure_;
+  }
+
+  template <class Promise>
+  [[gnu::noinline]] bool begin(std::coroutine_handle<Promise> coroutine,
+                               std::source_location where) noexcept {
+    stop_state& stop = stop_state_of(coroutine);
+    const result<void> began =
+        mode_ == run_mode::wait ? chain_.check_awaitable() : chain_.post(stop.requested());
+    if (!began) {
+      failure_ = began.error();
+    } else if (chain_.in_flight() && stop.requested()) {
+      failure_ = cancelled();
+    }
+    if (failure_) return proceed(coroutine);
+
+    chain_.awaited = true;
+    if (!chain_.in_flight()) return proceed(coroutine);
+    chain_.run().back().awaited_by = this;
+    return suspend(coroutine, stop, where);
+  }
+
   void report(const wait_report& above) const override {
-    report_as(activity_of(chain_.owner, chain_.entries.front().completion.opcode), above);
+    report_as(chain_.queue_pair().describe(chain_.entries.front().kind()), above);
   }
 
   void on_stop() noexcept override {
-    if (mode_ == run_mode::post_and_wait) return stop(chain_.owner, chain_.work);
-    began_ = cancelled();
+    if (mode_ == run_mode::post_and_wait) return chain_.queue_pair().stop(chain_.run());
+    failure_ = cancelled();
     chain_.awaited = false;
-    chain_.work.awaited_by = nullptr;
+    chain_.run().back().awaited_by = nullptr;
     wake();
   }
 
   prepared_state<Entry>& chain_;
   run_mode mode_;
-  result<void> began_;
+  std::optional<error> failure_;
 };
 
 }  // namespace adverb::detail

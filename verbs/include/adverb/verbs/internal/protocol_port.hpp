@@ -4,7 +4,7 @@
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/verbs/detail/layout.hpp>
-#include <adverb/verbs/detail/request.hpp>
+#include <adverb/verbs/detail/work_entry.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 
 namespace adverb::detail {
@@ -16,19 +16,22 @@ class standing_request : pinned {
  public:
   explicit standing_request(callback<> on_end) noexcept : on_end_(on_end) {
     entry_.native.sg_list = &element_;
-    request_.entries = &entry_;
-    request_.on_end = &on_end_;
+    entry_.on_end = &on_end_;
   }
 
-  [[nodiscard]] bool in_flight() const noexcept { return request_.in_flight; }
-  [[nodiscard]] bool failed() const noexcept { return request_.failure.has_value(); }
-  [[nodiscard]] const completion_record& completion() const noexcept { return entry_.completion; }
+  [[nodiscard]] bool in_flight() const noexcept {
+    return entry_.state.stage == entry_stage::in_flight;
+  }
+  [[nodiscard]] bool failed() const noexcept { return entry_.state.stage == entry_stage::failed; }
+  /// Once it has succeeded.
+  [[nodiscard]] work_completion completion() const noexcept {
+    return entry_.completion(0, element_.length, 0);
+  }
 
  private:
   friend class protocol_port;
 
-  request<Entry> request_;
-  Entry entry_;
+  Entry entry_{};
   ibv_sge element_{};
   callback<> on_end_;
 };

@@ -1,0 +1,132 @@
+#include "thread_pool.hpp"
+
+#include <adverb/runtime/internal/never_destroyed.hpp>
+#include <adverb/runtime/internal/shutdown_hook.hpp>
+
+#include <utility>
+
+#include "quiet_thread.hpp"
+
+namespace adverb::detail {
+namespace {
+
+/// One reactor's share in the pool.
+class pool_share {
+ public:
+  thread_pool& get() {
+    if (!pool_) {
+      shared_state& all = shared();
+      const std::scoped_lock lock{all.mutex};
+      if (!all.pool) all.pool = std::make_shared<thread_pool>();
+      ++all.shares;
+      pool_ = all.pool;
+      on_shutdown_.enable();
+    }
+    return *pool_;
+  }
+
+ private:
+  struct shared_state {
+    std::mutex mutex;
+    std::shared_ptr<thread_pool> pool;
+    std::size_t shares = 0;
+  };
+
+  static shared_state& shared() noexcept {
+    static never_destroyed<shared_state> state;
+    return *state;
+  }
+
+  void give_up() noexcept {
+    const std::shared_ptr<thread_pool> pool = std::move(pool_);
+    if (pool->is_inherited()) return;
+    {
+      shared_state& all = shared();
+      const std::scoped_lock lock{all.mutex};
+      if (--all.shares > 0) return;
+      all.pool.reset();
+    }
+    pool->shut_down();
+  }
+
+  std::shared_ptr<thread_pool> pool_;
+  shutdown_hook on_shutdown_{callback<>::to<&pool_share::give_up>(this)};
+};
+
+}  // namespace
+
+thread_pool& thread_pool::for_this_reactor() {
+  static thread_local never_destroyed<pool_share> share;
+  return share->get();
+}
+
+void thread_pool::submit(std::shared_ptr<blocking_job> job) {
+  const std::scoped_lock lock{mutex_};
+  if (queue_.size() >= idle_ && workers_.size() < most_threads) {
+    std::list<worker> added(1);
+    added.front().thread = start_quiet_thread<std::thread>(&thread_pool::serve, shared_from_this(),
+                                                           std::ref(added.front()));
+    workers_.splice(workers_.end(), added);
+    ++idle_;
+  }
+  queue_.push_back(std::move(job));
+  has_work_.notify_one();
+}
+
+bool thread_pool::withdraw(const std::shared_ptr<blocking_job>& job) {
+  const std::scoped_lock lock{mutex_};
+  return std::erase(queue_, job) > 0;
+}
+
+void thread_pool::shut_down() noexcept {
+  std::list<std::thread> ended;
+  {
+    std::unique_lock lock{mutex_};
+    shutting_down_ = true;
+    has_work_.notify_all();
+    none_idle_.wait(lock, [this] { return idle_ == 0; });
+    for (worker& each : workers_) {
+      if (each.ended) {
+        ended.push_back(std::move(each.thread));
+      } else {
+        each.thread.detach();
+      }
+    }
+  }
+  for (std::thread& each : ended) each.join();
+}
+
+std::shared_ptr<blocking_job> thread_pool::next_job(worker& self) {
+  std::unique_lock lock{mutex_};
+  has_work_.wait(lock, [this] { return !queue_.empty() || shutting_down_; });
+  if (--idle_ == 0) none_idle_.notify_all();
+  self.ended = queue_.empty();
+  if (self.ended) return nullptr;
+  std::shared_ptr<blocking_job> job = std::move(queue_.front());
+  queue_.pop_front();
+  return job;
+}
+
+void thread_pool::serve(worker& self) {
+  // glibc does not unload a library while a thread has one of its thread_local objects to destroy.
+  // So a job that is left running can't lose its code.
+  static thread_local const std::shared_ptr<thread_pool> keeps_the_code_loaded = shared_from_this();
+  while (std::shared_ptr<blocking_job> job = next_job(self)) {
+    try {
+      job->work();
+    } catch (...) {
+      job->exception = std::current_exception();
+    }
+    const std::optional<mailbox> reply_to = job->reply_to;
+    // Destroying such a job can block, too.
+    if (!reply_to) job.reset();
+    {
+      // Before the reply, so that a reactor which then ends finds this thread idle.
+      const std::scoped_lock lock{mutex_};
+      ++idle_;
+    }
+    if (reply_to) reply_to->post([job = std::move(job)] { job->finished.set(); });
+  }
+}
+
+}  // namespace adverb::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/event.hpp>
+#include <adverb/runtime/mailbox.hpp>
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+namespace adverb::detail {
+
+struct blocking_job {
+  std::function<void()> work;
+  std::optional<mailbox> reply_to;
+  std::exception_ptr exception;
+  event finished;  ///< Touched only by the reactor.
+};
+
+/// The threads for blocking work. All reactors share one pool, which ends with the last of them
+/// that has used it, so that a plug-in leaves no thread behind.
+class thread_pool : public std::enable_shared_from_this<thread_pool>, pinned {
+ public:
+  /// It lasts at least as long as this thread's reactor.
+  static thread_pool& for_this_reactor();
+
+  void submit(std::shared_ptr<blocking_job> job);
+  /// Says whether the job was still waiting for a thread.
+  bool withdraw(const std::shared_ptr<blocking_job>& job);
+
+  /// Joins the idle threads. The others end by themselves once no job is left, because a process
+  /// must be able to exit while an abandoned job still blocks.
+  void shut_down() noexcept;
+  /// A child of `fork` has the pool, but none of its threads.
+  [[nodiscard]] bool is_inherited() const noexcept { return owner_ != ::getpid(); }
+
+ private:
+  static constexpr std::size_t most_threads = 16;
+
+  struct worker {
+    std::thread thread;
+    bool ended = false;
+  };
+
+  void serve(worker& self);
+  /// Null when the thread is to end.
+  std::shared_ptr<blocking_job> next_job(worker& self);
+
+  pid_t owner_ = ::getpid();
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable none_idle_;
+  std::deque<std::shared_ptr<blocking_job>> queue_;
+  std::list<worker> workers_;
+  std::size_t idle_ = 0;
+  bool shutting_down_ = false;
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <adverb/runtime/detail/callback.hpp>
+#include <adverb/runtime/detail/waiter.hpp>
+#include <adverb/verbs/work_completion.hpp>
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace adverb::detail {
+
+/// Why a work request was not handed to the device.
+enum class post_error : std::uint8_t {
+  none,
+  stopped,
+  not_established,
+  connection_ending,
+  foreign_memory,
+  not_a_read_target,
+  too_many_elements,
+  too_many_read_elements,
+  too_long,
+  too_long_to_inline,
+  not_inlinable,
+  invalid_remote_slice,
+  lengths_differ,
+  bad_atomic_size,
+  misaligned_atomic,
+  no_immediate_data,
+  no_atomics,
+  no_fenced_reads,
+  peer_serves_no_reads,
+  receives_are_shared,
+};
+
+enum class entry_stage : std::uint8_t { idle, in_flight, succeeded, failed };
+
+/// How far a work request has come. It is small enough to be set by one store, and holds no
+/// `error`: that is built from it only if somebody asks.
+struct entry_state {
+  entry_stage stage;
+  /// What is wrong with an awaiter's request itself, however often it is awaited.
+  post_error invalid;
+  post_error not_posted;
+  completion_status status : 5;
+  /// It was asked to stop after the device had it.
+  bool stopping : 1;
+  /// Its CQE came ahead of that of an earlier request.
+  bool overtook : 1;
+  /// The queue points its one SGE at memory of its own, as it posts it.
+  bool uses_scratch : 1;
+};
+
+/// One work request on its way through a work queue. Its owner keeps it in place meanwhile: an
+/// awaiter has one, and a prepared request one for each link of its chain.
+///
+/// Most of it starts out undefined, since clearing it would cost more than filling it in.
+template <class Native>
+struct work_entry {
+  static constexpr bool is_send = std::is_same_v<Native, ibv_send_wr>;
+  struct nothing {};
+
+  /// Entries are linked through their work requests, so a queue of them is a chain to post.
+  [[nodiscard]] work_entry* next() const noexcept {
+    static_assert(offsetof(work_entry, native) == 0);
+    return reinterpret_cast<work_entry*>(native.next);
+  }
+
+  [[nodiscard]] opcode kind() const noexcept {
+    if constexpr (is_send) return static_cast<opcode>(native.opcode);
+    return opcode::recv;
+  }
+
+  [[nodiscard]] bool is_signalled() const noexcept {
+    if constexpr (is_send) return (native.send_flags & IBV_SEND_SIGNALED) != 0;
+    return true;
+  }
+
+  void set_signalled() noexcept {
+    if constexpr (is_send) native.send_flags |= IBV_SEND_SIGNALED;
+  }
+
+  [[nodiscard]] std::span<const ibv_sge> elements() const noexcept {
+    return {native.sg_list, static_cast<std::size_t>(native.num_sge)};
+  }
+
+  [[nodiscard]] std::uint32_t length() const noexcept {
+    std::uint32_t sum = 0;
+    for (const ibv_sge& element : elements()) sum += element.length;
+    return sum;
+  }
+
+  /// For one that has succeeded. A send's comes from the request, because not every device reports
+  /// its length, and most sends have no CQE.
+  [[nodiscard, gnu::always_inline]] work_completion completion(
+      std::uint64_t id, std::uint32_t posted_length,
+      std::uint32_t queue_pair_number) const noexcept {
+    if constexpr (is_send) {
+      return {id,
+              {.opcode_and_status = static_cast<std::uint32_t>(native.opcode),
+               .byte_length = posted_length,
+               .queue_pair_number = queue_pair_number}};
+    } else {
+      return {id, received};
+    }
+  }
+
+  /// Tells its owner that it has ended.
+  void finish(entry_stage outcome) noexcept {
+    state.stage = outcome;
+    if (awaited_by != nullptr) return awaited_by->wake();
+    if (on_end != nullptr) (*on_end)();
+  }
+
+  Native native;
+  work_entry* previous;  ///< Until it is posted.
+  basic_waiter* awaited_by;
+  const callback<>* on_end;  ///< Or null. It is looked at only if `awaited_by` is null.
+  entry_state state;
+  std::uint32_t vendor_error;  ///< With a `state.status` other than success.
+  [[no_unique_address]] std::conditional_t<is_send, nothing, completion_fields> received;
+};
+
+using send_entry = work_entry<ibv_send_wr>;
+using receive_entry = work_entry<ibv_recv_wr>;
+
+}  // namespace adverb::detail

@@ -1,0 +1,56 @@
+#include "connection_status.hpp"
+
+#include "core/status_errors.hpp"
+
+namespace adverb::detail {
+
+void connection_status::advance_to(connection_phase next) noexcept {
+  if (next <= phase_) return;
+  phase_ = next;
+  on_change_();
+}
+
+void connection_status::finish_handshake(const connection_info& agreed) noexcept {
+  info_ = agreed;
+  was_connected_ = true;
+  settled_.set();
+  advance_to(connection_phase::connected);
+}
+
+void connection_status::fail(const error& reason) noexcept {
+  if (!reason_) reason_ = reason;
+  advance_to(connection_phase::failing);
+}
+
+void connection_status::fail_by_cqe(completion_status status, opcode kind) noexcept {
+  if (status == completion_status::flushed) return advance_to(connection_phase::failing);
+  count_error();
+  fail(explain(status, kind));
+}
+
+void connection_status::set_ended(const error& reason) noexcept {
+  if (!reason_) reason_ = reason;
+  advance_to(connection_phase::ended);
+}
+
+void connection_status::announce_end() noexcept {
+  settled_.set();
+  ended_.set();
+}
+
+result<void> connection_status::health() const {
+  if (!is_ending()) return {};
+  return with_context(reason_.value_or(errc::disconnected), "connection with");
+}
+
+error connection_status::loss() const {
+  if (!reason_) return errc::disconnected;
+  if (*reason_ == errc::disconnected || *reason_ == errc::closed) return *reason_;
+  return error{errc::disconnected}.with_cause(reason_->message());
+}
+
+error connection_status::with_context(const error& failure, literal operation) const {
+  return failure.with_operation(operation).with_peer(info_.peer_address);
+}
+
+}  // namespace adverb::detail

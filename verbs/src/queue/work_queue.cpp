@@ -1,0 +1,281 @@
+#include "work_queue.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+namespace adverb::detail {
+namespace {
+
+int post_chain(ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) noexcept {
+  return ibv_post_send(pair, first, refused);
+}
+
+int post_chain(ibv_qp* pair, ibv_recv_wr* first, ibv_recv_wr** refused) noexcept {
+  return ibv_post_recv(pair, first, refused);
+}
+
+bool comes_after(std::uint64_t id, std::uint64_t other) noexcept {
+  return static_cast<std::int64_t>(id - other) > 0;
+}
+
+}  // namespace
+
+template <class Entry>
+void work_queue<Entry>::open(completion_queue& completions, std::uint32_t depth) {
+  pending_.set_first_id(route_.emplace(completions, static_cast<completion_sink&>(*this)).tag());
+  depth_ = depth;
+  // A CQE for each half of a full send queue lets it be refilled before it runs dry.
+  signal_interval_ = Entry::is_send ? (depth + 1) / 2 : depth;
+}
+
+template <class Entry>
+void work_queue<Entry>::set_native(ibv_qp* native) noexcept {
+  native_ = native;
+  plain_limit_ = 0;
+  pending_.close_gate();
+  if (native_ == nullptr) return pending_.cancel_doorbell();
+  if (pending_.size() > 0) pending_.request_doorbell(scheduler::current());
+}
+
+// Submitting
+
+template <class Entry>
+post_error work_queue<Entry>::check_connection(std::span<const Entry> chain) const noexcept {
+  if (rules_.limits.receive_depth == 0 && !Entry::is_send) return post_error::receives_are_shared;
+  if (status_.is_ending()) return post_error::connection_ending;
+  if (!Entry::is_send) return post_error::none;
+  // While it is being established, a message can arrive and want its reply.
+  if (status_.phase() == connection_phase::unconnected) return post_error::not_established;
+  if (!status_.info().peer_serves_reads && std::ranges::any_of(chain, is_fetch, &Entry::kind)) {
+    return post_error::peer_serves_no_reads;
+  }
+  return post_error::none;
+}
+
+template <class Entry>
+bool work_queue<Entry>::submit(std::span<Entry> chain, post_error why_not,
+                               bool may_stall) noexcept {
+  if (why_not == post_error::none) why_not = check_connection(chain);
+  if (why_not != post_error::none) [[unlikely]] {
+    if (why_not != post_error::stopped) status_.count_error();
+    chain.front().state.stage = entry_stage::failed;
+    chain.front().state.not_posted = why_not;
+    return false;
+  }
+  scheduler& here = scheduler::current();
+  for (Entry& entry : chain) {
+    entry.state.stage = entry_stage::in_flight;
+    if (entry.state.uses_scratch) {
+      scratch_pending_ = true;
+      plain_limit_ = 0;
+    }
+    if (may_stall && needs_receive(entry.kind())) pending_.signal_last();
+    pending_.push(entry, is_fetch(entry.kind()), entry.length(), here);
+  }
+  note_new_use();
+  if (status_.info().peer_serves_reads) pending_.open_gate();
+  return true;
+}
+
+// Posting
+
+template <class Entry>
+void work_queue<Entry>::post() noexcept {
+  if (posted_.size() + pending_.size() > plain_limit_) [[unlikely]] {
+    return post_with_care();
+  }
+  post_all();
+}
+
+template <class Entry>
+[[gnu::always_inline]] inline void work_queue<Entry>::post_all() noexcept {
+  pending_requests<Entry>& pending = pending_;
+  const std::uint32_t count = pending.size();
+  Entry& first = pending.first();
+  Entry& last = pending.last();
+  pending.clear();
+  hand_over(first, last, count);
+}
+
+template <class Entry>
+void work_queue<Entry>::post_with_care() noexcept {
+  if (native_ == nullptr) return;
+  const std::uint32_t count = std::min(pending_.size(), depth_ - posted_.size());
+  const bool whole = count == pending_.size();
+  const bool uses_scratch = std::exchange(scratch_pending_, scratch_pending_ && !whole);
+  if (!scratch_pending_) plain_limit_ = signal_interval_;
+  if (!whole) needs_follow_up_ = true;
+  if (count == 0) return;
+  if (whole && count <= signal_interval_ && !uses_scratch) return post_all();
+
+  Entry& first = pending_.first();
+  Entry* last = &first;
+  for (std::uint32_t taken = 1, unsignalled = 0;; ++taken, last = last->next()) {
+    if (last->state.uses_scratch) scratch_.assign_next(*last->native.sg_list);
+    if (last->is_signalled() || ++unsignalled == signal_interval_) {
+      last->set_signalled();
+      unsignalled = 0;
+    }
+    if (taken == count) break;
+  }
+  pending_.drop_first(count, *last);
+  hand_over(first, *last, count);
+}
+
+template <class Entry>
+[[gnu::always_inline]] inline void work_queue<Entry>::hand_over(Entry& first, Entry& last,
+                                                                std::uint32_t count) noexcept {
+  // Hardware frees slots only when a later signalled CQE is polled.
+  last.set_signalled();
+  posted_.add(first, last, count);
+  operations_ += count;
+  ++doorbells_;
+  decltype(first.native.next) refused = nullptr;
+  const int status = post_chain(native_, &first.native, &refused);
+  // Soft-iWARP can name a refused request and still return 0.
+  if (status != 0 || refused != nullptr) [[unlikely]] {
+    on_refused_post(status);
+  }
+}
+
+// Everything was checked before, so a refusal means that the queue pair is broken. Which of the
+// requests it took does not matter then.
+template <class Entry>
+void work_queue<Entry>::on_refused_post(int status) noexcept {
+  // Providers disagree on the sign.
+  status_.fail(error::from_errno(status == 0 ? EINVAL : std::abs(status), "")
+                   .with_code(errc::device_failure)
+                   .with_cause("the device refused a request"));
+}
+
+// Completing
+
+template <class Entry>
+std::size_t work_queue<Entry>::on_completions(std::span<const ibv_wc> cqes) noexcept {
+  if (needs_follow_up_ || !posted_.can_wake_oldest(cqes.front())) [[unlikely]] {
+    return take_any(cqes);
+  }
+  if (cqes.size() > 1) return wake_several(cqes);
+  posted_.wake_oldest(cqes.front());
+  return 0;
+}
+
+template <class Entry>
+std::size_t work_queue<Entry>::wake_several(std::span<const ibv_wc> cqes) noexcept {
+  return cqes.size() - posted_.wake_several(cqes);
+}
+
+template <class Entry>
+std::size_t work_queue<Entry>::take_any(std::span<const ibv_wc> cqes) noexcept {
+  if (cqes.front().status == IBV_WC_SUCCESS) [[likely]] {
+    posted_.take_success(cqes.front());
+  } else {
+    take_failure(cqes.front());
+  }
+  if (needs_follow_up_ || posted_.any_overtook()) follow_up();
+  return cqes.size() - 1;
+}
+
+template <class Entry>
+void work_queue<Entry>::take_failure(const ibv_wc& cqe) noexcept {
+  // A flush says nothing of the requests before it, and all that are left will fail anyway.
+  if (cqe.status == IBV_WC_WR_FLUSH_ERR) return status_.fail_by_cqe(completion_status::flushed, {});
+  if (const Entry* const failed = posted_.take_failure(cqe)) {
+    status_.fail_by_cqe(failed->state.status, failed->kind());
+  }
+}
+
+template <class Entry>
+void work_queue<Entry>::follow_up() noexcept {
+  const bool any_pending = pending_.size() > 0 && native_ != nullptr;
+  if (any_pending) pending_.request_doorbell(scheduler::current());
+  if (any_stopping()) {
+    last_progress_ = now();
+  } else {
+    last_stopping_id_.reset();
+  }
+  needs_follow_up_ = any_pending || last_stopping_id_ || posted_.any_overtook();
+}
+
+// Stopping and ending
+
+template <class Entry>
+bool work_queue<Entry>::withdraw(std::span<Entry> chain) noexcept {
+  const Entry& first = chain.front();
+  if (first.state.stage == entry_stage::in_flight && !posted_.contains(first.native.wr_id)) {
+    for (Entry& entry : chain) {
+      pending_.withdraw(entry);
+      entry.state.not_posted = post_error::stopped;
+      entry.finish(entry_stage::failed);
+    }
+    return true;
+  }
+  for (Entry& entry : chain) entry.state.stopping = true;
+  const std::uint64_t id = chain.back().native.wr_id;
+  if (!any_stopping()) {
+    last_progress_ = now();
+    last_stopping_id_ = id;
+  } else if (comes_after(id, *last_stopping_id_)) {
+    last_stopping_id_ = id;
+  }
+  needs_follow_up_ = true;
+  return false;
+}
+
+template <class Entry>
+bool work_queue<Entry>::any_stopping() const noexcept {
+  if (!last_stopping_id_) return false;
+  const Entry* const oldest = posted_.oldest();
+  return !comes_after(oldest != nullptr ? oldest->native.wr_id : pending_.first_id(),
+                      *last_stopping_id_);
+}
+
+template <class Entry>
+void work_queue<Entry>::fail_all() noexcept {
+  end_uses();
+  last_stopping_id_.reset();
+  posted_.fail_all();
+  while (pending_.size() > 0) {
+    Entry& entry = pending_.first();
+    pending_.drop_first(1, entry);
+    entry.finish(entry_stage::failed);
+  }
+}
+
+template <class Entry>
+void work_queue<Entry>::list_regions(std::vector<region_name>& names) {
+  // So the next request goes through `submit`, which notes its use.
+  pending_.close_gate();
+  const auto list = [&](const Entry& entry) {
+    for (const ibv_sge& element : entry.elements()) {
+      if (element.length == 0 || entry.state.uses_scratch) continue;
+      const region_name name = region_name::of(rules_.domain, rules_.device_index, element.lkey);
+      if (names.empty() || names.back() != name) names.push_back(name);
+    }
+  };
+  for (const Entry* each = posted_.oldest(); each != nullptr; each = each->next()) list(*each);
+  const Entry* each = nullptr;
+  for (std::uint32_t i = 0; i < pending_.size(); ++i) {
+    each = i == 0 ? &pending_.first() : each->next();
+    list(*each);
+  }
+}
+
+template <class Entry>
+void work_queue<Entry>::on_region_destroyed() noexcept {
+  status_.abort(region_destroyed_error());
+}
+
+template <class Entry>
+void work_queue<Entry>::add_counters_to(connection_counters& total) const noexcept {
+  total.operations += operations_;
+  total.doorbells += doorbells_;
+  total.bytes_sent += pending_.bytes_sent;
+  total.bytes_received += pending_.bytes_fetched + posted_.bytes_received;
+}
+
+template class work_queue<send_entry>;
+template class work_queue<receive_entry>;
+
+}  // namespace adverb::detail
