@@ -66,9 +66,14 @@ class io_uring_backend final : public backend {
   }
 
   void sleep(std::optional<time_point> deadline) override {
-    auto timeout = time_until<__kernel_timespec>(deadline.value_or(time_point::max()));
+    if (deadline && !alarm_) set_alarm(*deadline);
+    if (!deadline || *alarm_ <= *deadline) {
+      io_uring_submit_and_wait(&ring_, 1);
+      return;
+    }
+    auto timeout = time_until<__kernel_timespec>(*deadline);
     io_uring_cqe* first = nullptr;
-    io_uring_submit_and_wait_timeout(&ring_, &first, 1, deadline ? &timeout : nullptr, nullptr);
+    io_uring_submit_and_wait_timeout(&ring_, &first, 1, &timeout, nullptr);
   }
 
   task<std::int64_t> perform(file_request request) override {
@@ -100,6 +105,7 @@ class io_uring_backend final : public backend {
     }
     io_uring_queue_exit(&ring_);
     ring_ = next;
+    alarm_.reset();
     for_each_watch(&io_uring_backend::start_poll);
     return eventfd;
   }
@@ -116,6 +122,7 @@ class io_uring_backend final : public backend {
   static constexpr unsigned reports_per_reap = 128;
   /// Marks a tag as the address of a `file_outcome`. Alone, it marks a report to ignore.
   static constexpr std::uint64_t file_bit = std::uint64_t{1} << 63U;
+  static constexpr std::uint64_t alarm_tag = file_bit + 1;
 
   struct file_outcome {
     event arrived;
@@ -141,7 +148,9 @@ class io_uring_backend final : public backend {
       io_uring_peek_cqe(&ring_, &next);
       const report taken{next->user_data, next->res, (next->flags & IORING_CQE_F_MORE) == 0};
       io_uring_cqe_seen(&ring_, next);
-      if (taken.tag > file_bit) {
+      if (taken.tag == alarm_tag) {
+        alarm_.reset();
+      } else if (taken.tag > file_bit) {
         finish_file(*std::bit_cast<file_outcome*>(taken.tag & ~file_bit), taken.outcome);
       } else if (const std::optional<std::uint32_t> ticket = watches_.ticket_for(taken.tag)) {
         dispatch(*ticket, taken);
@@ -169,6 +178,16 @@ class io_uring_backend final : public backend {
     io_uring_sqe* const submission = io_uring_get_sqe(&ring_);
     expects(submission != nullptr, "a reactor is used only by the thread that made it");
     return *submission;
+  }
+
+  /// A wait with a timeout starts and cancels a kernel timer. Deadlines mostly stay or move later,
+  /// so one timeout request that is left standing serves many sleeps.
+  void set_alarm(time_point deadline) noexcept {
+    alarm_ = deadline;
+    alarm_delay_ = time_until<__kernel_timespec>(deadline);
+    io_uring_sqe& timeout = next_submission();
+    io_uring_prep_timeout(&timeout, &alarm_delay_, 0, 0);
+    io_uring_sqe_set_data64(&timeout, alarm_tag);
   }
 
   void start_poll(std::uint32_t ticket) noexcept {
@@ -199,6 +218,8 @@ class io_uring_backend final : public backend {
   io_uring ring_;
   watch_table watches_;
   std::size_t files_in_flight_ = 0;
+  std::optional<time_point> alarm_;
+  __kernel_timespec alarm_delay_{};
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace adverb::detail {
 
@@ -74,12 +75,19 @@ result<completion_queue*> completion_engine::queue_with_room(std::uint32_t entri
   auto native = driver::of(device_).create_completion_queue(channel_, depth, new_identity());
   if (!native) return native.error();
   queues_.push_back(std::make_unique<completion_queue>(
-      std::move(*native), depth, context_->counters,
-      completion_queue::failure_handler::to<&completion_engine::on_queue_failure>(this)));
+      std::move(*native), depth, context_->counters, static_cast<completion_queue::owner&>(*this)));
   return queues_.back().get();
 }
 
+// The event is read only before the next arming, so that the reply to a message need not wait for
+// it.
 void completion_engine::on_channel_ready(poll_events events) noexcept {
+  has_unread_events_ = true;
+  if ((events & (POLLERR | POLLHUP)) != 0) handle({IBV_EVENT_DEVICE_FATAL, nullptr});
+}
+
+void completion_engine::read_events() noexcept {
+  if (!std::exchange(has_unread_events_, false)) return;
   // Arming yields one event. So once no queue is armed, another read would only say EAGAIN.
   while (std::ranges::any_of(queues_, &completion_queue::armed)) {
     const ibv_cq* const fired = driver::of(device_).take_completion_event(*channel_);
@@ -88,7 +96,6 @@ void completion_engine::on_channel_ready(poll_events events) noexcept {
       if (queue->native().get() == fired) queue->on_event_read();
     }
   }
-  if ((events & (POLLERR | POLLHUP)) != 0) handle({IBV_EVENT_DEVICE_FATAL, nullptr});
 }
 
 void completion_engine::on_device_events(poll_events /*events*/) noexcept {

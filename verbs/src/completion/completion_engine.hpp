@@ -23,7 +23,7 @@ namespace adverb::detail {
 
 /// One reactor's completion channel and CQs on one device, and its share of the device's
 /// asynchronous events. It exists while a queue pair or a shared receive queue is attached to it.
-class completion_engine final : public counted, public list_node {
+class completion_engine final : public counted, public list_node, completion_queue::owner {
  public:
   /// Where the events of one queue pair or shared receive queue go. Neither may detach it.
   struct event_handlers {
@@ -69,17 +69,19 @@ class completion_engine final : public counted, public list_node {
   result<completion_queue*> queue_with_room(std::uint32_t entries);
 
   void on_channel_ready(poll_events events) noexcept;
+  void read_events() noexcept override;
   void on_device_events(poll_events events) noexcept;
   /// Takes an event, if there is one, and passes it to every reactor.
   std::optional<device_event> forward_event() noexcept;
   void handle(const device_event& event) noexcept;
-  void on_queue_failure(const completion_queue& queue, const char* cause) noexcept;
+  void on_queue_failure(const completion_queue& queue, const char* cause) noexcept override;
 
   device device_;
   counted_ptr<reactor_context> context_{&reactor_context::current()};
   driver::owned<ibv_comp_channel> channel_;
   std::vector<std::unique_ptr<completion_queue>> queues_;
   std::unordered_map<const void*, const attachment*> attached_;  ///< By identity.
+  bool has_unread_events_ = false;
   device_events::subscription events_ = driver::of(device_).events.subscribe(
       device_events::handler::to<&completion_engine::handle>(this));
   watch channel_watch_{callback<poll_events>::to<&completion_engine::on_channel_ready>(this)};

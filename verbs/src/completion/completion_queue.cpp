@@ -29,13 +29,13 @@ completion_queue::route::~route() {
 }
 
 completion_queue::completion_queue(driver::owned<ibv_cq> native, std::uint32_t capacity,
-                                   reactor_counters& counters, failure_handler on_failure)
+                                   reactor_counters& counters, owner& its_owner)
     : native_(std::move(native)),
       counters_(counters),
       targets_{{0, &discard}},
       free_indices_{0},
       capacity_(capacity),
-      on_failure_(on_failure) {
+      owner_(its_owner) {
   reactor::current().add_poller(*this);
 }
 
@@ -99,6 +99,7 @@ void completion_queue::drain() noexcept {
 }
 
 void completion_queue::arm() noexcept {
+  owner_.read_events();
   if (broken() || std::exchange(armed_, true)) return;
   // Not only for solicited completions: the software devices would sleep through errors.
   if (ibv_req_notify_cq(native_.get(), 0) != 0) fail("the completion queue can't be armed");
@@ -106,7 +107,7 @@ void completion_queue::arm() noexcept {
 
 void completion_queue::fail(const char* cause) noexcept {
   batch_limit_ = 0;
-  on_failure_(*this, cause);
+  owner_.on_queue_failure(*this, cause);
 }
 
 }  // namespace adverb::detail

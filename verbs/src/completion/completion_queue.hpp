@@ -1,6 +1,5 @@
 #pragma once
 
-#include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/poller.hpp>
 #include <adverb/verbs/counters.hpp>
@@ -46,11 +45,20 @@ class completion_queue final : public poller {
     std::uint32_t index_;
   };
 
-  /// Hears the cause, when the queue can no longer be used.
-  using failure_handler = callback<const completion_queue&, const char*>;
+  /// The completion channel's side.
+  class owner {
+   public:
+    /// Reads the events that have come, and calls `on_event_read` for each.
+    virtual void read_events() noexcept = 0;
+    /// The queue can no longer be used.
+    virtual void on_queue_failure(const completion_queue& queue, const char* cause) noexcept = 0;
+
+   protected:
+    ~owner() = default;
+  };
 
   completion_queue(driver::owned<ibv_cq> native, std::uint32_t capacity, reactor_counters& counters,
-                   failure_handler on_failure);
+                   owner& its_owner);
 
   [[nodiscard]] const driver::owned<ibv_cq>& native() const noexcept { return native_; }
 
@@ -97,7 +105,7 @@ class completion_queue final : public poller {
   std::uint32_t reserved_ = 0;
   bool armed_ = false;
   int batch_limit_ = batch_size;  ///< 0 once it is broken.
-  failure_handler on_failure_;
+  owner& owner_;
   /// Starts as zeros, for the fields that a device never writes.
   std::array<ibv_wc, batch_size> batch_{};
 };
