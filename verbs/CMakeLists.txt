@@ -45,4 +45,4 @@ adverb_add_sources(verbs control_path
   src/queue/stop_enforcer.cpp)
 target_link_libraries(adverb_verbs
   PUBLIC adverb::runtime PkgConfig::adverb_libibverbs
-  PRIVATE PkgConfig::adverb_librdmacm)
+  PRIVATE PkgConfig::adverb_librdmacm ${CMAKE_DL_LIBS})

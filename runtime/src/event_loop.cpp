@@ -10,6 +10,7 @@ namespace {
 
 constinit thread_local detail::event_loop* this_thread_loop = nullptr;
 constinit thread_local const detail::virtual_time* this_thread_clock = nullptr;
+constinit thread_local std::uint64_t reactors_made = 0;
 
 constexpr int turns_per_host_call = 4;
 
@@ -28,6 +29,8 @@ namespace detail {
 constinit thread_local scheduler* scheduler::current_ = nullptr;
 constinit thread_local stop_state never_stopped;
 
+std::uint64_t serial_of_this_reactor() noexcept { return reactors_made; }
+
 bool in_virtual_time() noexcept { return this_thread_clock != nullptr; }
 
 void shutdown_hook::enable() noexcept { event_loop::current().add_shutdown_hook(*this); }
@@ -43,6 +46,7 @@ event_loop::event_loop(reactor& owner, reactor_options options, virtual_time* cl
       policy_(options),
       mail_(std::make_shared<mail_queue>(wakeup::create().value())) {
   this_thread_loop = this;
+  ++reactors_made;
   this_thread_clock = clock;
   mail_->open();
 }

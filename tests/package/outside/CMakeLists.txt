@@ -4,7 +4,7 @@ project(outside LANGUAGES CXX)
 enable_testing()
 
 if(ADVERB_FOLDER)
-  add_subdirectory(${ADVERB_FOLDER} adverb)
+  add_subdirectory(${ADVERB_FOLDER} _deps/adverb-build)
 elseif(ADVERB_URL)
   include(FetchContent)
   FetchContent_Declare(adverb GIT_REPOSITORY ${ADVERB_URL} GIT_TAG main)
@@ -15,3 +15,5 @@ endif()
 
 add_executable(outside main.cpp)
 target_link_libraries(outside PRIVATE adverb::adverb)
+
+add_subdirectory(../plugin plugin EXCLUDE_FROM_ALL)

@@ -1,6 +1,6 @@
 #include "frame_stream.hpp"
 
-#include <adverb/verbs/detail/work_entry.hpp>
+#include <adverb/verbs/detail/opcodes.hpp>
 
 #include <algorithm>
 #include <bit>

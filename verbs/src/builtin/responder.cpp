@@ -1,6 +1,6 @@
 #include "responder.hpp"
 
-#include <adverb/verbs/detail/layout.hpp>
+#include <adverb/verbs/detail/opcodes.hpp>
 #include <adverb/verbs/internal/byte_order.hpp>
 
 #include <arpa/inet.h>

@@ -52,7 +52,7 @@ result<counted_ptr<completion_engine>> completion_engine::for_this_reactor(const
 
 completion_engine::completion_engine(device on, driver::owned<ibv_comp_channel> channel)
     : device_(std::move(on)), channel_(std::move(channel)) {
-  context_->engines.push_back(*this);
+  context_.engines.push_back(*this);
   channel_watch_.start(channel_->fd, POLLIN);
   const int events = driver::of(device_).context->async_fd;
   if (events >= 0 && !driver::of(device_).host_reads_events) {
@@ -75,7 +75,7 @@ result<completion_queue*> completion_engine::queue_with_room(std::uint32_t entri
   auto native = driver::of(device_).create_completion_queue(channel_, depth, new_identity());
   if (!native) return native.error();
   queues_.push_back(std::make_unique<completion_queue>(
-      std::move(*native), depth, context_->counters, static_cast<completion_queue::owner&>(*this)));
+      std::move(*native), depth, context_.counters, static_cast<completion_queue::owner&>(*this)));
   return queues_.back().get();
 }
 

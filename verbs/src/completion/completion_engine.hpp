@@ -40,9 +40,7 @@ class completion_engine final : public counted, public list_node, completion_que
     ~attachment();
 
     [[nodiscard]] completion_queue& queue() const noexcept { return queue_; }
-    [[nodiscard]] reactor_counters& counters() const noexcept {
-      return engine_->context_->counters;
-    }
+    [[nodiscard]] reactor_counters& counters() const noexcept { return engine_->context_.counters; }
     /// For `qp_context` or `srq_context`.
     [[nodiscard]] void* identity() const noexcept { return identity_; }
     /// Blocks until the device says that a failed queue pair will take no more shared receives.
@@ -77,7 +75,7 @@ class completion_engine final : public counted, public list_node, completion_que
   void on_queue_failure(const completion_queue& queue, const char* cause) noexcept override;
 
   device device_;
-  counted_ptr<reactor_context> context_{&reactor_context::current()};
+  reactor_context& context_ = reactor_context::current();
   driver::owned<ibv_comp_channel> channel_;
   std::vector<std::unique_ptr<completion_queue>> queues_;
   std::unordered_map<const void*, const attachment*> attached_;  ///< By identity.

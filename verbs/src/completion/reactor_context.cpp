@@ -1,28 +1,20 @@
 #include "reactor_context.hpp"
 
+#include <adverb/runtime/internal/never_destroyed.hpp>
+#include <adverb/runtime/reactor.hpp>
+
 #include <utility>
 
 #include "completion_engine.hpp"
 
 namespace adverb::detail {
-namespace {
 
-constinit thread_local reactor_context* this_thread_context = nullptr;
-
-}  // namespace
-
-reactor_context& reactor_context::current() {
-  if (this_thread_context == nullptr) {
-    this_thread_context = new reactor_context;
-    this_thread_context->on_shutdown_.enable();
-  }
-  return *this_thread_context;
-}
-
-void reactor_context::on_reactor_shutdown() noexcept {
-  this_thread_context = nullptr;
-  // The engines keep it until their connections, too, have ended.
-  const counted_ptr<reactor_context> last = std::move(until_shutdown_);
+reactor_context& reactor_context::current() noexcept {
+  static thread_local never_destroyed<reactor_context> context;
+  // The thread's last reactor has ended its connections, so only the counters are left of it.
+  const std::uint64_t serial = serial_of_this_reactor();
+  if (std::exchange(context->reactor_serial_, serial) != serial) context->counters = {};
+  return *context;
 }
 
 }  // namespace adverb::detail

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <adverb/runtime/detail/callback.hpp>
-#include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/runtime/internal/shutdown_hook.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/verbs/counters.hpp>
+
+#include <cstdint>
 
 namespace adverb::detail {
 
@@ -15,10 +16,11 @@ struct open_connection : list_node {
   callback<connection_counters&> add_counters_to;
 };
 
-/// What this layer keeps for each reactor. It is made on first use.
-class reactor_context final : public counted {
+/// What this layer keeps for each reactor. It owns nothing and has no shutdown hook, so a plug-in
+/// can be unloaded while its host's reactor runs on.
+class reactor_context : pinned {
  public:
-  static reactor_context& current();
+  static reactor_context& current() noexcept;
 
   intrusive_list<completion_engine> engines;
   intrusive_list<open_connection> connections;
@@ -26,10 +28,7 @@ class reactor_context final : public counted {
   reactor_counters counters;
 
  private:
-  void on_reactor_shutdown() noexcept;
-
-  counted_ptr<reactor_context> until_shutdown_{this};
-  shutdown_hook on_shutdown_{callback<>::to<&reactor_context::on_reactor_shutdown>(this)};
+  std::uint64_t reactor_serial_ = 0;
 };
 
 }  // namespace adverb::detail

@@ -2,6 +2,7 @@
 #include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
+#include <dlfcn.h>
 #include <rdma/rdma_cma.h>
 
 #include <algorithm>
@@ -15,6 +16,12 @@
 
 namespace adverb::detail {
 namespace {
+
+/// librdmacm loses its descriptors and its list of devices when it is unloaded. So it stays when a
+/// plug-in that brought it in goes, and the next one finds it as it was.
+[[gnu::constructor]] void keep_librdmacm_loaded() noexcept {
+  ::dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
 
 context_list open_contexts() {
   ibv_context** const contexts = rdma_get_devices(nullptr);

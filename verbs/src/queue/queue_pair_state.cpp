@@ -26,7 +26,7 @@ result<void> queue_pair_state::open(
   receives_.open(native_.completions(), rules_.limits.receive_depth);
   receives_.set_native(native_.handle());
   on_shutdown_.enable();
-  context_->connections.push_back(listing_);
+  context_.connections.push_back(listing_);
   return {};
 }
 
@@ -91,9 +91,7 @@ void queue_pair_state::tear_down(const error& reason) noexcept {
   tear_down_soon_.cancel();
   on_shutdown_.disable();
   listing_.unlink();
-  add_counters_to(context_->counters.total);
-  // What is left may go on another thread, once the reactor has gone.
-  context_ = {};
+  add_counters_to(context_.counters.total);
   if (on_ended) (*on_ended)();
 }
 

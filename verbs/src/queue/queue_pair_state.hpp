@@ -75,7 +75,7 @@ class queue_pair_state final : public queue_pair_base {
   receive_queue receives_{pending<receive_entry>(), status_, rules_};
   stop_enforcer stops_{status_, native_, sends_, receives_, options_.grace_period};
 
-  counted_ptr<reactor_context> context_{&reactor_context::current()};
+  reactor_context& context_ = reactor_context::current();
   open_connection listing_{
       .add_counters_to =
           callback<connection_counters&>::to<&queue_pair_state::add_counters_to>(this)};

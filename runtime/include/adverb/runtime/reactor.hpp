@@ -116,6 +116,8 @@ class reactor : detail::pinned {
 
 namespace detail {
 [[nodiscard]] std::uint64_t sleeps_of_this_reactor() noexcept;
-}
+/// Tells it from the earlier reactors of its thread.
+[[nodiscard]] std::uint64_t serial_of_this_reactor() noexcept;
+}  // namespace detail
 
 }  // namespace adverb
