@@ -1,2 +1,10 @@
 adverb_add_program(adverb-bench-await-cost await_cost.cpp)
 target_link_libraries(adverb-bench-await-cost PRIVATE adverb::adverb)
+
+# The known counts are those of g++ 12, optimizing for x86-64, with static libraries.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_CXX_COMPILER_ID STREQUAL GNU
+   AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\." AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
+   AND NOT BUILD_SHARED_LIBS)
+  adverb_add_test(bench.budget LABELS budget
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/budget ${PROJECT_BINARY_DIR}/bin)
+endif()
