@@ -33,7 +33,7 @@ void memory_user::refile() noexcept {
   std::vector<region_name> names;
   list_regions(names);
   std::ranges::sort(names);
-  names.erase(std::unique(names.begin(), names.end()), names.end());
+  names.erase(std::ranges::unique(names).begin(), names.end());
   if (names != filed_under_) file_under({names.begin(), names.end()});
 }
 

@@ -18,8 +18,9 @@ struct region_state;
 
 /// Memory that is registered with every device of a protection domain. Any reactor may use it.
 ///
-/// Destroying it kills its keys. If a request of this thread's reactor is still in flight on it,
-/// that request's connection is ended first; other threads must have finished with it.
+/// Destroying it kills its keys. A connection of this thread's reactor is ended first if it still
+/// uses a slice of it: by a request in flight, a channel's waiting send or receive, or a grant that
+/// is not released. Other threads must have finished with it.
 class region {
  public:
   explicit region(std::unique_ptr<detail::region_state> state) noexcept;

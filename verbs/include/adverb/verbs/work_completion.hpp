@@ -97,7 +97,7 @@ class work_completion {
  public:
   work_completion() noexcept = default;
   work_completion(std::uint64_t id, const detail::completion_fields& fields) noexcept
-      : id_(id), fields_(fields) {}
+      : fields_(fields), id_(id) {}
 
   /// What `set_id` gave the work request, or 0.
   [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
@@ -133,8 +133,8 @@ class work_completion {
   }
 
  private:
-  std::uint64_t id_ = 0;
   detail::completion_fields fields_{.opcode_and_status = detail::pack(adverb::opcode::recv)};
+  std::uint64_t id_ = 0;
 };
 
 }  // namespace adverb

@@ -187,17 +187,20 @@ post_error lay_out(const request_rules& rules, const send_header& header,
          (!has_immediate(kind) || rules.capabilities.immediate_data);
 }
 
-/// Does what `lay_out` would, for a request that `is_plain`.
+/// Does what `lay_out` would, if the request `is_plain`. Says whether it was.
 template <class Entry>
-[[gnu::always_inline]] inline void lay_out_plain(const request_rules& rules, opcode kind,
-                                                 const registered_slice& slice,
-                                                 const remote_slice* remote, send_flags flags,
-                                                 std::uint32_t immediate, Entry& entry,
-                                                 ibv_sge& element) noexcept {
-  const region_keys& region = *origin_of(slice).region;
+[[gnu::always_inline]] inline bool try_lay_out_plain(const request_rules& rules, opcode kind,
+                                                     const registered_slice& slice,
+                                                     const remote_slice* remote, send_flags flags,
+                                                     std::uint32_t immediate, Entry& entry,
+                                                     ibv_sge& element) noexcept {
   const auto length = static_cast<std::uint32_t>(slice.size());
   element.addr = slice.address();
   element.length = length;
+  if (!is_plain(rules, kind, slice, remote, flags)) [[unlikely]] {
+    return false;
+  }
+  const region_keys& region = *origin_of(slice).region;
   if constexpr (Entry::is_send) {
     unsigned needed = is_fetch(kind) ? unsigned{IBV_SEND_SIGNALED} : rules.flags_unless_inline;
     if (!is_fetch(kind) && length <= rules.limits.max_inline_bytes && region.cpu_readable)
@@ -213,6 +216,7 @@ template <class Entry>
   }
   entry.native.num_sge = 1;
   element.lkey = region.by_device[rules.device_index].local;
+  return true;
 }
 
 }  // namespace adverb::detail

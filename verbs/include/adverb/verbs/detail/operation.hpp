@@ -84,8 +84,8 @@ class [[nodiscard]] operation {
     if constexpr (Elements == 1) {
       registered_slice slice = memory;  // Not const, or g++ 12 keeps it on the stack.
       holds_[0].start(origin_of(slice).cell);
-      if (is_plain(rules, kind, slice, remote, flags)) [[likely]] {
-        lay_out_plain(rules, kind, slice, remote, flags, immediate, wait_.entry, elements_[0]);
+      if (try_lay_out_plain(rules, kind, slice, remote, flags, immediate, wait_.entry,
+                            elements_[0])) [[likely]] {
         wait_.entry.state = fresh;
         return;
       }
