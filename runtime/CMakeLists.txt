@@ -27,7 +27,8 @@ adverb_add_sources(runtime control_path
   src/thread_pool.cpp
   src/virtual_backend.cpp
   src/watch.cpp)
-target_link_libraries(adverb_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::adverb_liburing)
+target_link_libraries(adverb_runtime PUBLIC fmt::fmt Threads::Threads
+  PRIVATE PkgConfig::adverb_liburing ${CMAKE_DL_LIBS})
 
 configure_file(../cmake/version.hpp.in ${PROJECT_BINARY_DIR}/include/adverb/version.hpp)
 target_include_directories(adverb_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)

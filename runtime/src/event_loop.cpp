@@ -96,6 +96,14 @@ backend_info event_loop::describe_backend() const {
 void event_loop::add_timer(timer& item, time_point deadline) {
   timers_.add(item, deadline);
   effort_until_clock_ = std::min(effort_until_clock_, effort_per_clock_reading);
+  if (is_near(deadline)) {
+    scheduler_.quick_turns_left =
+        std::min(scheduler_.quick_turns_left, quick_turns_before_a_near_timer);
+  }
+}
+
+bool event_loop::is_near(time_point deadline) const noexcept {
+  return deadline < scheduler_.recent_time + std::chrono::milliseconds{100};
 }
 
 void event_loop::enter() noexcept {
@@ -126,7 +134,9 @@ bool event_loop::turn() {
 }
 
 void event_loop::take_quick_turns() {
-  scheduler_.quick_turns_left = quick_turns_per_full_turn;
+  const std::optional<time_point> deadline = timers_.next_deadline();
+  scheduler_.quick_turns_left =
+      deadline && is_near(*deadline) ? quick_turns_before_a_near_timer : quick_turns_per_full_turn;
   // A change of pollers ends the quick turns, so this one is not polled after it has gone.
   if (poller* const first = pollers_; first != nullptr && first->next_in_loop_ == nullptr) {
     return take_quick_turns([first] { return first->poll(); });

@@ -63,8 +63,11 @@ class event_loop : pinned {
   static constexpr int effort_per_clock_reading = 32;
   static constexpr int effort_of_a_working_turn = 8;
   static constexpr int quick_turns_per_full_turn = 16;
+  /// Turns can be long, and a timer is late by as many as pass without a reading of the clock.
+  static constexpr int quick_turns_before_a_near_timer = 4;
 
   void on_pollers_changed() noexcept;
+  [[nodiscard]] bool is_near(time_point deadline) const noexcept;
   void enter() noexcept;
   void leave() noexcept;
   /// While pollers keep finding work, most turns leave descriptors, mail and timers for later.

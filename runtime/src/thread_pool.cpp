@@ -3,6 +3,8 @@
 #include <adverb/runtime/internal/never_destroyed.hpp>
 #include <adverb/runtime/internal/shutdown_hook.hpp>
 
+#include <dlfcn.h>
+
 #include <utility>
 
 #include "quiet_thread.hpp"
@@ -10,16 +12,28 @@
 namespace adverb::detail {
 namespace {
 
+/// For a thread that is left running, which must not lose its code when a plug-in is unloaded.
+void keep_this_code_loaded() noexcept {
+  Dl_info library{};
+  ::dladdr(reinterpret_cast<void*>(&keep_this_code_loaded), &library);
+  ::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 /// One reactor's share in the pool.
 class pool_share {
  public:
   thread_pool& get() {
-    if (!pool_) {
+    if (!pool_ || pool_->is_inherited()) {
       shared_state& all = shared();
       const std::scoped_lock lock{all.mutex};
-      if (!all.pool) all.pool = std::make_shared<thread_pool>();
+      // An inherited one is never destroyed: its threads hold it.
+      if (!all.pool || all.pool->is_inherited()) {
+        all.pool = std::make_shared<thread_pool>();
+        all.shares = 0;
+      }
       ++all.shares;
       pool_ = all.pool;
+      on_shutdown_.disable();
       on_shutdown_.enable();
     }
     return *pool_;
@@ -80,6 +94,7 @@ bool thread_pool::withdraw(const std::shared_ptr<blocking_job>& job) {
 
 void thread_pool::shut_down() noexcept {
   std::list<std::thread> ended;
+  bool any_busy = false;
   {
     std::unique_lock lock{mutex_};
     shutting_down_ = true;
@@ -90,10 +105,12 @@ void thread_pool::shut_down() noexcept {
         ended.push_back(std::move(each.thread));
       } else {
         each.thread.detach();
+        any_busy = true;
       }
     }
   }
   for (std::thread& each : ended) each.join();
+  if (any_busy) keep_this_code_loaded();
 }
 
 std::shared_ptr<blocking_job> thread_pool::next_job(worker& self) {
@@ -108,9 +125,6 @@ std::shared_ptr<blocking_job> thread_pool::next_job(worker& self) {
 }
 
 void thread_pool::serve(worker& self) {
-  // glibc does not unload a library while a thread has one of its thread_local objects to destroy.
-  // So a job that is left running can't lose its code.
-  static thread_local const std::shared_ptr<thread_pool> keeps_the_code_loaded = shared_from_this();
   while (std::shared_ptr<blocking_job> job = next_job(self)) {
     try {
       job->work();

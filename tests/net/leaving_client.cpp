@@ -29,6 +29,10 @@ adverb::task<> keep_busy(adverb::queue_pair& qp, std::uint64_t index, adverb::re
   ++count.began;
   adverb::result<adverb::work_completion> done = adverb::work_completion{};
   while (done) {
+    // When the reactor stops this task, `qp` has gone, though its last operation may have
+    // succeeded.
+    const bool stopped = co_await adverb::stop_requested();
+    if (stopped) break;
     if (index % 3 == 0) done = co_await qp.read(near, far);
     if (index % 3 == 1) done = co_await qp.write(near, far);
     if (index % 3 == 2) done = co_await qp.recv(near);

@@ -82,6 +82,19 @@ TASK_TEST_CASE("sixteen jobs run at once, and one that is stopped behind them ne
   CHECK_FALSE(ran);
 }
 
+TEST_CASE("the pool's threads end with the last reactor that used them") {
+  std::weak_ptr<int> of_the_pool_thread;
+  test::run([&]() -> task<> {
+    const auto note_thread = [&] {
+      static thread_local const auto own = std::make_shared<int>();
+      of_the_pool_thread = own;
+    };
+    (co_await run_blocking(note_thread)).value();
+    CHECK_FALSE(of_the_pool_thread.expired());
+  });
+  CHECK(of_the_pool_thread.expired());
+}
+
 TEST_CASE("an abandoned job may outlive its caller and the reactor") {
   std::shared_ptr<gate> held;
   const auto ended = std::make_shared<std::promise<void>>();

@@ -187,6 +187,17 @@ TEST_CASE("a poller added in the last poll before a sleep is not slept on unarme
   CHECK(test::run(body, {.wait = wait_policy::sleep}));
 }
 
+TASK_TEST_CASE("a timer that is due fires within a few turns, though a poller keeps finding work") {
+  scripted_poller source;
+  int polls = 0;
+  source.has_work = [&] { return ++polls > 0; };
+  for (int i = 0; i < 40; ++i) {
+    polls = 0;
+    (co_await sleep_for(duration::zero())).value();
+    CHECK(polls <= 5);
+  }
+}
+
 TASK_TEST_CASE("one poller may destroy another in its poll") {
   auto before = std::make_unique<scripted_poller>();
   scripted_poller destroyer;

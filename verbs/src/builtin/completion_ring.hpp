@@ -15,6 +15,8 @@
 namespace adverb::detail::builtin {
 
 /// The built-in device's completion channel: an eventfd, and the queues whose arming has fired.
+/// Only a read that finds no event clears the eventfd. A reactor needs none, as it watches for
+/// edges.
 class completion_channel final : public ibv_comp_channel, pinned {
  public:
   completion_channel(ibv_context* device, wakeup signal) noexcept

@@ -56,7 +56,7 @@ class posted_requests : pinned {
     sleeper.wake_into(ready);
   }
 
-  /// The same for as long as `can_wake_oldest`, which holds for the first. Gives how many it took.
+  /// The same for as long as `can_wake_oldest`, which holds for the first. Gives how many are left.
   [[gnu::always_inline]] std::size_t wake_several(std::span<const ibv_wc> cqes) noexcept {
     scheduler::batch ready{scheduler_};
     const ibv_wc* const end = cqes.data() + std::min<std::size_t>(cqes.size(), size_);
@@ -79,7 +79,7 @@ class posted_requests : pinned {
     oldest_ = entry;
     size_ -= taken;
     bytes_received = bytes;
-    return taken;
+    return cqes.size() - taken;
   }
 
   /// Any CQE of a success.

@@ -8,13 +8,13 @@ namespace adverb::detail {
 
 void stop_enforcer::stop(std::span<send_entry> chain) noexcept {
   const bool first = !sends_.any_stopping();
-  if (!sends_.withdraw(chain) && first) grace_timer_.start(deadline_after(grace_period_));
+  if (!sends_.withdraw_or_mark(chain) && first) grace_timer_.start(deadline_after(grace_period_));
 }
 
 void stop_enforcer::stop(std::span<receive_entry> chain) noexcept {
   // Not at once: the same stop request may be on its way to this connection's other operations,
   // and those must end as cancelled too.
-  if (!receives_.withdraw(chain)) check_receives_.request();
+  if (!receives_.withdraw_or_mark(chain)) check_receives_.request();
 }
 
 void stop_enforcer::cancel() noexcept {

@@ -163,7 +163,7 @@ std::size_t work_queue<Entry>::on_completions(std::span<const ibv_wc> cqes) noex
 
 template <class Entry>
 std::size_t work_queue<Entry>::wake_several(std::span<const ibv_wc> cqes) noexcept {
-  return cqes.size() - posted_.wake_several(cqes);
+  return posted_.wake_several(cqes);
 }
 
 template <class Entry>
@@ -201,7 +201,7 @@ void work_queue<Entry>::follow_up() noexcept {
 // Stopping and ending
 
 template <class Entry>
-bool work_queue<Entry>::withdraw(std::span<Entry> chain) noexcept {
+bool work_queue<Entry>::withdraw_or_mark(std::span<Entry> chain) noexcept {
   const Entry& first = chain.front();
   if (first.state.stage == entry_stage::in_flight && !posted_.contains(first.native.wr_id)) {
     for (Entry& entry : chain) {

@@ -45,7 +45,7 @@ class work_queue final : completion_sink, memory_user {
 
   /// Fails a chain as cancelled if the device has none of it. Otherwise marks it as stopping, and
   /// returns false.
-  bool withdraw(std::span<Entry> chain) noexcept;
+  bool withdraw_or_mark(std::span<Entry> chain) noexcept;
   [[nodiscard]] bool any_stopping() const noexcept;
   /// When a CQE last came while any request was stopping, or when the first of them began to.
   [[nodiscard]] time_point last_progress() const noexcept { return last_progress_; }
@@ -79,6 +79,7 @@ class work_queue final : completion_sink, memory_user {
   ibv_qp* native_ = nullptr;
   /// While the posted and the pending requests are no more than this, all can be posted as they
   /// are.
+  /// 0 sends the next doorbell through `post_with_care`, which sets it again.
   std::uint32_t plain_limit_ = 0;
   /// Each CQE needs `follow_up`: requests wait for room, are stopping, or came out of order.
   bool needs_follow_up_ = false;

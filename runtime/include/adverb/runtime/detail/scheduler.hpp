@@ -106,6 +106,7 @@ class scheduler : pinned {
 
   /// Counts down to the next turn that looks at descriptors, mail and timers.
   int quick_turns_left = 0;
+  /// Makes this turn that one.
   void end_quick_turns() noexcept { quick_turns_left = 1; }
 
   /// The clock as of a few turns ago, for those who can't afford to read it.

@@ -135,8 +135,8 @@ class [[nodiscard]] operation {
   }
 
  private:
-  /// The state of a plain request that has never been awaited. It is already the one to be queued
-  /// in.
+  /// The state of a plain request that has never been awaited. It says `in_flight` ahead of time,
+  /// which spares `await_suspend` a store. Nothing else sees it until then.
   static constexpr entry_state fresh{.stage = entry_stage::in_flight};
 
   [[nodiscard]] std::uint32_t length() const noexcept {

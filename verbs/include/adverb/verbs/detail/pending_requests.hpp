@@ -95,6 +95,9 @@ class pending_requests : pinned {
 
   std::uint64_t& bytes_of(bool fetches) noexcept { return fetches ? bytes_fetched : bytes_sent; }
 
+  /// The reactor's scheduler while the gate is open, and `this` while it is closed. It is open only
+  /// while the connection is healthy, its peer serves READs, and the queue is marked as a changed
+  /// `memory_user`.
   const void* gate_ = this;
   Entry* last_ = &before_first_;
   std::uint64_t next_id_ = 0;
