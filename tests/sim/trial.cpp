@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "support/rare_state_counts.hpp"
+
 namespace adverb::test {
 namespace {
 
@@ -139,6 +141,7 @@ void party::judge(const error& failure, std::source_location where) {
 void for_each_seed(task<> (&workload)(trial&)) {
   const std::size_t descriptors = open_descriptors();
   const auto [first, last] = chosen_seeds();
+  const rare_state_counts reached;
   for (std::uint64_t seed = first, failures = 0; seed <= last && failures < 5; ++seed) {
     CAPTURE(seed);
     const std::string broken = trial{seed}.run(workload);
@@ -146,6 +149,8 @@ void for_each_seed(task<> (&workload)(trial&)) {
     if (!broken.empty()) ++failures;
   }
   CHECK(open_descriptors() == descriptors);
+  for (const auto& [name, count] : reached.all()) fmt::print("{:>9} {}\n", count, name);
+  fmt::print("--\n");
 }
 
 }  // namespace adverb::test

@@ -1,5 +1,6 @@
 #include "channel_state.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/runtime/stop.hpp>
 
@@ -148,6 +149,7 @@ void channel_state::on_fault(const error& reason) noexcept {
 }
 
 void channel_state::on_silence() noexcept {
+  note_rare_state("peer silent");
   port_.end_soon(error{errc::disconnected}.with_cause(
       fmt::format("the peer was silent for {} ms", own_.liveness_limit.count())));
 }

@@ -1,4 +1,5 @@
 #include <adverb/net/rendezvous.hpp>
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/stop.hpp>
 
 #include "channel/grant/grant_state.hpp"
@@ -48,6 +49,7 @@ class rendezvous_table::consumer_state {
   consumer_state(consumer_state&&) = delete;
   ~consumer_state() {
     for (const auto& each : transfers) {
+      note_rare_state("consumer gone mid-transfer");
       table->end(*each.second, error{errc::disconnected}.with_cause("the consumer is gone"));
     }
   }
@@ -88,6 +90,7 @@ task<result<void>> rendezvous_table::provide(counted_ptr<rendezvous_table> self,
   // Until this returns the consumer may still finish, and that beats the stop request.
   if (own.exposed) static_cast<void>(co_await own.exposed->revoke());
   self->end(own, gave_up("producer"));
+  if (!waited && *own.outcome) note_rare_state("stopped provide succeeded");
   if (*own.outcome) co_return {};
   co_return with_context(waited ? own.outcome->error() : waited.error());
 }
@@ -110,13 +113,17 @@ task<result<message>> rendezvous_table::meet(rpc_context& call, message request)
   match_if_ready(own);
 
   const result<void> waited = co_await own.matched.wait();
-  if (!waited) end(own, gave_up("consumer"));
+  if (!waited) {
+    note_rare_state("consumer gave up unmatched");
+    end(own, gave_up("consumer"));
+  }
   if (!own.outcome && asked->wish != path_wish::response) {
     result<grant> exposed = call.channel().expose(*own.buffer);
     if (exposed) {
       own.exposed = std::move(*exposed);
       co_return reply_with(reply_form::descriptor, own.exposed->remote().encode());
     }
+    note_rare_state("provided buffer not exposed");
     if (asked->wish == path_wish::read) end(own, exposed.error());
   }
   if (!own.outcome) co_return chunk_of(*own.buffer, call.channel());
@@ -164,6 +171,7 @@ void rendezvous_table::match_if_ready(handover& both) {
   if (!both.buffer || !both.wanted_bytes) return;
   both.matched.set();
   if (both.buffer->size() == *both.wanted_bytes) return;
+  note_rare_state("rendezvous sizes differ");
   end(both, error{errc::length_mismatch}.with_cause(
                 fmt::format("the producer has {} bytes, and the consumer wants {}",
                             both.buffer->size(), *both.wanted_bytes)));

@@ -1,5 +1,7 @@
 #include "rpc_client_state.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
+
 #include <fmt/format.h>
 
 #include "channel/channel_state.hpp"
@@ -43,11 +45,13 @@ std::uint32_t rpc_client_state::open(open_call& call) {
 }
 
 void rpc_client_state::retract(std::uint32_t id) noexcept {
+  note_rare_state("call retracted unsent");
   slot& unused = slots_[id % max_call_slots];
   if (unused.taken && unused.id == id) finish(unused, error{errc::cancelled});
 }
 
 void rpc_client_state::cancel(std::uint32_t id) {
+  note_rare_state("call cancelled");
   const auto wire = short_header{rpc_kind::cancel, id}.encode();
   cancels_waiting_.insert(cancels_waiting_.end(), wire.begin(), wire.end());
   if (cancels_going_.empty()) send_cancels();
@@ -63,7 +67,7 @@ void rpc_client_state::send_cancels() noexcept {
     cancels_waiting_.erase(first, cancels_waiting_.end());
     cancelling_.emplace(connection_.send(cancels_going_));
     cancelling_->call_instead_of_resuming(callback<>::to<&rpc_client_state::send_cancels>(this));
-    if (!cancelling_->start(false)) return;
+    if (!cancelling_->start(false)) return note_rare_state("cancel waits for credit");
   }
 }
 
@@ -102,6 +106,8 @@ void rpc_client_state::finish(slot& ended, result<message> outcome) noexcept {
     }
     call->outcome = std::move(outcome);
     call->answered.set();
+  } else if (!failure_) {
+    note_rare_state("reply to an abandoned call");
   }
   ended.taken = false;
   free_slots_.push_back(ended.id % max_call_slots);

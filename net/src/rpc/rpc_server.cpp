@@ -1,4 +1,5 @@
 #include <adverb/net/rpc_server.hpp>
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/semaphore.hpp>
@@ -79,7 +80,10 @@ class detail::rpc_session : pinned {
       const std::uint32_t index = header->id % max_call_slots;
       if (index < slots_.size() && slots_[index].id == header->id) {
         slots_[index].cancelled = true;
-        if (slots_[index].running != nullptr) slots_[index].running->request_stop();
+        if (slots_[index].running != nullptr) {
+          note_rare_state("handler stopped by a cancel");
+          slots_[index].running->request_stop();
+        }
       }
       bytes = bytes.subspan(short_header::wire_size);
     } while (!bytes.empty());
@@ -118,8 +122,10 @@ class detail::rpc_session : pinned {
       log(reply.error().with_operation("answer a call of").with_peer(peer_.peer_address()));
     }
     slots_[header.id % max_call_slots].running = nullptr;
-    if (boundary.expired() && reply == errc::cancelled)
+    if (boundary.expired() && reply == errc::cancelled) {
+      note_rare_state("handler past its deadline");
       reply = reply.error().with_code(errc::timed_out);
+    }
     co_return reply;
   }
 

@@ -1,5 +1,6 @@
 #include "requester.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/verbs/detail/opcodes.hpp>
 #include <adverb/verbs/internal/byte_order.hpp>
 
@@ -126,6 +127,7 @@ inline bool requester::may_send(const work& next, frame_writer& writer) noexcept
   // whose receives are shared has to be told how many are wanted.
   starved_ = sent_;
   if (std::exchange(peer_receives_requested_, peer_receives_wanted_) != peer_receives_wanted_) {
+    note_rare_state("SEND waits on RNR");
     writer.add({.reason = refusal_reason::no_receive, .immediate = peer_receives_wanted_});
   }
   return false;

@@ -1,5 +1,6 @@
 #include "completion_queue.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/reactor.hpp>
 
 #include <algorithm>
@@ -15,6 +16,11 @@ struct discarding_sink final : completion_sink {
   }
 };
 constinit discarding_sink discard;
+
+[[gnu::cold, gnu::noinline]] std::size_t discard_stale(std::size_t cqes) noexcept {
+  note_rare_state("stale CQE discarded");
+  return cqes - 1;
+}
 
 }  // namespace
 
@@ -65,7 +71,7 @@ std::uint32_t completion_queue::take_free_index() {
   const auto tag = static_cast<std::uint32_t>(cqes.front().wr_id % id_step);
   const target& found = targets_[tag & index_mask_];
   if (found.tag != tag) [[unlikely]] {
-    return cqes.size() - 1;
+    return discard_stale(cqes.size());
   }
   return found.sink->on_completions(cqes);
 }

@@ -1,4 +1,5 @@
 #include <adverb/runtime/internal/never_destroyed.hpp>
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/verbs/internal/memory_user.hpp>
 
 #include <algorithm>
@@ -29,6 +30,7 @@ void memory_user::end_uses() noexcept {
 }
 
 void memory_user::refile() noexcept {
+  note_rare_state("memory user visited");
   unlink();
   std::vector<region_name> names;
   list_regions(names);

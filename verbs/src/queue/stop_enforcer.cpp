@@ -1,5 +1,7 @@
 #include "stop_enforcer.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
+
 #include <chrono>
 
 #include "core/status_errors.hpp"
@@ -27,6 +29,7 @@ void stop_enforcer::check_sends() noexcept {
   if (!sends_.any_stopping()) return;
   const duration stalled = now() - sends_.last_progress();
   if (stalled < grace_period_) return grace_timer_.start(deadline_after(grace_period_ - stalled));
+  note_rare_state("grace period over for a request");
   status_.abort(because(
       errc::disconnected,
       fmt::format("the connection was ended because a stopped operation made no progress for {} ms",

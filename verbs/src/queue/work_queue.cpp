@@ -1,5 +1,7 @@
 #include "work_queue.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
@@ -105,7 +107,10 @@ void work_queue<Entry>::post_with_care() noexcept {
   const bool whole = count == pending_.size();
   const bool uses_scratch = std::exchange(scratch_pending_, scratch_pending_ && !whole);
   if (!scratch_pending_) plain_limit_ = signal_interval_;
-  if (!whole) needs_follow_up_ = true;
+  if (!whole) {
+    note_rare_state("requests wait for room");
+    needs_follow_up_ = true;
+  }
   if (count == 0) return;
   if (whole && count <= signal_interval_ && !uses_scratch) return post_all();
 
@@ -143,6 +148,7 @@ template <class Entry>
 // requests it took does not matter then.
 template <class Entry>
 void work_queue<Entry>::on_refused_post(int status) noexcept {
+  note_rare_state("post refused");
   // Providers disagree on the sign.
   status_.fail(error::from_errno(status == 0 ? EINVAL : std::abs(status), "")
                    .with_code(errc::device_failure)
@@ -188,6 +194,7 @@ void work_queue<Entry>::take_failure(const ibv_wc& cqe) noexcept {
 
 template <class Entry>
 void work_queue<Entry>::follow_up() noexcept {
+  if (posted_.any_overtook()) note_rare_state("CQE overtook an earlier one");
   const bool any_pending = pending_.size() > 0 && native_ != nullptr;
   if (any_pending) pending_.request_doorbell(scheduler::current());
   if (any_stopping()) {
@@ -204,6 +211,7 @@ template <class Entry>
 bool work_queue<Entry>::withdraw_or_mark(std::span<Entry> chain) noexcept {
   const Entry& first = chain.front();
   if (first.state.stage == entry_stage::in_flight && !posted_.contains(first.native.wr_id)) {
+    note_rare_state("pending request withdrawn");
     for (Entry& entry : chain) {
       pending_.withdraw(entry);
       entry.state.not_posted = post_error::stopped;
@@ -211,6 +219,7 @@ bool work_queue<Entry>::withdraw_or_mark(std::span<Entry> chain) noexcept {
     }
     return true;
   }
+  note_rare_state("posted request stopping");
   for (Entry& entry : chain) entry.state.stopping = true;
   const std::uint64_t id = chain.back().native.wr_id;
   if (!any_stopping()) {
@@ -264,6 +273,7 @@ void work_queue<Entry>::list_regions(std::vector<region_name>& names) {
 
 template <class Entry>
 void work_queue<Entry>::on_region_destroyed() noexcept {
+  note_rare_state("region destroyed under a request");
   status_.abort(region_destroyed_error());
 }
 

@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/stop.hpp>
 
 #include "grant_state.hpp"
@@ -47,6 +48,7 @@ task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
   }
   self->revoke_now();
   if (self->entry_.released) co_return {};
+  note_rare_state("grant never released");
   co_return error{errc::disconnected, "revoke a grant to"}
       .with_peer(self->book_.connection().peer_address())
       .with_cause("the connection ended before the peer released the memory");
@@ -55,6 +57,7 @@ task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
 void grant_state::revoke_now() noexcept {
   // Killing the key is not enough: on iWARP a READ or WRITE that is under way goes on.
   if (!entry_.settled.is_set()) {
+    note_rare_state("grant revoked by force");
     book_.abort_channel(error{errc::disconnected}.with_cause(
         "the connection was ended because the peer did not release a grant"));
   }

@@ -1,5 +1,7 @@
 #include "message_reader.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
+
 #include <algorithm>
 
 namespace adverb::detail {
@@ -34,10 +36,14 @@ void message_reader::resume() noexcept {
 void message_reader::stop(pending_receive& receive) noexcept {
   const bool oldest = &receive == &waiting_.front();
   receive.stopping = true;
-  if (oldest && pulling()) return grace_timer_.start(deadline_after(grace_period_));
+  if (oldest && pulling()) {
+    note_rare_state("receive stopped during READ");
+    return grace_timer_.start(deadline_after(grace_period_));
+  }
   fail(receive, errc::cancelled);
   receive.unlink();
   receive.complete();
+  if (oldest && assembly_) note_rare_state("receive stopped mid-message");
   if (oldest && assembly_ && !assembly_->move_to_heap()) run_out_of_memory();
 }
 
@@ -99,6 +105,8 @@ bool message_reader::take_record(pending_receive& receive,
     inbox_.consume(header_size + body.size());
   } else if (header.kind == record_kind::drop ||
              (header.kind == record_kind::confirm && unconfirmed_)) {
+    if (header.kind == record_kind::drop && unconfirmed_)
+      note_rare_state("message dropped after its READ");
     if (header.kind == record_kind::drop) assembly_.reset();
     unconfirmed_ = false;
     inbox_.consume(header_size + body.size());
@@ -158,6 +166,7 @@ void message_reader::begin_assembly(pending_receive& receive,
   if (!offer_ || !inbox_.records().empty()) return;
   if (offer_->size() != size) return violate("the peer offered memory of the wrong length");
   if (assembly_->on_heap() || origin_of(receive.into).region == nullptr) {
+    note_rare_state("offer declined");
     return answer(packet_flag::declined);
   }
   pull_next(receive);
@@ -168,14 +177,17 @@ void message_reader::pull_next(pending_receive& receive) noexcept {
   const std::size_t length = std::min(assembly_->missing(), pull_piece_bytes);
   if (!receive.stopping && !withdrawn_ &&
       port_.post_read(pull_, receive.into.slice(offset, length), offer_->slice(offset, length))) {
+    note_rare_state(offset == 0 ? "offer READ" : "offer READ in several pieces");
     return;
   }
+  note_rare_state("offer declined between READs");
   // Decline the offer. The sender resends in packets, which survive a receive's timeout.
   assembly_->set_filled(0);
   answer(packet_flag::declined);
 }
 
 void message_reader::on_grace_over() noexcept {
+  note_rare_state("grace period over for a READ");
   port_.end_soon(error{errc::disconnected}.with_cause(
       "the connection was ended because a stopped receive's READ made no progress"));
 }
@@ -184,6 +196,7 @@ void message_reader::on_pulled() noexcept {
   grace_timer_.cancel();
   pending_receive& receive = waiting_.front();
   if (pull_.failed() || ended_) {
+    note_rare_state("channel ended during READ");
     assembly_.reset();
   } else {
     assembly_->set_filled(assembly_->filled() + pull_.completion().byte_length());
@@ -206,6 +219,7 @@ void message_reader::on_offer(remote_slice offer) noexcept {
 void message_reader::on_withdrawal() noexcept {
   if (!offer_) return;
   withdrawn_ = true;
+  note_rare_state(pulling() ? "offer withdrawn during READ" : "offer withdrawn before READ");
   if (!pulling()) answer(packet_flag::declined);
 }
 
@@ -234,6 +248,11 @@ void message_reader::list_regions(std::vector<region_name>& names) {
   for (const pending_receive& receive : waiting_) {
     names.push_back(region_name::of(origin_of(receive.into).region));
   }
+}
+
+void message_reader::on_region_destroyed() noexcept {
+  note_rare_state("region destroyed under a receive");
+  abort_channel_(region_destroyed_error());
 }
 
 void message_reader::abandon(const error& reason) noexcept {

@@ -54,7 +54,7 @@ class message_reader final : memory_user {
 
  private:
   void list_regions(std::vector<region_name>& names) override;
-  void on_region_destroyed() noexcept override { abort_channel_(region_destroyed_error()); }
+  void on_region_destroyed() noexcept override;
 
   /// These say whether `receive` has its outcome.
   bool serve_at_once(pending_receive& receive) noexcept;

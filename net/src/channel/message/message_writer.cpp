@@ -1,5 +1,7 @@
 #include "message_writer.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
+
 #include <algorithm>
 
 namespace adverb::detail {
@@ -102,6 +104,7 @@ void message_writer::write_drop() noexcept {
   if (room.empty()) return;
   record_header{record_kind::drop, 0}.encode(room.data());
   outbox_.commit(record_header::wire_size);
+  note_rare_state("partial message dropped");
   owes_drop_ = false;
 }
 
@@ -121,6 +124,7 @@ void message_writer::stop(message_send& send) noexcept {
     return grace_timer_.start(deadline_after(grace_period_));
   }
   const bool delivered = send.reached == message_send::stage::taken && !frozen_ && advance(send);
+  if (delivered) note_rare_state("stopped send delivered");
   owes_drop_ = owes_drop_ || (!delivered && send.reached != message_send::stage::fresh);
   finish(send, delivered ? std::nullopt : std::optional<error>{errc::cancelled});
   if (waiting_.empty() && refusal_) return on_drained_();
@@ -128,6 +132,7 @@ void message_writer::stop(message_send& send) noexcept {
 }
 
 void message_writer::on_grace_over() noexcept {
+  note_rare_state("grace period over for an offer");
   port_.end_soon(error{errc::disconnected}.with_cause(
       "the connection was ended because the peer did not let go of a stopped send's memory"));
 }
@@ -140,6 +145,11 @@ void message_writer::refuse_more(const error& reason) noexcept {
 
 void message_writer::list_regions(std::vector<region_name>& names) {
   for (const message_send& send : waiting_) names.push_back(region_name::of(send.region));
+}
+
+void message_writer::on_region_destroyed() noexcept {
+  note_rare_state("region destroyed under a send");
+  abort_channel_(region_destroyed_error());
 }
 
 void message_writer::fail_all(const error& reason) noexcept {

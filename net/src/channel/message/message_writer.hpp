@@ -45,7 +45,7 @@ class message_writer final : memory_user {
 
  private:
   void list_regions(std::vector<region_name>& names) override;
-  void on_region_destroyed() noexcept override { abort_channel_(region_destroyed_error()); }
+  void on_region_destroyed() noexcept override;
 
   /// Says whether the whole message is in packets now.
   bool advance(message_send& send) noexcept;
