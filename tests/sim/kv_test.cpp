@@ -3,8 +3,8 @@
 
 #include "kv/client.hpp"
 #include "kv/methods.hpp"
+#include "party.hpp"
 #include "support/channel_pair.hpp"
-#include "trial.hpp"
 
 namespace adverb::test {
 namespace {
@@ -16,8 +16,9 @@ class shoppers {
 
   task<> visit() {
     party connection{run_};
-    std::optional<kv::client> client = if_any(co_await connection.finish(
-        kv::client::connect("sim://server", run_.any_channel_options())));
+    std::optional<kv::client> client = if_any(
+        co_await connection.finish(kv::client::connect("sim://server", run_.any_channel_options()),
+                                   connection.late_handshake()));
     if (!client) co_return;
     auto all = when_all(several(run_, 2, &shoppers::write, this, std::ref(connection), &*client),
                         several(run_, 3, &shoppers::read, this, std::ref(connection), &*client),
@@ -81,7 +82,11 @@ task<> shopping(trial& run) {
   co_await serving(run, methods, several(run, 3, &shoppers::visit, &crowd));
 }
 
-TEST_CASE("the store keeps its promises for every seed") { for_each_seed(shopping); }
+TEST_CASE("the store keeps its promises for every seed") {
+  for_each_seed(shopping, {"CQE overtook an earlier one", "pending request withdrawn",
+                           "posted request stopping", "requests wait for room", "call cancelled",
+                           "reply to an abandoned call"});
+}
 
 }  // namespace
 }  // namespace adverb::test

@@ -1,13 +1,14 @@
 #include <array>
 
 #include "message_log.hpp"
+#include "party.hpp"
 #include "support/channel_pair.hpp"
 
 namespace adverb::test {
 namespace {
 
-/// A client that uses every kind of operation, from many coroutines, on a server that has posted a
-/// receive for each message that may come.
+/// A client that uses every kind of operation, from many coroutines, on a server that posts its
+/// receives ahead, or late, or takes its messages from a shared receive queue.
 class exercise {
  public:
   static task<> perform(trial& run) {
@@ -15,7 +16,7 @@ class exercise {
     co_await one.connect();
     if (!one.client_ || !one.server_) co_return;
     auto all = when_all(one.work_and_close(), one.receive_all(),
-                        one.party_.destroy_one_of(one.client_, one.server_));
+                        one.party_.suffer(one.address_, one.client_, one.server_));
     co_await all;
     one.log_.close(one.party_.calm());
     std::uint64_t count = 0;
@@ -25,16 +26,18 @@ class exercise {
   }
 
  private:
+  enum class receiving : std::uint8_t { ahead, late, shared };
+
   static constexpr std::size_t messages = 16;
   static constexpr std::size_t longest_message = 3000;
 
   explicit exercise(trial& run) : run_(run) { std::ranges::fill(counter_.bytes(), std::byte{}); }
 
   task<> connect() {
-    const std::string name = fmt::format("sim://{}", run_.below(UINT64_MAX));
-    listener door = must(co_await listen(name, run_.any_queue_pair_options()));
-    auto both = when_all(party_.finish(adverb::connect(name, run_.any_queue_pair_options())),
-                         party_.finish(with_timeout(20s, accept(door))));
+    listener door = must(co_await listen(address_, run_.any_queue_pair_options()));
+    task<result<queue_pair>> connecting = adverb::connect(address_, run_.any_queue_pair_options());
+    auto both = when_all(party_.finish(std::move(connecting), party_.late_handshake()),
+                         party_.finish(accept(door), party_.late_handshake(), 20s));
     auto [client, server] = co_await both;
     client_ = if_any(std::move(client));
     server_ = if_any(std::move(server));
@@ -43,10 +46,11 @@ class exercise {
   task<result<queue_pair>> accept(listener& door) {
     result<connection_request> request = co_await door.next_request();
     if (!request) co_return request.error();
-    result<queue_pair> pair = request->prepare();
-    while (pair && receives_.size() < messages) {
+    result<queue_pair> pair = prepare(*request);
+    while (pair && !shared_ && receives_.size() < messages) {
       const registered_slice into = run_.take(longest_message);
       receives_.emplace_back(pair->prepare_recv(into), into);
+      if (receiving_ == receiving::late) continue;
       if (const result<void> posted = receives_.back().first.post(); !posted) pair = posted.error();
     }
     if (!pair) co_return pair.error();
@@ -55,8 +59,43 @@ class exercise {
     co_return pair;
   }
 
+  result<queue_pair> prepare(connection_request& request) {
+    const bool can_wait = request.device().capabilities().receiver_not_ready_retry;
+    if (receiving_ == receiving::late && !can_wait) receiving_ = receiving::ahead;
+    queue_pair_options options = run_.any_queue_pair_options();
+    if (receiving_ != receiving::ahead) options.rnr_retry = rnr_retry_forever;
+    if (receiving_ == receiving::shared) {
+      const auto depth = static_cast<std::uint32_t>(can_wait ? 1 + run_.below(4) : messages);
+      auto made = shared_receive_queue::create(run_.domain(), request.device(),
+                                               {.depth = depth, .buffer_size = longest_message});
+      if (!made) return made.error();
+      options.receive_queue = &shared_.emplace(std::move(*made));
+    }
+    return request.prepare(options);
+  }
+
+  task<> receive_shared() {
+    for (;;) {
+      const bool ended = !server_ || !server_->status();
+      const duration limit = ended || run_.one_in(2) ? duration{1s} : run_.short_while();
+      const result<shared_receive> got = co_await party_.finish(shared_->recv(), errc{}, limit);
+      if (!got && (ended || got != errc::timed_out)) break;
+      if (!got) continue;
+      // The queue is a buffer short meanwhile.
+      co_await run_.pause();
+      log_.arrived(got->buffer.bytes().first(got->completion.byte_length()));
+    }
+  }
+
   task<> receive_all() {
+    if (shared_) co_await receive_shared();
     for (auto& [request, into] : receives_) {
+      if (receiving_ == receiving::late) {
+        co_await run_.pause();
+        // Longer than a stopped send may wait.
+        if (!party_.calm() && run_.one_in(16)) static_cast<void>(co_await sleep_for(5s));
+        if (!request.post()) break;
+      }
       result<work_completion> got = error{errc::timed_out};
       while (got == errc::timed_out)
         got = co_await party_.attempt(request.completion(), errc::disconnected);
@@ -99,20 +138,21 @@ class exercise {
   }
 
   task<> read_and_compare(registered_slice source) {
-    const transfer part{run_.take(source.size()), remote(source)};
+    const loan into{party_, source.size()};
+    const transfer part{into.slice(), remote(source)};
     task<bool> reading = move(part, opcode::read);
     const bool done = co_await reading;
-    run_.check(!done || holds(part.local.bytes(), source.size()), "a READ gives the peer's bytes");
-    run_.retire(part.local);
+    run_.check(!done || holds(into.contents(), source.size()), "a READ gives the peer's bytes");
   }
 
   task<> write() {
     const registered_slice target = run_.take(run_.any_size());
-    const transfer part{run_.take(target.size()), remote(target)};
+    std::optional<loan> from{std::in_place, party_, target.size()};
+    const transfer part{from->slice(), remote(target)};
     fill(part.local.bytes(), target.size());
     task<bool> writing = move(part, opcode::write);
     const bool done = co_await writing;
-    run_.retire(part.local);
+    from.reset();
     if (done && client_) co_await read_and_compare(target);
   }
 
@@ -146,9 +186,12 @@ class exercise {
   }
 
   trial& run_;
+  std::string address_ = fmt::format("sim://{}", run_.below(UINT64_MAX));
+  receiving receiving_ = static_cast<receiving>(run_.below(3));
   party party_{run_};
   message_log log_{run_};
   registered_slice counter_ = run_.take(sizeof(std::uint64_t));
+  std::optional<shared_receive_queue> shared_;
   std::optional<queue_pair> client_;
   std::optional<queue_pair> server_;
   std::vector<std::pair<receive_request, registered_slice>> receives_;
@@ -159,7 +202,12 @@ class exercise {
 
 task<> exercises(trial& run) { return several(run, 3, exercise::perform, std::ref(run)); }
 
-TEST_CASE("queue pairs keep their promises for every seed") { for_each_seed(exercises); }
+TEST_CASE("queue pairs keep their promises for every seed") {
+  for_each_seed(exercises, {"CQE overtook an earlier one", "pending request withdrawn",
+                            "posted request stopping", "grace period over for a request",
+                            "requests wait for room", "stale CQE discarded",
+                            "region destroyed under a request", "SEND waits on RNR"});
+}
 
 }  // namespace
 }  // namespace adverb::test

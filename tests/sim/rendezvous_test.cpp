@@ -1,7 +1,7 @@
 #include <functional>
 
+#include "party.hpp"
 #include "support/channel_pair.hpp"
-#include "trial.hpp"
 
 namespace adverb::test {
 namespace {
@@ -13,10 +13,10 @@ class consumer {
     consumer one{run, producer};
     const rendezvous_options options{.path = static_cast<transfer_path>(run.below(2)),
                                      .channel = run.any_channel_options()};
-    one.client_ =
-        if_any(co_await one.party_.finish(rendezvous_client::connect("sim://server", options)));
+    one.client_ = if_any(co_await one.party_.finish(
+        rendezvous_client::connect("sim://server", options), one.party_.late_handshake()));
     auto all = when_all(several(run, 10, &consumer::hand_over, &one),
-                        one.party_.destroy_one_of(one.client_, one.client_));
+                        one.party_.destroy_if_doomed(one.client_));
     co_await all;
   }
 
@@ -41,8 +41,9 @@ class consumer {
     co_await run_.pause();
     const registered_slice buffer = run_.take(size);
     fill(buffer.bytes(), size);
-    const auto outcome = co_await party_.attempt(
-        with_timeout(patience, producer_.provide(key, buffer.bytes())), expected(mismatched));
+    const auto outcome =
+        co_await party_.attempt(with_timeout(patience, producer_.provide(key, buffer.bytes())),
+                                expected(mismatched), patience);
     run_.retire(buffer);
     co_return outcome.has_value();
   }
@@ -53,8 +54,8 @@ class consumer {
     const registered_slice into = run_.take(size);
     auto receive =
         run_.one_in(2) ? client_->recv_buf(key, into) : client_->recv_buf(key, into.bytes());
-    const auto outcome =
-        co_await party_.attempt(with_timeout(patience, std::move(receive)), expected(mismatched));
+    const auto outcome = co_await party_.attempt(with_timeout(patience, std::move(receive)),
+                                                 expected(mismatched), patience);
     run_.check(!outcome || holds(into.bytes(), size), "the consumer gets the producer's bytes");
     run_.retire(into);
     co_return outcome.has_value();
@@ -76,7 +77,11 @@ task<> transfers(trial& run) {
                    several(run, 3, consumer::visit, std::ref(run), std::ref(producer)));
 }
 
-TEST_CASE("a rendezvous keeps its promises for every seed") { for_each_seed(transfers); }
+TEST_CASE("a rendezvous keeps its promises for every seed") {
+  for_each_seed(transfers, {"consumer gave up unmatched", "consumer gone mid-transfer",
+                            "stopped provide succeeded", "rendezvous sizes differ",
+                            "grant never released", "grant revoked by force"});
+}
 
 }  // namespace
 }  // namespace adverb::test

@@ -1,7 +1,7 @@
 #include <functional>
 
+#include "party.hpp"
 #include "support/channel_pair.hpp"
-#include "trial.hpp"
 
 namespace adverb::test {
 namespace {
@@ -23,15 +23,18 @@ task<result<message>> copy_grant(trial& run, rpc_context& call, message /*reques
   co_return message{};
 }
 
+duration limit_of(const call_options& options) { return options.timeout.value_or(duration::max()); }
+
 /// Many coroutines that call through one client.
 class caller {
  public:
   static task<> visit(trial& run) {
     caller one{run};
-    one.client_ = if_any(co_await one.party_.attempt(
-        rpc_client::connect("sim://server", run.any_channel_options())));
+    one.client_ = if_any(
+        co_await one.party_.attempt(rpc_client::connect("sim://server", run.any_channel_options()),
+                                    one.party_.late_handshake()));
     auto all = when_all(several(run, 8, &caller::make_calls, &one),
-                        one.party_.destroy_one_of(one.client_, one.client_));
+                        one.party_.destroy_if_doomed(one.client_));
     co_await all;
   }
 
@@ -51,8 +54,8 @@ class caller {
     const std::uint64_t seed = run_.below(8000);
     const registered_slice request = run_.take(run_.any_size());
     fill(request.bytes(), seed);
-    const result<message> reply =
-        co_await party_.attempt(client_->call("echo", request.bytes(), options));
+    const result<message> reply = co_await party_.attempt(
+        client_->call("echo", request.bytes(), options), errc{}, limit_of(options));
     run_.check(!reply || same(reply->bytes(), request.bytes()), "a call gets its own reply");
     run_.retire(request);
   }
@@ -64,7 +67,8 @@ class caller {
     const std::array<lent_memory, 2> grants{
         {{source.bytes()}, {target.bytes(), access::remote_write}}};
     options.grants = grants;
-    const result<message> reply = co_await party_.attempt(client_->call("copy", "", options));
+    const result<message> reply =
+        co_await party_.attempt(client_->call("copy", "", options), errc{}, limit_of(options));
     run_.check(!reply || holds(target.bytes(), source.size()),
                "a handler's WRITE precedes its reply");
     run_.retire(source);
@@ -83,7 +87,12 @@ task<> calls(trial& run) {
   co_await serving(run, methods, several(run, 3, caller::visit, std::ref(run)));
 }
 
-TEST_CASE("calls keep their promises for every seed") { for_each_seed(calls); }
+TEST_CASE("calls keep their promises for every seed") {
+  for_each_seed(calls, {"call cancelled", "call retracted unsent", "cancel waits for credit",
+                        "reply to an abandoned call", "handler stopped by a cancel",
+                        "handler past its deadline", "grant never released",
+                        "grant revoked by force", "partial message dropped", "peer silent"});
+}
 
 }  // namespace
 }  // namespace adverb::test

@@ -10,9 +10,6 @@
 namespace adverb::test {
 namespace {
 
-constexpr access every_access =
-    access::read_target | access::remote_read | access::remote_write | access::remote_atomic;
-
 simulation_options options_for(std::uint64_t seed, bool has_faults) noexcept {
   simulation_options options{.seed = seed, .profile = static_cast<device_profile>(seed % 3)};
   if (has_faults) {
@@ -28,9 +25,9 @@ simulation_options options_for(std::uint64_t seed, bool has_faults) noexcept {
 
 /// Every trial uses the same pages, since fresh ones would take most of its time.
 region register_arena(const protection_domain& domain) {
-  static std::vector<std::byte> memory(32 * mib);
+  static std::vector<std::byte> memory(64 * mib);
   for (;;) {
-    result<region> registered = domain.register_memory(memory, every_access);
+    result<region> registered = domain.register_memory(memory, any_access);
     if (registered) return std::move(*registered);
   }
 }
@@ -41,10 +38,11 @@ task<> then_settle(task<> workload) {
   static_cast<void>(co_await sleep_for(60s));
 }
 
+constexpr std::size_t fewest_seeds = 120;
 #ifdef NDEBUG
 constexpr std::size_t usual_seeds = 600;
 #else
-constexpr std::size_t usual_seeds = 120;
+constexpr std::size_t usual_seeds = fewest_seeds;
 #endif
 
 std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
@@ -75,8 +73,6 @@ std::string trial::run(task<> (&workload)(trial&)) {
   }
   ASAN_UNPOISON_MEMORY_REGION(arena_.bytes().data(), taken_);
   check(std::ranges::all_of(retired_, is_zero), "no buffer is touched after its await returns");
-  check(std::ranges::count(resumptions_, 1U) == std::ssize(resumptions_),
-        "every await resumes exactly once");
   const reactor_counters left = reactor_counters::current();
   check(left.connections == 0, "no connection is left open");
   check(left.total.registered_bytes == arena_.size(), "no registration is left");
@@ -94,6 +90,12 @@ duration trial::short_while() noexcept {
 }
 
 task<> trial::pause() { static_cast<void>(co_await sleep_for(short_while())); }
+
+task<> trial::disturb(std::string address) {
+  if (!has_faults_ || one_in(3)) co_return;
+  for (std::uint64_t left = 2 + below(8); left > 0; --left) co_await pause();
+  partition(address, std::chrono::seconds{below(15)});
+}
 
 queue_pair_options trial::any_queue_pair_options() noexcept {
   return {.domain = &domain_,
@@ -124,21 +126,7 @@ void trial::check(bool holds, std::string_view promise) {
   if (!holds && failure_.empty()) failure_ = promise;
 }
 
-task<bool> party::meets_its_doom() {
-  for (std::uint64_t left = run_.below(12); doomed_ && left > 0; --left) co_await run_.pause();
-  co_return doomed_;
-}
-
-void party::judge(const error& failure, std::source_location where) {
-  constexpr std::array mishaps{errc::closed,  errc::disconnected,     errc::end_of_stream,
-                               errc::aborted, errc::out_of_resources, errc::effect_unknown,
-                               errc::refused, errc::device_failure,   errc::rejected};
-  if (failure == errc::timed_out || (!calm() && std::ranges::count(mishaps, failure.code()) > 0))
-    return;
-  run_.check(false, fmt::format("at {}:{}, {}", where.file_name(), where.line(), failure));
-}
-
-void for_each_seed(task<> (&workload)(trial&)) {
+void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach) {
   const std::size_t descriptors = open_descriptors();
   const auto [first, last] = chosen_seeds();
   const rare_state_counts reached;
@@ -149,8 +137,13 @@ void for_each_seed(task<> (&workload)(trial&)) {
     if (!broken.empty()) ++failures;
   }
   CHECK(open_descriptors() == descriptors);
+
+  fmt::print("rare states in seeds {}-{}:\n", first, last);
   for (const auto& [name, count] : reached.all()) fmt::print("{:>9} {}\n", count, name);
-  fmt::print("--\n");
+  if (first > 0 || last + 1 < fewest_seeds) return;
+  for (const std::string_view state : must_reach) {
+    CHECK_MESSAGE(reached.of(state) > 0, "never reached: ", std::string{state});
+  }
 }
 
 }  // namespace adverb::test

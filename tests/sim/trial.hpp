@@ -2,7 +2,7 @@
 
 #include <adverb/adverb.hpp>
 
-#include <source_location>
+#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -39,17 +39,12 @@ class trial : adverb::detail::pinned {
   /// For when its await has returned: nothing may touch it from now on.
   void retire(registered_slice memory);
 
-  void check(bool holds, std::string_view promise);
+  void partition(std::string_view address, duration length) { world_.partition(address, length); }
 
-  /// Awaits `work`, and counts how often that resumes.
-  template <awaitable Work>
-  task<await_result_t<Work>> counted(Work work) {
-    const std::size_t id = resumptions_.size();
-    resumptions_.push_back(0);
-    auto outcome = co_await work;
-    ++resumptions_[id];
-    co_return outcome;
-  }
+  /// If the fabric has faults, often silences the links to `address` while work is under way.
+  task<> disturb(std::string address);
+
+  void check(bool holds, std::string_view promise);
 
  private:
   bool has_faults_;
@@ -58,54 +53,7 @@ class trial : adverb::detail::pinned {
   region arena_;
   std::size_t taken_ = 0;
   std::vector<std::span<std::byte>> retired_;
-  std::vector<unsigned> resumptions_;
   std::string failure_;
-};
-
-/// One connection of a trial. Unless the fabric has faults or the connection is to be destroyed, it
-/// is calm: whatever happens to the others, none of its operations may fail but by its timeout.
-class party {
- public:
-  explicit party(trial& run) noexcept : run_(run), doomed_(run.one_in(3)) {}
-
-  [[nodiscard]] bool calm() const noexcept { return !doomed_ && !run_.has_faults(); }
-
-  /// Awaits `work`, and often stops it at a random moment. It may fail with `also`.
-  template <awaitable Work>
-  task<await_result_t<Work>> attempt(Work work, legal_errors also = errc::timed_out,
-                                     std::source_location where = std::source_location::current()) {
-    const duration limit = run_.one_in(4) ? run_.short_while() : duration::max();
-    return judged(with_timeout(limit, run_.counted(std::move(work))), also, where);
-  }
-
-  /// The same, for what is not to be stopped.
-  template <awaitable Work>
-  task<await_result_t<Work>> finish(Work work, legal_errors also = errc::timed_out,
-                                    std::source_location where = std::source_location::current()) {
-    return judged(run_.counted(std::move(work)), also, where);
-  }
-
-  /// Says whether the connection is to be destroyed, at the moment when it is.
-  task<bool> meets_its_doom();
-
-  template <class End>
-  task<> destroy_one_of(std::optional<End>& first, std::optional<End>& second) {
-    const bool doomed = co_await meets_its_doom();
-    if (doomed) (run_.one_in(2) ? first : second).reset();
-  }
-
- private:
-  template <class Result>
-  task<Result> judged(task<Result> work, legal_errors also, std::source_location where) {
-    Result outcome = co_await work;
-    if (!outcome && !also.contains(outcome.error().code())) judge(outcome.error(), where);
-    co_return outcome;
-  }
-
-  void judge(const error& failure, std::source_location where);
-
-  trial& run_;
-  bool doomed_;
 };
 
 template <class T>
@@ -116,7 +64,9 @@ std::optional<T> if_any(result<T> outcome) {
 
 /// Runs `workload` for each seed, and checks that it leaks no descriptor or registration.
 /// ADVERB_TEST_SEEDS=FIRST-LAST chooses other seeds than the usual ones.
-void for_each_seed(task<> (&workload)(trial&));
+/// Prints how often each rare state was reached, and fails if one of `must_reach` never was,
+/// provided that the seeds include 0 to 119.
+void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach);
 
 /// Awaits from 1 to `most` tasks of `make(args...)`, side by side.
 template <class Make, class... Args>
@@ -131,7 +81,9 @@ task<> several(trial& run, std::uint64_t most, Make make, Args... args) {
 template <class Handler>
 task<> serving(trial& run, Handler& handler, task<> use) {
   channel_listener door = must(co_await channel::listen("sim://server", run.any_channel_options()));
-  co_await while_serving(door.serve(handler), std::move(use));
+  auto both = when_all(while_serving(door.serve(handler), std::move(use)),
+                       run.disturb(door.local_address()));
+  co_await both;
 }
 
 }  // namespace adverb::test

@@ -105,8 +105,6 @@ bool message_reader::take_record(pending_receive& receive,
     inbox_.consume(header_size + body.size());
   } else if (header.kind == record_kind::drop ||
              (header.kind == record_kind::confirm && unconfirmed_)) {
-    if (header.kind == record_kind::drop && unconfirmed_)
-      note_rare_state("message dropped after its READ");
     if (header.kind == record_kind::drop) assembly_.reset();
     unconfirmed_ = false;
     inbox_.consume(header_size + body.size());
