@@ -95,7 +95,8 @@ CONFORMANCE_CASE("a message that is delivered completes, though the one behind i
   if (link.can().receiver_not_ready_retry) must(second.post());
   must(co_await first.completion());
   must(co_await receive.completion());
-  if (!second.in_flight()) co_return;
+  if (!link.can().receiver_not_ready_retry) co_return;
+  REQUIRE(second.in_flight());
   const work_completion late = must(co_await receive.execute());
   must(co_await second.completion());
   CHECK(late.byte_length() == 2);

@@ -39,8 +39,9 @@ CONFORMANCE_CASE("a message past the lower of the two limits is refused before a
   co_await check_alive(link);
 }
 
-CONFORMANCE_CASE("a message of gigabytes arrives whole, and a longer one is refused") {
+CONFORMANCE_CASE("a message as long as the limit arrives whole, and a longer one is refused") {
   const std::vector<std::byte> period = pattern(std::size_t{8191} * 128, 1);
+  // Emulation and sanitizers would take minutes over the default limit of 1 GiB.
   const std::size_t limit = memory_is_measurable ? scaled(in_vm() ? 16 : 1024, 4100) * mib : mib;
   channel_options options = usual_channel_options();
   options.max_message_bytes = limit;

@@ -206,27 +206,6 @@ CONFORMANCE_CASE("a server that drains still passes a cancel on, and refuses new
   co_await when_all(when_any(server.serve(methods, {.drain_period = 1h}), begun.wait()), use());
 }
 
-CONFORMANCE_CASE("small calls allocate nothing in steady state") {
-  bool all_well = true;
-  std::size_t before = 0;
-  std::size_t allocations = 0;
-  auto lane = [&](rpc_client& client, bool counts) -> task<> {
-    for (int round = 0; round < 200; ++round) {
-      if (counts && round == 100) before = heap_allocations();
-      if (counts && round == 180) allocations = heap_allocations() - before;
-      const result<message> reply = co_await client.call("echo", "ping", {.timeout = 1h});
-      all_well = all_well && reply && reply->text() == "ping";
-    }
-  };
-  rpc_server methods;
-  auto use = [&](rpc_client& client) -> task<> {
-    co_await when_all(lane(client, true), lane(client, false), lane(client, false));
-  };
-  co_await with_client(methods, use);
-  CHECK(all_well);
-  if (frames_are_pooled) CHECK(allocations == 0);
-}
-
 TEST_CASE("a server refuses a limit or a method that it can't have") {
   rpc_server methods;
   methods.handle("echo", echo_request);

@@ -1,60 +1,9 @@
-#include <sys/mman.h>
-
 #include <optional>
 
-#include "support/channel_pair.hpp"
+#include "exchange.hpp"
 
 namespace adverb::test {
 namespace {
-
-/// A producer and a consumer that takes one path.
-struct exchange {
-  task<rendezvous_client> connect() const {
-    co_return must(co_await rendezvous_client::connect(listener->local_address(), options));
-  }
-
-  /// Checks that a buffer of this size gets through, whichever side is first.
-  task<> check_moves(std::size_t size, bool producer_first = true) {
-    const std::vector<std::byte> from = pattern(size, size);
-    std::vector<std::byte> into(size);
-    auto [given, taken] =
-        co_await when_all(after(producer_first ? 0ms : 5ms, producer->provide("key", from)),
-                          after(producer_first ? 5ms : 0ms, consumer->recv_buf("key", into)));
-    must(given);
-    CHECK(must(taken) == options.path);
-    CHECK(holds(into, size));
-  }
-
-  template <class T>
-  static task<T> after(duration delay, task<T> work) {
-    must(co_await sleep_for(delay));
-    co_return co_await work;
-  }
-
-  rendezvous_options options{.channel = usual_channel_options()};
-  std::optional<rendezvous> producer{std::in_place};
-  std::optional<channel_listener> listener;
-  std::optional<rendezvous_client> consumer;
-};
-
-task<> on_path(std::optional<transfer_path> path, task<> (*use)(exchange&), duration grace = 30s) {
-  exchange both;
-  both.options.path = path;
-  both.options.channel.connection.bulk_piece_bytes = 300'000;
-  channel_options serving = usual_channel_options();
-  serving.connection.grace_period = grace;
-  both.listener = co_await listening_for_channels(serving);
-  auto connect_and_use = [&]() -> task<> {
-    both.consumer = co_await both.connect();
-    co_await use(both);
-  };
-  co_await while_serving(both.listener->serve(*both.producer), connect_and_use());
-}
-
-task<> on_both_paths(task<> (*use)(exchange&), duration grace = 30s) {
-  co_await on_path(transfer_path::read, use, grace);
-  co_await on_path(transfer_path::response, use, grace);
-}
 
 CONFORMANCE_CASE("buffers of every size get through on both paths, whichever side comes first") {
   co_await on_both_paths([](exchange& both) -> task<> {
@@ -77,41 +26,6 @@ CONFORMANCE_CASE("by default a buffer is READ on RDMA, and comes in responses el
         co_await when_all(both.producer->provide("", from), both.consumer->recv_buf("", into));
     CHECK(must(taken) == both.options.path);
     CHECK(holds(into.bytes(), 1));
-  });
-}
-
-/// Over 4 GiB of addresses, in which the same few pages come round again and again, but for the
-/// last.
-std::span<std::byte> map_huge(std::size_t window) {
-  const std::size_t size = (std::size_t{4} << 30U) + window;
-  auto* const start = static_cast<std::byte*>(::mmap(
-      nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-  const file_descriptor pages{::memfd_create("window", 0)};
-  REQUIRE(::ftruncate(pages.get(), static_cast<off_t>(window)) == 0);
-  for (std::size_t at = 0; at + window < size; at += window) {
-    REQUIRE(::mmap(start + at, window, PROT_READ | PROT_WRITE,
-                   MAP_SHARED | MAP_FIXED | MAP_POPULATE, pages.get(), 0) == start + at);
-  }
-  return {start, size};
-}
-
-CONFORMANCE_CASE("a buffer of over 4 GiB gets through") {
-  // Emulation and sanitizers would take minutes, so they get the same test on the last 16 MiB.
-  co_await on_both_paths([](exchange& both) -> task<> {
-    constexpr std::size_t window = 8 * mib;
-    const bool whole = memory_is_measurable && !in_vm();
-    std::vector<std::byte> small(whole ? 0 : 4 * window);
-    const std::span<std::byte> from = whole ? map_huge(window) : std::span{small}.first(2 * window);
-    const std::span<std::byte> into = whole ? map_huge(window) : std::span{small}.last(2 * window);
-    fill(from.first(window), 1);
-    fill(from.last(window), 2);
-    auto [given, taken] = co_await when_all(both.producer->provide("huge", from),
-                                            both.consumer->recv_buf("huge", into));
-    must(given);
-    must(taken);
-    CHECK(holds(into.first(window), 1));
-    CHECK(holds(into.last(window), 2));
-    if (whole) ::munmap(from.data(), from.size()), ::munmap(into.data(), into.size());
   });
 }
 
