@@ -3,7 +3,9 @@
 namespace adverb::test {
 
 channel_options usual_channel_options() {
-  return {.liveness_limit = 60s, .connection = usual_options()};
+  channel_options options{.connection = usual_options()};
+  if (!uses_default_options()) options.liveness_limit = 60s;
+  return options;
 }
 
 task<channel_listener> listening_for_channels(channel_options options) {

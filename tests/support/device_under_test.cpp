@@ -55,10 +55,14 @@ std::chrono::milliseconds link_delay() {
   return std::chrono::milliseconds{std::stoi(setting("ADVERB_TEST_DELAY", "0"))};
 }
 
+bool uses_default_options() { return setting("ADVERB_TEST_DEFAULTS") == "1"; }
+
 queue_pair_options usual_options() {
-  queue_pair_options options{.timeout = std::chrono::seconds{30},
-                             .grace_period = std::chrono::seconds{30},
-                             .rnr_retry = 0};
+  queue_pair_options options;
+  if (!uses_default_options()) {
+    options.timeout = options.grace_period = std::chrono::seconds{30};
+    options.rnr_retry = 0;
+  }
   const std::string source = setting("ADVERB_TEST_SOURCE");
   if (!source.empty()) options.source = socket_address::parse(source).value();
   return options;

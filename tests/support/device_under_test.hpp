@@ -4,6 +4,7 @@
 //   ADVERB_TEST_ADDRESS  where they listen, without a port; tcp://127.0.0.1 by default, or shm://
 //   ADVERB_TEST_SOURCE   the IP address that they connect from, if any
 //   ADVERB_TEST_DELAY    milliseconds by which each of the VM's links is slowed, if any
+//   ADVERB_TEST_DEFAULTS 1 for the library's default options, in place of the usual ones
 
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
@@ -43,8 +44,10 @@ void run_on_device(void (*body)());
 [[nodiscard]] std::string address_under_test();
 [[nodiscard]] std::chrono::milliseconds link_delay();
 
-/// With the source address, patience for a loaded machine, and no second chance for a message that
-/// finds no receive.
+[[nodiscard]] bool uses_default_options();
+
+/// With the source address. Unless `uses_default_options()`, also with patience for a loaded
+/// machine, and no second chance for a message that finds no receive.
 [[nodiscard]] queue_pair_options usual_options();
 
 /// Applies netem `rules`, such as "loss 100%", to every link of the VM while it lives.

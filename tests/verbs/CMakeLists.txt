@@ -19,6 +19,7 @@ adverb_add_connection_test_program(verbs
 target_include_directories(adverb-test-verbs PRIVATE ${PROJECT_SOURCE_DIR}/net/src)
 
 adverb_add_conformance_tests(verbs ${conformance})
+adverb_add_test_cases(verbs SOURCES ${conformance} VARIANT defaults ENVIRONMENT ADVERB_TEST_DEFAULTS=1)
 adverb_add_test_cases(verbs SOURCES builtin_rules_test.cpp)
 adverb_add_device_test(verbs device_event DEVICES rxe siw SOURCES device_event_test.cpp)
 adverb_add_device_test(verbs host_verbs DEVICES rxe SOURCES host_verbs_test.cpp)

@@ -192,7 +192,9 @@ CONFORMANCE_CASE("a message that outgrows its receive overruns nothing, and ends
 }
 
 CONFORMANCE_CASE("with no retries, a message that finds no receive ends the connection") {
-  connection link = co_await connected();
+  queue_pair_options options = usual_options();
+  options.rnr_retry = 0;
+  connection link = co_await connected(64 * kib, options);
   const outcome sent = co_await link.client.send(link.local.slice(0, 8));
   co_await check_turned_down(link, sent, errc::receiver_not_ready);
 }

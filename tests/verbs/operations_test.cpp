@@ -246,5 +246,33 @@ TEST_CASE("every status and opcode has a name of its own") {
   }
 }
 
+CONFORMANCE_CASE("a conditional expression chooses between a READ and a WRITE") {
+  connection link = co_await connected(kib);
+  for (const bool reads : {false, true}) {
+    fill(link.local.bytes(), reads ? 2 : 1);
+    auto chosen = reads ? link.client.read(link.local, link.remote)
+                        : link.client.write(link.local, link.remote);
+    must(co_await chosen);
+  }
+  CHECK(holds(link.target.bytes(), 1));
+  CHECK(holds(link.local.bytes(), 1));
+}
+
+CONFORMANCE_CASE("an operation runs again each time it is awaited") {
+  connection link = co_await connected(kib);
+  auto write = link.client.write(link.local, link.remote);
+  auto read = link.client.read(link.local, link.remote);
+  for (std::size_t seed = 1; seed <= 2; ++seed) {
+    fill(link.local.bytes(), seed);
+    must(co_await write);
+    std::ranges::fill(link.local.bytes(), std::byte{});
+    const work_completion done = must(co_await read);
+    CHECK(done.byte_length() == kib);
+    CHECK(holds(link.local.bytes(), seed));
+  }
+  link.client.abort();
+  must_fail(co_await read, errc::closed);
+}
+
 }  // namespace
 }  // namespace adverb::test

@@ -1,7 +1,9 @@
+#include <deque>
 #include <memory>
 
 #include "support/connection.hpp"
 #include "support/device_tap.hpp"
+#include "support/rare_state_counts.hpp"
 
 namespace adverb::test {
 namespace {
@@ -141,11 +143,71 @@ CONFORMANCE_CASE(
 
 CONFORMANCE_CASE("a region that goes before its request is posted is never read") {
   connection link = co_await connected();
-  std::optional<region> doomed = must(link.client.domain().allocate(8));
-  send_request write = link.client.prepare_write(*doomed, link.remote);
+  const device_tap tap{link.client};
+  std::vector<std::byte> memory = pattern(8, 1);
+  std::optional<region> doomed = must(link.client.domain().register_memory(memory));
+  send_request write = link.client.prepare_write(*doomed, link.remote.slice(0, 8));
   must(write.post());
   doomed.reset();
-  must_fail(co_await write.completion(), {errc::closed, errc::disconnected});
+  must_fail(co_await write.completion(), errc::disconnected);
+  must(co_await link.server.wait_closed());
+  CHECK(tap.posted_count() == 0);
+  CHECK(is_zero(link.target.bytes()));
+}
+
+CONFORMANCE_CASE("a connection outlives the region of its completed requests") {
+  connection link = co_await connected();
+  std::optional<region> used = must(link.client.domain().allocate(64 * kib, access::read_target));
+  {
+    send_request read = link.client.prepare_read(*used, link.remote);
+    must(read.post());
+    // Destroying another region makes the queue record the one that it is using.
+    must(link.client.domain().allocate(8));
+    must(co_await read.completion());
+  }
+  must(co_await link.client.write(*used, link.remote));
+  used.reset();
+  must(link.client.status());
+  co_await check_alive(link);
+}
+
+CONFORMANCE_CASE("a request made after one region was destroyed still hears of its own") {
+  connection link = co_await connected();
+  std::optional<region> doomed = must(link.client.domain().allocate(64 * kib, access::read_target));
+  must(co_await link.client.read(link.local, link.remote));
+  must(link.client.domain().allocate(8));
+  device_tap tap{link.client};
+  tap.hold_completions();
+  std::function<void()> destroy = [&] {
+    doomed.reset();
+    CHECK(link.client.native_handle() == nullptr);
+  };
+  task<outcome> read = as_task(link.client.read(*doomed, link.remote));
+  const outcome ended = co_await interrupted(std::move(read), destroy);
+  check_mentions(error_of(ended, errc::disconnected), "a region was destroyed");
+}
+
+CONFORMANCE_CASE("destroying a region visits the queues that were used since, and no idle one") {
+  const protection_domain shared = must(protection_domain::create());
+  queue_pair_options options = usual_options();
+  options.domain = &shared;
+  std::deque<connection> links;
+  std::vector<receive_request> receives;
+  while (links.size() < 8) {
+    connection& link = links.emplace_back(co_await connected(kib, options));
+    must(co_await link.client.read(link.local, link.remote));
+    receives.push_back(co_await posted_receive(link.server, link.target));
+  }
+  const auto visits_to_destroy_a_region = [&shared] {
+    const rare_state_counts reached;
+    must(shared.allocate(8));
+    return reached.of("memory user visited");
+  };
+  CHECK(visits_to_destroy_a_region() > 0);
+  CHECK(visits_to_destroy_a_region() == 0);
+  must(co_await links[0].client.read(links[0].local, links[0].remote));
+  CHECK(visits_to_destroy_a_region() == 1);
+  CHECK(std::ranges::all_of(receives, &receive_request::in_flight));
 }
 
 CONFORMANCE_CASE("a completion of a connection that has gone reaches no later one") {

@@ -5,6 +5,7 @@ set(conformance
   diagnostics_test.cpp
   flow_test.cpp
   messages_test.cpp
+  region_test.cpp
   scale_test.cpp
   server_test.cpp)
 adverb_add_connection_test_program(channel
@@ -12,6 +13,9 @@ adverb_add_connection_test_program(channel
 target_include_directories(adverb-test-channel PRIVATE ${PROJECT_SOURCE_DIR}/net/src)
 
 adverb_add_conformance_tests(channel ${conformance})
+adverb_add_test_cases(channel VARIANT defaults ENVIRONMENT ADVERB_TEST_DEFAULTS=1
+  SOURCES cancellation_test.cpp closing_test.cpp diagnostics_test.cpp flow_test.cpp region_test.cpp
+  server_test.cpp)
 adverb_add_test_cases(channel SOURCES shm_test.cpp choice_test.cpp LABELS rdma)
 adverb_add_device_test(channel fabric_faults DEVICES rxe SOURCES fabric_faults_test.cpp)
 adverb_add_device_test(channel last_device DEVICES rxe SOURCES last_device_test.cpp)
