@@ -19,3 +19,7 @@ adverb_add_test_cases(channel VARIANT defaults ENVIRONMENT ADVERB_TEST_DEFAULTS=
 adverb_add_test_cases(channel SOURCES shm_test.cpp choice_test.cpp LABELS rdma)
 adverb_add_device_test(channel fabric_faults DEVICES rxe SOURCES fabric_faults_test.cpp)
 adverb_add_device_test(channel last_device DEVICES rxe SOURCES last_device_test.cpp)
+# Under a sanitizer the VM runs these alone, in place of all the conformance cases.
+if(NOT CMAKE_BUILD_TYPE STREQUAL Release)
+  adverb_add_device_test(channel teardown DEVICES rxe siw SOURCES closing_test.cpp region_test.cpp)
+endif()
