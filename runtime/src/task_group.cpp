@@ -2,8 +2,6 @@
 
 namespace adverb::detail {
 
-std::coroutine_handle<> noop_coroutine() noexcept { return std::noop_coroutine(); }
-
 /// The return type of the coroutine at the root of each member, which frees itself when it ends.
 struct task_group::detached {
   using promise_type = member;

@@ -3,6 +3,7 @@ add_library(adverb-test-plugin MODULE plugin.cpp)
 target_link_libraries(adverb-test-plugin PRIVATE adverb::adverb)
 set_target_properties(adverb-test-plugin PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(adverb-test-plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 
 # It knows nothing of adverb.
 add_executable(adverb-test-plain-host plain_host.cpp)

@@ -40,6 +40,7 @@ class deferred : list_node {
 /// due needs no list.
 class deferred_queue : pinned {
  public:
+  /// `on_listed` is called for each request that goes to a list.
   explicit deferred_queue(callback<> on_listed) noexcept : on_listed_(on_listed) {}
   ~deferred_queue();
 
@@ -78,8 +79,8 @@ class deferred_queue : pinned {
   deferred* sole_ = nullptr;
   /// Stands in for the two lists.
   deferred many_{callback<>::to<&deferred_queue::run_many>(this)};
-  intrusive_list<deferred> waiting_;
-  intrusive_list<deferred> running_;  ///< And what goes first.
+  intrusive_list<deferred> waiting_;  ///< Of normal order, for the next `run`.
+  intrusive_list<deferred> running_;  ///< The rest of this `run`, behind those that go first.
   callback<> on_listed_;
 };
 

@@ -17,10 +17,6 @@ class task;
 
 namespace adverb::detail {
 
-/// `std::noop_coroutine()`, out of line: g++ gives that a unique symbol, and a plug-in that has one
-/// can never be unloaded.
-std::coroutine_handle<> noop_coroutine() noexcept;
-
 /// What the promises of all tasks share: whom to resume, the stop state and an exception.
 class promise_base : public pooled_frame {
  public:
@@ -28,7 +24,7 @@ class promise_base : public pooled_frame {
     template <class Promise>
     std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> self) const noexcept {
       const std::coroutine_handle<> caller = self.promise().caller_.coroutine;
-      return caller ? caller : noop_coroutine();
+      return caller ? caller : std::noop_coroutine();
     }
   };
 
