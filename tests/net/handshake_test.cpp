@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "listening.hpp"
+#include "support/device_tap.hpp"
 
 namespace adverb::test {
 namespace {
@@ -62,6 +63,23 @@ CONFORMANCE_CASE("a rejection carries its private data, and a dropped request is
 
   connection later = co_await connected_to(server);
   co_await check_alive(later);
+}
+
+CONFORMANCE_CASE("a flush that comes ahead of a rejection does not hide it") {
+  listener server = co_await listening();
+  queue_pair qp = must(co_await prepare_connection(server.local_address(), usual_options()));
+  const region memory = must(qp.domain().allocate(8));
+  receive_request receive = qp.prepare_recv(memory);
+  must(receive.post());
+  device_tap tap{qp};
+  auto flush_and_reject = [&]() -> task<> {
+    connection_request request = must(co_await server.next_request());
+    tap.inject({.wr_id = receive[0].native_handle()->wr_id, .status = IBV_WC_WR_FLUSH_ERR});
+    co_await eventually([&] { return tap.held() == 0; });
+    must(request.reject());
+  };
+  auto both = co_await when_all(qp.establish(), flush_and_reject());
+  must_fail(std::get<0>(both), errc::rejected);
 }
 
 CONFORMANCE_CASE("too much private data is refused and spoils nothing, and one answer is all") {

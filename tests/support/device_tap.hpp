@@ -33,6 +33,8 @@ class device_tap : adverb::detail::pinned {
   /// Lets the oldest that was held through, if there is one.
   void release_one() noexcept { released_ = held_.empty() ? 0 : 1; }
   void release_all() noexcept { holding_ = false; }
+  /// Adds a CQE to those that are held.
+  void inject(const ibv_wc& completion) { held_.push_back(completion); }
   [[nodiscard]] std::size_t held() const noexcept { return held_.size(); }
 
   [[nodiscard]] std::size_t posted_count() const noexcept;

@@ -14,7 +14,7 @@ void connection_status::finish_handshake(const connection_info& agreed) noexcept
   info_ = agreed;
   was_connected_ = true;
   settled_.set();
-  advance_to(connection_phase::connected);
+  advance_to(flushed_ ? connection_phase::failing : connection_phase::connected);
 }
 
 void connection_status::fail(const error& reason) noexcept {
@@ -23,7 +23,12 @@ void connection_status::fail(const error& reason) noexcept {
 }
 
 void connection_status::fail_by_cqe(completion_status status, opcode kind) noexcept {
-  if (status == completion_status::flushed) return advance_to(connection_phase::failing);
+  if (status == completion_status::flushed) {
+    flushed_ = true;
+    // Soft-iWARP flushes before it reports a rejection, and only that report has the reason.
+    if (phase_ != connection_phase::establishing) advance_to(connection_phase::failing);
+    return;
+  }
   count_error();
   fail(explain(status, kind));
 }

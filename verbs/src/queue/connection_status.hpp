@@ -61,6 +61,7 @@ class connection_status : pinned {
   callback<const error&> tear_down_;
   connection_phase phase_ = connection_phase::unconnected;
   bool was_connected_ = false;
+  bool flushed_ = false;
   /// A flush says only that something went wrong, so it leaves this empty for the real reason.
   std::optional<error> reason_;
   std::uint64_t errors_ = 0;
