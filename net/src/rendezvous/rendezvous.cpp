@@ -117,14 +117,14 @@ task<result<message>> rendezvous_table::meet(rpc_context& call, message request)
     note_rare_state("consumer gave up unmatched");
     end(own, gave_up("consumer"));
   }
-  if (!own.outcome && asked->wish != path_wish::response) {
+  if (!own.outcome && asked->wanted != wanted_path::response) {
     result<grant> exposed = call.channel().expose(*own.buffer);
     if (exposed) {
       own.exposed = std::move(*exposed);
       co_return reply_with(reply_form::descriptor, own.exposed->remote().encode());
     }
     note_rare_state("provided buffer not exposed");
-    if (asked->wish == path_wish::read) end(own, exposed.error());
+    if (asked->wanted == wanted_path::read) end(own, exposed.error());
   }
   if (!own.outcome) co_return chunk_of(*own.buffer, call.channel());
   // A `finish` may have taken it out, and the consumer may have used its number again.

@@ -15,20 +15,20 @@ class detail::rendezvous_link final : public counted {
   rendezvous_link(rpc_client connected, std::optional<transfer_path> path) noexcept
       : producer(std::move(connected)), forced_path(path) {}
   void on_handle_gone() noexcept override {
-    if (vacancies.available() < most_open_transfers) producer.channel().abort();
+    if (transfer_permits.available() < most_open_transfers) producer.channel().abort();
   }
 
   rpc_client producer;
   std::optional<transfer_path> forced_path;
-  semaphore vacancies{most_open_transfers};
+  semaphore transfer_permits{most_open_transfers};
   std::uint64_t last_id = 0;
 };
 
 namespace {
 
-using detail::path_wish;
 using detail::reply_form;
 using detail::transfer_request;
+using detail::wanted_path;
 
 error malformed_reply() {
   return error{errc::protocol_violation}.with_cause("the producer's reply is malformed");
@@ -41,9 +41,9 @@ class consumption : detail::pinned {
       : link_(link), into_(into), hold_(origin_of(into).cell), id_(++link.last_id) {}
 
   task<result<transfer_path>> fetch(std::string_view key) {
-    const result<path_wish> wish = prepare_memory();
-    if (!wish) co_return wish.error();
-    const auto header = transfer_request{id_, into_.size(), *wish}.encode();
+    const result<wanted_path> wanted = prepare_memory();
+    if (!wanted) co_return wanted.error();
+    const auto header = transfer_request{id_, into_.size(), *wanted}.encode();
     const std::array<std::span<const std::byte>, 2> parts{header, std::as_bytes(std::span{key})};
     const message request = message::copy_of(parts);
     const result<message> reply =
@@ -65,7 +65,7 @@ class consumption : detail::pinned {
     if (!known_to_producer_) co_return {};
     channel& connection = link_.producer.channel();
     const auto request = transfer_request{.id = id_, .complete = complete}.encode();
-    const bool alone = link_.vacancies.available() + 1 == detail::most_open_transfers;
+    const bool alone = link_.transfer_permits.available() + 1 == detail::most_open_transfers;
     const duration grace = std::min<duration>(detail::channel_state::of(connection).grace_period(),
                                               std::chrono::hours{24});
     const result<message> confirmed =
@@ -78,21 +78,21 @@ class consumption : detail::pinned {
   }
 
  private:
-  result<path_wish> prepare_memory() {
+  result<wanted_path> prepare_memory() {
     const channel& connection = link_.producer.channel();
     const bool forced = link_.forced_path.has_value();
     const bool on_rdma =
         connection.transport() == transport::rdma || connection.transport() == transport::sim;
     if (forced ? link_.forced_path == transfer_path::response : !on_rdma) {
-      return path_wish::response;
+      return wanted_path::response;
     }
     if (into_.size() > 0 && origin_of(into_).region == nullptr) {
       result<region> made = connection.domain().register_memory(into_.bytes(), access::read_target);
-      if (!made) return forced ? made.error() : result<path_wish>{path_wish::response};
+      if (!made) return forced ? made.error() : result<wanted_path>{wanted_path::response};
       into_ = registration_.emplace(std::move(*made));
     }
     may_read_ = true;
-    return forced ? path_wish::read : path_wish::read_if_possible;
+    return forced ? wanted_path::read : wanted_path::read_if_possible;
   }
 
   task<result<void>> read(std::span<const std::byte> descriptor) {
@@ -159,12 +159,12 @@ task<result<transfer_path>> consume(detail::counted_ptr<detail::rendezvous_link>
   co_await detail::describe_as{doing};
   consumption own{*link, into};
   result<void> admitted = detail::check_key(key);
-  if (admitted) admitted = co_await link->vacancies.acquire();
+  if (admitted) admitted = co_await link->transfer_permits.acquire();
   if (!admitted) co_return with_context(admitted.error());
 
   const result<transfer_path> fetched = co_await own.fetch(key);
   const result<void> confirmed = co_await own.finish(fetched.has_value());
-  link->vacancies.release();
+  link->transfer_permits.release();
   if (!fetched) co_return with_context(fetched.error());
   if (!confirmed) co_return with_context(confirmed.error());
   co_return fetched;

@@ -22,7 +22,7 @@ inline constexpr std::uint32_t most_open_transfers = 2048;
 inline constexpr std::uint32_t chunks_under_way = 4;
 inline constexpr std::uint32_t rendezvous_calls = 2 * most_open_transfers * chunks_under_way;
 
-enum class path_wish : std::uint8_t { response, read_if_possible, read };
+enum class wanted_path : std::uint8_t { response, read_if_possible, read };
 /// The first byte of a reply to `meet` or `chunk`.
 enum class reply_form : std::uint8_t { content, descriptor };
 
@@ -34,7 +34,7 @@ struct transfer_request {
     std::array<std::byte, wire_size> wire{};
     put<0>(wire, id);
     put<8>(wire, bytes);
-    put<16>(wire, static_cast<std::uint8_t>(wish));
+    put<16>(wire, static_cast<std::uint8_t>(wanted));
     put<17>(wire, static_cast<std::uint8_t>(complete));
     return wire;
   }
@@ -42,7 +42,7 @@ struct transfer_request {
   static result<transfer_request> decode(std::span<const std::byte> request) {
     if (request.size() < wire_size) return error{errc::protocol_violation};
     const auto wire = request.first<wire_size>();
-    transfer_request decoded{.wish = static_cast<path_wish>(wire[16]),
+    transfer_request decoded{.wanted = static_cast<wanted_path>(wire[16]),
                              .complete = wire[17] != std::byte{}};
     get<0>(wire, decoded.id);
     get<8>(wire, decoded.bytes);
@@ -51,7 +51,7 @@ struct transfer_request {
 
   std::uint64_t id = 0;     ///< The consumer's own number for the transfer.
   std::uint64_t bytes = 0;  ///< In `meet` the size, and in `chunk` the offset.
-  path_wish wish = path_wish::response;
+  wanted_path wanted = wanted_path::response;
   bool complete = false;  ///< In `finish`: the consumer has all the bytes.
 };
 

@@ -35,8 +35,8 @@ builtin_driver::builtin_driver() {
   native_.ops.post_recv = [](ibv_qp* pair, ibv_recv_wr* first, ibv_recv_wr** refused) {
     return static_cast<soft_queue_pair*>(pair)->post_recv(first, refused);
   };
-  native_.ops.post_srq_recv = [](ibv_srq* stock, ibv_recv_wr* first, ibv_recv_wr** refused) {
-    return static_cast<soft_shared_queue*>(stock)->post(first, refused);
+  native_.ops.post_srq_recv = [](ibv_srq* shared, ibv_recv_wr* first, ibv_recv_wr** refused) {
+    return static_cast<soft_shared_queue*>(shared)->post(first, refused);
   };
   native_.ops.poll_cq = [](ibv_cq* queue, int count, ibv_wc* into) {
     return static_cast<completion_ring*>(queue)->poll({into, static_cast<std::size_t>(count)});

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "queue_pair_state.hpp"
+#include "request_checks.hpp"
 #include "request_errors.hpp"
 
 namespace adverb::detail {

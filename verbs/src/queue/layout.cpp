@@ -1,5 +1,7 @@
 #include <adverb/verbs/detail/layout.hpp>
 
+#include "request_checks.hpp"
+
 namespace adverb::detail {
 namespace {
 

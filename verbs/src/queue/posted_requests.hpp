@@ -64,6 +64,7 @@ class posted_requests : pinned {
     Entry* entry = oldest_;
     std::uint64_t bytes = bytes_received;
     do {
+      // `is_plain_success`, spelt out so that g++ lays the loop out as one straight line.
       if (entry->native.wr_id != cqe->wr_id) [[unlikely]]
         break;
       if (cqe->status != IBV_WC_SUCCESS) [[unlikely]]

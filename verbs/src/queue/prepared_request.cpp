@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "queue_pair_state.hpp"
+#include "request_checks.hpp"
 #include "request_errors.hpp"
 
 namespace adverb {

@@ -1,6 +1,7 @@
 #include <adverb/verbs/internal/protocol_port.hpp>
 
 #include "queue_pair_state.hpp"
+#include "request_checks.hpp"
 
 namespace adverb::detail {
 namespace {

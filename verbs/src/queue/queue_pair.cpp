@@ -3,6 +3,7 @@
 #include "bulk_transfer.hpp"
 #include "memory/domain_state.hpp"
 #include "queue_pair_state.hpp"
+#include "request_checks.hpp"
 #include "request_errors.hpp"
 
 namespace adverb {

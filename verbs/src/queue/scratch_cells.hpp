@@ -1,13 +1,14 @@
 #pragma once
 
 #include <adverb/runtime/result.hpp>
-#include <adverb/verbs/detail/layout.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/region.hpp>
 
 #include <bit>
 #include <cstdint>
 #include <optional>
+
+#include "request_checks.hpp"
 
 namespace adverb::detail {
 

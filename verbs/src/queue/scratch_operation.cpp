@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "request_checks.hpp"
+
 namespace adverb::detail {
 
 scratch_wait::scratch_wait(const counted_ptr<queue_pair_state>& owner, const send_header& header,
