@@ -29,10 +29,11 @@ task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop) {
 
   const std::shared_ptr<blocking_job> shared{
       new blocking_job{.work = std::move(job), .reply_to = reactor::current().mailbox()}};
-  thread_pool::for_this_reactor().submit(shared);
+  thread_pool& pool = thread_pool::for_this_reactor();
+  pool.submit(shared);
   result<void> finished = co_await shared->finished.wait();
   if (!finished) {
-    if (thread_pool::for_this_reactor().withdraw(shared) || on_stop == running_job::abandon) {
+    if (pool.withdraw(shared) || on_stop == running_job::abandon) {
       co_return cancelled;
     }
     finished = co_await shield(duration::max(), shared->finished.wait());

@@ -11,14 +11,17 @@ deferred_queue::~deferred_queue() {
 }
 
 void deferred_queue::use_lists() noexcept {
-  deferred* const listed_now = std::exchange(sole_, &many_);
-  if (listed_now == nullptr || listed_now == &many_) return;
-  (listed_now->order_ == deferred::order::first ? running_ : waiting_).push_front(*listed_now);
+  deferred* const was_sole = std::exchange(sole_, &many_);
+  if (was_sole != nullptr && was_sole != &many_) add_to_list(*was_sole);
+}
+
+void deferred_queue::add_to_list(deferred& work) noexcept {
+  (work.order_ == deferred::order::first ? running_ : waiting_).push_front(work);
 }
 
 void deferred_queue::add_to_many(deferred& work) noexcept {
   use_lists();
-  (work.order_ == deferred::order::first ? running_ : waiting_).push_front(work);
+  add_to_list(work);
   on_listed_();
 }
 

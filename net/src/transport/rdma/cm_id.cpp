@@ -1,8 +1,7 @@
 #include "cm_id.hpp"
 
+#include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
-
-#include <fcntl.h>
 
 #include <cerrno>
 
@@ -17,7 +16,7 @@ result<rdma_event_channel*> open_channel() {
         .with_remedy("tcp:// works without one");
   }
   if (channel == nullptr) return error::from_errno(errno, "open an rdma_cm channel");
-  ::fcntl(channel->fd, F_SETFL, O_NONBLOCK);
+  set_nonblocking(channel->fd);
   return channel;
 }
 

@@ -72,6 +72,7 @@ class deferred_queue : pinned {
  private:
   friend deferred;
 
+  void add_to_list(deferred& work) noexcept;
   void add_to_many(deferred& work) noexcept;
   void run_many();
 
