@@ -76,6 +76,19 @@ task<result<channel>> connect_with_retries(result<address> peer, queue_pair_setu
   }
 }
 
+/// `owner` keeps the options' domain alive.
+task<result<channel>> accept_on_its_own(connection_request request, channel_options options,
+                                        queue_pair_setup owner) {
+  const result<channel_greeting> valid = channel_greeting::from(options);
+  if (!valid)
+    co_return valid.error().with_operation("accept from").with_peer(request.peer_address());
+  options.connection = owner.options;
+  options.connection.domain = owner.domain ? &*owner.domain : nullptr;
+  auto state = co_await accept_channel(std::move(request), options, &options.connection);
+  if (!state) co_return state.error();
+  co_return channel{std::move(*state)};
+}
+
 }  // namespace
 
 queue_pair_setup setup_for_channel(const channel_options& options) {
@@ -90,7 +103,8 @@ void reject_channel(connection_request request, const channel_options& options) 
 }
 
 task<result<counted_ptr<channel_state>>> accept_channel(connection_request request,
-                                                        channel_options options) {
+                                                        channel_options options,
+                                                        const queue_pair_options* own_setup) {
   const std::string client = request.peer_address();
   const auto with_context = [&client](const error& failure) {
     return failure.with_operation("accept from").with_peer(client);
@@ -100,7 +114,8 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
     reject_channel(std::move(request), options);
     co_return with_context(peer.error());
   }
-  result<queue_pair> unconnected = request.prepare();
+  result<queue_pair> unconnected =
+      own_setup != nullptr ? request.prepare(*own_setup) : request.prepare();
   if (!unconnected) co_return unconnected.error();
   const channel_greeting own = *channel_greeting::from(options);
   auto state = channel_state::create(std::move(*unconnected), own, options.connection);
@@ -119,6 +134,10 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
 task<result<channel>> channel::connect(std::string_view to, const channel_options& options) {
   return detail::connect_with_retries(address::parse(to), detail::setup_for_channel(options),
                                       detail::channel_greeting::from(options), options.retry_for);
+}
+
+task<result<channel>> channel::accept(connection_request request, const channel_options& options) {
+  return detail::accept_on_its_own(std::move(request), options, detail::setup_for_channel(options));
 }
 
 }  // namespace adverb

@@ -165,5 +165,27 @@ CONFORMANCE_CASE("a peer on another core writes memory while its owner does") {
   co_await while_serving(server.serve(expose, {.reactors = &cores}), use());
 }
 
+CONFORMANCE_CASE("a plain listener's request can be accepted as a channel, if it is from one") {
+  const std::string at = address_under_test();
+  listener server = must(co_await listen(at, usual_options()));
+  const protection_domain own = must(protection_domain::create());
+  channel_options options = usual_channel_options();
+  options.connection.domain = &own;
+  auto accept_next = [&]() -> task<result<channel>> {
+    co_return co_await channel::accept(must(co_await server.next_request()), options);
+  };
+  auto [client, accepted] = co_await when_all(
+      channel::connect(server.local_address(), usual_channel_options()), accept_next());
+  channel_pair link{must(std::move(client)), must(std::move(accepted))};
+  co_await check_alive(link);
+  const region memory = must(own.allocate(kib, access::remote_read));
+  must(link.server.describe(memory));
+
+  auto [pair, refused] =
+      co_await when_all(connect(server.local_address(), usual_options()), accept_next());
+  must_fail(pair, errc::rejected);
+  must_fail(refused, errc::protocol_violation);
+}
+
 }  // namespace
 }  // namespace adverb::test

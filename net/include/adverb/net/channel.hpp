@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/net/channel_options.hpp>
+#include <adverb/net/connection_request.hpp>
 #include <adverb/net/detail/channel_operations.hpp>
 #include <adverb/net/grant.hpp>
 #include <adverb/net/message.hpp>
@@ -35,6 +36,11 @@ class channel {
   /// Listens at the `address` in `at`. Errors: those of `adverb::listen`.
   static task<result<channel_listener>> listen(std::string_view at,
                                                const channel_options& options = {});
+  /// Accepts a request that came to a plain `listener`, so that one port can serve both channels
+  /// and queue pairs. Errors: those of `connection_request::accept`; protocol_violation or
+  /// unsupported, if the peer is no channel of this version, which rejects it.
+  static task<result<channel>> accept(connection_request request,
+                                      const channel_options& options = {});
 
   explicit channel(detail::counted_ptr<detail::channel_state> state) noexcept
       : state_(std::move(state)) {}
