@@ -44,6 +44,26 @@ CONFORMANCE_CASE("32 coroutines that post in one turn cause one ibv_post_send") 
   CHECK(std::ranges::count(signals(tap), '1') <= 2);
 }
 
+CONFORMANCE_CASE("a large request has a CQE of its own, and so has the one before it") {
+  connection link = co_await connected();
+  const device_tap tap{link.client};
+  std::vector<task<outcome>> writes = small_writes(link, 2);
+  writes.push_back(write_of(link, 64 * kib));
+  for (task<outcome>& each : small_writes(link, 2)) writes.push_back(std::move(each));
+  co_await all_succeed(std::move(writes));
+  CHECK(signals(tap) == "01101");
+}
+
+CONFORMANCE_CASE("a chain has a CQE for every 256 KiB") {
+  connection link = co_await connected();
+  const device_tap tap{link.client};
+  std::vector<task<outcome>> writes(0);
+  while (writes.size() < 18) writes.push_back(write_of(link, 32 * kib));
+  co_await all_succeed(std::move(writes));
+  CHECK(signals(tap) ==
+        (link.can().acknowledged_sends ? "000000010000000101" : "111111111111111111"));
+}
+
 CONFORMANCE_CASE("a lone request is posted in its own turn") {
   connection link = co_await connected();
   const device_tap tap{link.client};

@@ -64,6 +64,10 @@ class builtin_endpoint final : public endpoint {
     write_greeting(*link_, answer.encode());
   }
 
+  [[nodiscard]] link_progress progress() const noexcept override {
+    return pair_ ? pair_->progress() : link_progress{};
+  }
+
  private:
   void on_link_ready() noexcept {
     if (answer_size_ < answer_.size() && info.side == role::connecting) {

@@ -37,6 +37,7 @@ result<pump_result> frame_reader::pump(byte_link& link, frame_sink& sink) {
     if (!count) return count.error();
     if (*count == 0) return pump_result::all;
     total += *count;
+    bytes_read_ += *count;
 
     const std::size_t placed = std::min<std::size_t>(*count, direct);
     if (placed > 0) payload_.skip(placed);
@@ -54,7 +55,9 @@ bool frame_reader::parse(std::span<const std::byte> bytes, frame_sink& sink) noe
       if (wire == nullptr) break;
       const link_counters counters = header_.decode(
           std::span<const std::byte, frame_header::wire_size>{wire, frame_header::wire_size});
-      if (!sink.on_header(header_, counters, payload_)) return false;
+      const bool accepted = sink.on_header(header_, counters, payload_);
+      if (carries_one_sided_data(header_.kind)) one_sided_begun_ += payload_.remaining();
+      if (!accepted) return false;
     }
     const std::size_t taken = std::min<std::size_t>(bytes.size(), payload_.remaining());
     if (taken > 0) payload_.fill_from(bytes.first(taken));

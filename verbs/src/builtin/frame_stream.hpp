@@ -47,6 +47,10 @@ class frame_reader {
   /// Where the rest of a payload that has begun will go.
   [[nodiscard]] const memory_cursor& unfinished() const noexcept { return payload_; }
   [[nodiscard]] const frame_header& header() const noexcept { return header_; }
+  [[nodiscard]] std::uint64_t bytes_read() const noexcept { return bytes_read_; }
+  [[nodiscard]] std::uint64_t one_sided_bytes() const noexcept {
+    return one_sided_begun_ - (carries_one_sided_data(header_.kind) ? payload_.remaining() : 0);
+  }
 
  private:
   bool parse(std::span<const std::byte> bytes, frame_sink& sink) noexcept;
@@ -55,6 +59,8 @@ class frame_reader {
 
   std::array<std::byte, frame_header::wire_size> partial_header_{};
   std::size_t partial_size_ = 0;
+  std::uint64_t bytes_read_ = 0;
+  std::uint64_t one_sided_begun_ = 0;
   frame_header header_;
   memory_cursor payload_;
 };
@@ -89,7 +95,9 @@ class frame_writer {
     std::byte* const start = extend(frame_header::wire_size + (copied ? payload.remaining() : 0));
     header.encode(std::span<std::byte, frame_header::wire_size>{start, frame_header::wire_size},
                   counters);
+    if (carries_one_sided_data(header.kind)) one_sided_begun_ += payload.remaining();
     if (!copied) {
+      payload_is_one_sided_ = carries_one_sided_data(header.kind);
       payload_ = payload;
     } else if (payload.remaining() > 0) {
       payload.copy_rest_to(start + frame_header::wire_size);
@@ -99,6 +107,10 @@ class frame_writer {
 
   /// For the frames that are added from now on.
   link_counters counters;
+
+  [[nodiscard]] std::uint64_t one_sided_bytes() const noexcept {
+    return one_sided_begun_ - (payload_is_one_sided_ ? payload_.remaining() : 0);
+  }
 
   /// The rest of a payload that has begun.
   [[nodiscard]] const memory_cursor& unfinished() const noexcept { return payload_; }
@@ -116,6 +128,8 @@ class frame_writer {
   std::vector<std::byte> staged_;
   std::size_t staged_size_ = 0;
   std::size_t written_ = 0;
+  std::uint64_t one_sided_begun_ = 0;
+  bool payload_is_one_sided_ = false;
   memory_cursor payload_;  ///< Follows the staged bytes.
 };
 

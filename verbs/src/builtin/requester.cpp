@@ -115,13 +115,20 @@ void requester::fill(frame_writer& writer) noexcept {
   }
 }
 
+bool requester::awaits_peer() const noexcept {
+  return queue_.completed != sent_ || (sent_ != queue_.posted && !lacks_receive(queue_[sent_]));
+}
+
+inline bool requester::lacks_receive(const work& next) const noexcept {
+  return context_.peer.rnr_retry > 0 && needs_receive(next.kind) &&
+         peer_receives_used_ == peer_receives_posted_;
+}
+
 inline bool requester::may_send(const work& next, frame_writer& writer) noexcept {
   if (next.fenced && fetches_under_way_ > 0) return false;
   if (is_fetch(next.kind))
     return fetches_under_way_ < std::min(context_.own.outgoing_reads, context_.peer.incoming_reads);
-  if (context_.peer.rnr_retry == 0 || !needs_receive(next.kind) ||
-      peer_receives_used_ != peer_receives_posted_)
-    return true;
+  if (!lacks_receive(next)) return true;
 
   // Holding a message back until the peer has a receive keeps the link free for responses. A peer
   // whose receives are shared has to be told how many are wanted.

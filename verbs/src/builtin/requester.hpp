@@ -33,6 +33,8 @@ class requester : pinned {
   virtual void on_frame_taken() noexcept;
   /// The number of the next request, while it is held back only for want of a receive at the peer.
   [[nodiscard]] std::optional<std::uint32_t> starved() const noexcept { return starved_; }
+  /// As in `link_progress`.
+  [[nodiscard]] bool awaits_peer() const noexcept;
 
   virtual void on_counters(link_counters counters) noexcept;
   bool on_response_header(const frame_header& header, memory_cursor& target) noexcept;
@@ -71,6 +73,7 @@ class requester : pinned {
   std::uint32_t acknowledged_ = 0;
 
  private:
+  [[nodiscard]] bool lacks_receive(const work& next) const noexcept;
   [[nodiscard]] bool may_send(const work& next, frame_writer& writer) noexcept;
   [[nodiscard]] std::uint32_t next_unanswered() noexcept;
   [[gnu::cold]] void blame(std::uint32_t serial, ibv_wc_status status) noexcept;

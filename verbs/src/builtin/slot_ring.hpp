@@ -32,6 +32,8 @@ class slot_ring {
 
   Work& operator[](std::uint32_t serial) noexcept { return works_[index_of(serial)]; }
 
+  const Work& operator[](std::uint32_t serial) const noexcept { return works_[index_of(serial)]; }
+
   /// Copies the list of the work request that is being posted.
   std::span<const ibv_sge> keep(std::span<const ibv_sge> list) noexcept {
     const std::span kept{&elements_[index_of(posted) * max_elements_], list.size()};

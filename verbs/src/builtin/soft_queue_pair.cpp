@@ -10,6 +10,7 @@ namespace {
 
 /// The pause between two tries of a message that rdma_cm gives InfiniBand and RoCE.
 constexpr std::chrono::milliseconds retry_interval{655};
+constexpr std::chrono::milliseconds sign_of_life_interval{2};
 
 bool is_request(frame_kind kind) noexcept {
   return kind >= frame_kind::send && kind <= frame_kind::compare_swap;
@@ -126,9 +127,21 @@ bool soft_queue_pair::read_link() noexcept {
     }
     return false;
   }
+  const std::uint64_t before = reader_.bytes_read();
   const result<pump_result> outcome = reader_.pump(link_, *this);
+  if (reader_.unfinished().remaining() > 0 && reader_.bytes_read() != before)
+    note_partial_payload();
   if (!outcome) context_.fail(outcome.error());
   return !context_.fault && *outcome == pump_result::budget_spent;
+}
+
+/// The sender of a long frame would otherwise hear nothing until its end. A counters frame has no
+/// payload, and so is never answered in this way.
+void soft_queue_pair::note_partial_payload() noexcept {
+  const time_point recently = scheduler::current().recent_time;
+  if (recently < next_sign_of_life_) return;
+  next_sign_of_life_ = recently + sign_of_life_interval;
+  owes_sign_of_life_ = true;
 }
 
 bool soft_queue_pair::on_header(const frame_header& header, link_counters counters,
@@ -191,7 +204,8 @@ void soft_queue_pair::fill(frame_writer& writer) noexcept {
   const half second = last_to_fill_;
   fill_from(second == half::requester ? half::responder : half::requester);
   if (writer.has_room()) fill_from(second);
-  if (writer.staged_size() == before && responder_.owes_counters()) writer.add({});
+  const bool owes_frame = std::exchange(owes_sign_of_life_, false) || responder_.owes_counters();
+  if (writer.staged_size() == before && owes_frame) writer.add({});
   if (writer.staged_size() != before) responder_.on_counters_told();
 }
 

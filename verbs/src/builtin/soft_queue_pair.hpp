@@ -36,6 +36,11 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   int post_send(ibv_send_wr* first, ibv_send_wr** refused) noexcept;
   int post_recv(ibv_recv_wr* first, ibv_recv_wr** refused) noexcept;
 
+  [[nodiscard]] link_progress progress() const noexcept {
+    return {reader_.bytes_read(), reader_.one_sided_bytes() + writer_.one_sided_bytes(),
+            requester_->awaits_peer()};
+  }
+
  private:
   enum class half : bool { requester, responder };
 
@@ -49,6 +54,7 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   void receive() noexcept;
   /// Says whether there may be more to read.
   bool read_link() noexcept;
+  void note_partial_payload() noexcept;
   void transmit() noexcept;
   result<void> write_link() noexcept;
   void on_receive_posted() noexcept;
@@ -70,6 +76,8 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   frame_writer writer_;
   half last_to_fill_ = half::responder;  ///< Whose frame used up the writer's room.
   bool closing_ = false;
+  bool owes_sign_of_life_ = false;
+  time_point next_sign_of_life_ = time_point::min();
   std::optional<std::uint32_t> timed_request_;
   timer starvation_timer_{callback<>::to<&soft_queue_pair::on_starved_too_long>(this)};
   deferred receive_more_{callback<>::to<&soft_queue_pair::receive>(this)};

@@ -45,6 +45,12 @@ enum class frame_kind : std::uint8_t {
   refusal,   ///< The last frame of a connection.
 };
 
+/// Whether its payload is that of a WRITE or a READ.
+constexpr bool carries_one_sided_data(frame_kind kind) noexcept {
+  return kind == frame_kind::write || kind == frame_kind::write_with_immediate ||
+         kind == frame_kind::read_response;
+}
+
 /// Why a request was refused.
 enum class refusal_reason : std::uint8_t { none, invalid_request, access, operation, no_receive };
 

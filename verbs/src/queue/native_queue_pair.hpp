@@ -39,6 +39,10 @@ class native_queue_pair final : endpoint_observer, pinned {
   [[nodiscard]] ibv_qp* handle() const noexcept { return handle_; }
   [[nodiscard]] completion_queue& completions() const noexcept { return attachment_->queue(); }
 
+  [[nodiscard]] link_progress progress() const noexcept {
+    return endpoint_ ? endpoint_->progress() : link_progress{};
+  }
+
   /// Delivers the CQEs that are there, the other connections' too.
   void drain() const noexcept {
     if (attachment_) completions().drain();

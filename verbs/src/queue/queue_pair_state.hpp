@@ -55,6 +55,8 @@ class queue_pair_state final : public queue_pair_base {
   [[nodiscard]] ibv_qp* native() const noexcept { return native_.handle(); }
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
   [[nodiscard]] const queue_pair_options& options() const noexcept { return options_; }
+  /// Zeros once the connection has ended.
+  [[nodiscard]] link_progress progress() const noexcept { return native_.progress(); }
   void add_counters_to(connection_counters& total) const noexcept;
 
   /// For a protocol on top of it.

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/internal/rare_state.hpp>
 
+#include <algorithm>
 #include <chrono>
 
 #include "core/status_errors.hpp"
@@ -10,7 +11,10 @@ namespace adverb::detail {
 
 void stop_enforcer::stop(std::span<send_entry> chain) noexcept {
   const bool first = !sends_.any_stopping();
-  if (!sends_.withdraw_or_mark(chain) && first) grace_timer_.start(deadline_after(grace_period_));
+  if (sends_.withdraw_or_mark(chain) || !first) return;
+  bytes_heard_ = native_.progress().bytes_heard;
+  last_heard_ = now();
+  check_sends_within(grace_period_);
 }
 
 void stop_enforcer::stop(std::span<receive_entry> chain) noexcept {
@@ -24,11 +28,22 @@ void stop_enforcer::cancel() noexcept {
   check_receives_.cancel();
 }
 
+/// Bytes are dated by the check that sees them, so a silence is noticed up to one interval late.
+void stop_enforcer::check_sends_within(duration limit) noexcept {
+  constexpr int checks_per_period = 16;
+  const auto interval =
+      std::max<duration>(grace_period_ / checks_per_period, std::chrono::milliseconds{1});
+  grace_timer_.start(deadline_after(std::min(limit, interval)));
+}
+
 void stop_enforcer::check_sends() noexcept {
   native_.drain();
   if (!sends_.any_stopping()) return;
-  const duration stalled = now() - sends_.last_progress();
-  if (stalled < grace_period_) return grace_timer_.start(deadline_after(grace_period_ - stalled));
+  const link_progress link = native_.progress();
+  if (link.awaits_peer && link.bytes_heard != bytes_heard_) last_heard_ = now();
+  bytes_heard_ = link.bytes_heard;
+  const duration stalled = now() - std::max(sends_.last_progress(), last_heard_);
+  if (stalled < grace_period_) return check_sends_within(grace_period_ - stalled);
   note_rare_state("grace period over for a request");
   status_.abort(because(
       errc::disconnected,

@@ -5,6 +5,7 @@
 #include <adverb/runtime/detail/scheduler.hpp>
 #include <adverb/runtime/detail/timer.hpp>
 
+#include <cstdint>
 #include <span>
 
 #include "connection_status.hpp"
@@ -15,6 +16,9 @@ namespace adverb::detail {
 
 /// Sees to it that a stopped request ends. Verbs can't take back one that is posted, so a send gets
 /// the grace period to finish, and otherwise, as for a receive, the connection is ended.
+///
+/// A CQE renews the grace period. So do bytes from a peer that has yet to answer a request, on a
+/// device that can see them.
 class stop_enforcer : pinned {
  public:
   stop_enforcer(connection_status& status, const native_queue_pair& native, send_queue& sends,
@@ -31,6 +35,7 @@ class stop_enforcer : pinned {
   void cancel() noexcept;
 
  private:
+  void check_sends_within(duration limit) noexcept;
   void check_sends() noexcept;
   void check_receives() noexcept;
 
@@ -39,6 +44,8 @@ class stop_enforcer : pinned {
   send_queue& sends_;
   receive_queue& receives_;
   duration grace_period_;
+  std::uint64_t bytes_heard_ = 0;  ///< As of the last check.
+  time_point last_heard_;
   timer grace_timer_{callback<>::to<&stop_enforcer::check_sends>(this)};
   deferred check_receives_{callback<>::to<&stop_enforcer::check_receives>(this)};
 };

@@ -9,6 +9,12 @@
 namespace adverb::detail {
 namespace {
 
+/// A request of this size is signalled, and so is the one before it, which would otherwise complete
+/// only with it.
+constexpr std::uint32_t large_request_bytes = 64U << 10U;
+/// One CQE covers no more than this of smaller requests, so that a chain shows its progress.
+constexpr std::uint32_t most_covered_bytes = 256U << 10U;
+
 int post_chain(ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) noexcept {
   return ibv_post_send(pair, first, refused);
 }
@@ -84,7 +90,8 @@ bool work_queue<Entry>::submit(std::span<Entry> chain, post_error why_not,
 
 template <class Entry>
 void work_queue<Entry>::post() noexcept {
-  if (posted_.size() + pending_.size() > plain_limit_) [[unlikely]] {
+  if (posted_.size() + pending_.size() > plain_limit_ ||
+      (Entry::is_send && pending_.bytes >= plain_bytes_limit_)) [[unlikely]] {
     return post_with_care();
   }
   post_all();
@@ -107,25 +114,40 @@ void work_queue<Entry>::post_with_care() noexcept {
   const bool whole = count == pending_.size();
   const bool uses_scratch = std::exchange(scratch_pending_, scratch_pending_ && !whole);
   if (!scratch_pending_) plain_limit_ = signal_interval_;
+  const bool may_be_large = Entry::is_send && pending_.bytes >= plain_bytes_limit_;
+  plain_bytes_limit_ = whole ? pending_.bytes + large_request_bytes : 0;
   if (!whole) {
     note_rare_state("requests wait for room");
     needs_follow_up_ = true;
   }
   if (count == 0) return;
-  if (whole && count <= signal_interval_ && !uses_scratch) return post_all();
+  if (whole && count <= signal_interval_ && !uses_scratch && !may_be_large) return post_all();
 
   Entry& first = pending_.first();
-  Entry* last = &first;
-  for (std::uint32_t taken = 1, unsignalled = 0;; ++taken, last = last->next()) {
-    if (last->state.uses_scratch) scratch_.assign_next(*last->native.sg_list);
-    if (last->is_signalled() || ++unsignalled == signal_interval_) {
-      last->set_signalled();
-      unsignalled = 0;
+  Entry& last = prepare_chain(count);
+  pending_.drop_first(count, last);
+  hand_over(first, last, count);
+}
+
+template <class Entry>
+Entry& work_queue<Entry>::prepare_chain(std::uint32_t count) noexcept {
+  Entry* entry = &pending_.first();
+  std::uint32_t length = entry->length();
+  std::uint32_t covered = 0;
+  std::uint64_t covered_bytes = 0;
+  for (;; entry = entry->next()) {
+    if (entry->state.uses_scratch) scratch_.assign_next(*entry->native.sg_list);
+    if (--count == 0) return *entry;
+    const std::uint32_t next_length = entry->next()->length();
+    covered_bytes += length;
+    if (entry->is_signalled() || ++covered == signal_interval_ ||
+        std::max(length, next_length) >= large_request_bytes ||
+        covered_bytes + next_length > most_covered_bytes) {
+      entry->set_signalled();
+      covered_bytes = covered = 0;
     }
-    if (taken == count) break;
+    length = next_length;
   }
-  pending_.drop_first(count, *last);
-  hand_over(first, *last, count);
 }
 
 template <class Entry>
@@ -281,7 +303,7 @@ template <class Entry>
 void work_queue<Entry>::add_counters_to(connection_counters& total) const noexcept {
   total.operations += operations_;
   total.doorbells += doorbells_;
-  total.bytes_sent += pending_.bytes_sent;
+  total.bytes_sent += pending_.bytes - pending_.bytes_fetched;
   total.bytes_received += pending_.bytes_fetched + posted_.bytes_received;
 }
 

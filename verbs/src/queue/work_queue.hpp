@@ -66,6 +66,8 @@ class work_queue final : completion_sink, memory_user {
   [[nodiscard]] post_error check_connection(std::span<const Entry> chain) const noexcept;
   void post_all() noexcept;
   [[gnu::noinline]] void post_with_care() noexcept;
+  /// Readies the first `count` pending requests, and gives the last of them.
+  Entry& prepare_chain(std::uint32_t count) noexcept;
   void hand_over(Entry& first, Entry& last, std::uint32_t count) noexcept;
   [[gnu::cold, gnu::noinline]] void on_refused_post(int status) noexcept;
   /// These two return as `on_completions` does.
@@ -81,6 +83,8 @@ class work_queue final : completion_sink, memory_user {
   /// are.
   /// 0 sends the next doorbell through `post_with_care`, which sets it again.
   std::uint32_t plain_limit_ = 0;
+  /// While `pending_.bytes` is below this, the pending requests can't include a large one.
+  std::uint64_t plain_bytes_limit_ = 0;
   /// Each CQE needs `follow_up`: requests wait for room, are stopping, or came out of order.
   bool needs_follow_up_ = false;
   std::uint64_t operations_ = 0;

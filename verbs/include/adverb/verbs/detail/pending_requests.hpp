@@ -26,7 +26,10 @@ class pending_requests : pinned {
   [[gnu::always_inline]] void push(Entry& entry, bool fetches, std::uint32_t length,
                                    scheduler& here) noexcept {
     Entry& before = *last_;
-    if constexpr (Entry::is_send) bytes_of(fetches) += length;
+    if constexpr (Entry::is_send) {
+      bytes += length;
+      if (fetches) bytes_fetched += length;
+    }
     entry.native.wr_id = next_id_;
     next_id_ += id_step;
     entry.previous = &before;
@@ -68,7 +71,10 @@ class pending_requests : pinned {
 
   /// Takes out a request that is not to be posted.
   void withdraw(Entry& entry) noexcept {
-    if constexpr (Entry::is_send) bytes_of(is_fetch(entry.kind())) -= entry.length();
+    if constexpr (Entry::is_send) {
+      bytes -= entry.length();
+      if (is_fetch(entry.kind())) bytes_fetched -= entry.length();
+    }
     // It may have stood between the one before it and one that can stall on RNR.
     entry.previous->set_signalled();
     if (&entry == last_) {
@@ -79,8 +85,8 @@ class pending_requests : pinned {
     if (--size_ == 0) cancel_doorbell();
   }
 
-  /// By all that were pushed and not withdrawn.
-  std::uint64_t bytes_sent = 0;
+  /// Of all the sends that were pushed and not withdrawn, and of the READs and atomics among them.
+  std::uint64_t bytes = 0;
   std::uint64_t bytes_fetched = 0;
 
  private:
@@ -92,8 +98,6 @@ class pending_requests : pinned {
     before.native.next = &after.native;
     after.previous = &before;
   }
-
-  std::uint64_t& bytes_of(bool fetches) noexcept { return fetches ? bytes_fetched : bytes_sent; }
 
   /// The reactor's scheduler while the gate is open, and `this` while it is closed. It is open only
   /// while the connection is healthy, its peer serves READs, and the queue is marked as a changed

@@ -42,6 +42,17 @@ struct connection_info {
   bool peer_serves_reads = true;
 };
 
+/// What a device can tell of a connection between CQEs. A NIC tells nothing, and gives zeros.
+struct link_progress {
+  /// Every byte that has been read from the link since the handshake.
+  std::uint64_t bytes_heard = 0;
+  /// The payload of WRITEs and READ responses in both directions, counted as it moves.
+  std::uint64_t one_sided_bytes = 0;
+  /// A request of ours is on its way, or awaits its ACK or response. One that is only held back
+  /// until the peer posts a receive doesn't count.
+  bool awaits_peer = false;
+};
+
 /// What a native queue pair is attached to.
 struct queue_pair_parents {
   driver::owned<ibv_pd> domain;
@@ -76,6 +87,8 @@ class endpoint : pinned {
 
   /// The device saw data before the connection manager saw the end of the handshake.
   virtual void notice_first_message() noexcept {}
+
+  [[nodiscard]] virtual link_progress progress() const noexcept { return {}; }
 
   connection_info info;
 };
