@@ -10,6 +10,7 @@ adverb_add_sources(runtime data_path
   src/timer_queue.cpp)
 adverb_add_sources(runtime control_path
   src/backend.cpp
+  src/block_cache.cpp
   src/blocking.cpp
   src/epoll_backend.cpp
   src/error.cpp

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <adverb/runtime/detail/frame_pool.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
@@ -12,6 +11,7 @@
 #include <optional>
 
 #include "backend.hpp"
+#include "frame_recycling.hpp"
 #include "host_link.hpp"
 #include "spin_policy.hpp"
 #include "timer_queue.hpp"
@@ -99,7 +99,6 @@ class event_loop : pinned {
 
   reactor& owner_;
   scheduler scheduler_;
-  frame_recycling frames_;
   chosen_backend backend_;
   timer_queue timers_;
   spin_policy policy_;
@@ -108,6 +107,8 @@ class event_loop : pinned {
   intrusive_list<shutdown_hook> shutdown_hooks_;
   std::shared_ptr<mail_queue> mail_;
   std::optional<host_link> host_;
+  /// It starts timers, so it must go before the members above can free a frame.
+  frame_recycling frames_;
   std::uint64_t sleeps_ = 0;
   int effort_until_clock_ = 0;
   bool pollers_had_work_ = false;  ///< In the last full turn.

@@ -5,6 +5,7 @@ set(sources
   embedding_test.cpp
   file_test.cpp
   mailbox_test.cpp
+  memory_test.cpp
   reactor_group_test.cpp
   reactor_test.cpp
   readiness_test.cpp
