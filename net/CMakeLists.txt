@@ -14,9 +14,11 @@ adverb_add_sources(net calls
   src/rendezvous/recv_buf_resp_extra.cpp
   src/rendezvous/rendezvous.cpp
   src/rendezvous/rendezvous_client.cpp
+  src/rpc/reply_backlog.cpp
   src/rpc/rpc_client.cpp
   src/rpc/rpc_client_state.cpp
   src/rpc/rpc_server.cpp
+  src/rpc/rpc_session.cpp
   src/rpc/rpc_wire.cpp)
 adverb_add_sources(net control_path
   src/channel/channel.cpp

@@ -1,7 +1,5 @@
 #include <adverb/runtime/detail/frame_pool.hpp>
 
-#include <sys/resource.h>
-
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -38,21 +36,15 @@ void use_at_once(std::size_t count, std::size_t bytes) {
   while (blocks.size() < count) blocks.push_back(std::make_unique<block>(bytes));
 }
 
-long page_faults() {
-  rusage used{};
-  ::getrusage(RUSAGE_THREAD, &used);
-  return used.ru_minflt;
-}
-
 std::size_t resident() { return test::memory_status("VmRSS"); }
 
 TEST_CASE("large blocks are reused without page faults, the most recently freed first") {
   if (!test::memory_is_measurable) return test::skip("a sanitizer has memory of its own");
   test::run([]() -> task<> {
     use_at_once(32, one_mib + 24);
-    const long before = page_faults();
+    const std::size_t before = test::page_faults();
     for (int round = 0; round < 4; ++round) use_at_once(32, one_mib + 8);
-    CHECK(page_faults() - before < 128);
+    CHECK(test::page_faults() - before < 128);
     for (std::size_t bytes = 8000; bytes < 8 * one_mib; bytes += bytes / 5) {
       use_at_once(2, bytes);
       const void* const freed_last = block{bytes}.start();

@@ -75,6 +75,12 @@ std::size_t memory_status(std::string_view field) {
   return std::stoul(word) * 1024;
 }
 
+std::size_t page_faults() noexcept {
+  rusage used{};
+  ::getrusage(RUSAGE_THREAD, &used);
+  return static_cast<std::size_t>(used.ru_minflt);
+}
+
 void raise_descriptor_limit() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);

@@ -31,6 +31,9 @@ inline constexpr bool memory_is_measurable = frames_are_pooled;
 /// A size from /proc/self/status, such as "VmRSS", in bytes.
 [[nodiscard]] std::size_t memory_status(std::string_view field);
 
+/// How many minor page faults this thread has taken.
+[[nodiscard]] std::size_t page_faults() noexcept;
+
 /// Lets this process and its children open as many descriptors as the system allows.
 void raise_descriptor_limit();
 

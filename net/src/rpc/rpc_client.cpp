@@ -5,6 +5,7 @@
 namespace adverb {
 namespace {
 
+using detail::open_call;
 using detail::rpc_client_state;
 
 task<result<rpc_client>> greet_server(task<result<channel>> connecting, duration timeout) {
@@ -18,87 +19,118 @@ task<result<rpc_client>> greet_server(task<result<channel>> connecting, duration
   co_return rpc_client{detail::make_counted<rpc_client_state>(std::move(*server), *max_calls)};
 }
 
-/// Gives the grants as they go on the wire.
-result<std::vector<std::byte>> expose_all(channel& server, std::span<const lent_memory> lent,
-                                          std::vector<grant>& grants) {
-  std::vector<std::byte> wire;
+[[gnu::noinline]] result<void> expose_all(channel& server, std::span<const lent_memory> lent,
+                                          open_call& call) {
+  call.lent = std::make_unique<detail::call_grants>();
   for (const lent_memory& each : lent) {
     result<grant> made = rpc_client_state::expose(server, each);
     if (!made) return made.error();
     const auto described = made->remote().encode();
-    wire.insert(wire.end(), described.begin(), described.end());
-    grants.push_back(std::move(*made));
+    call.lent->wire.insert(call.lent->wire.end(), described.begin(), described.end());
+    call.lent->grants.push_back(std::move(*made));
   }
-  return wire;
+  return {};
+}
+
+[[gnu::noinline]] task<void> revoke_all(open_call& call) {
+  for (grant& each : call.lent->grants) static_cast<void>(co_await each.revoke());
 }
 
 detail::call_header header_for(std::uint32_t id, std::string_view method, std::size_t grants,
-                               std::optional<time_point> deadline) noexcept {
+                               const time_point* deadline) noexcept {
   detail::call_header header{static_cast<std::uint8_t>(method.size()),
                              static_cast<std::uint8_t>(grants), id};
-  if (deadline) {
+  if (deadline != nullptr) {
     const std::chrono::nanoseconds left = std::max(*deadline - now(), duration::zero());
     header.timeout_ns = static_cast<std::uint64_t>(left.count());
   }
   return header;
 }
 
-error with_context(rpc_client_state& client, const error& failure) {
+[[gnu::noinline]] error with_context(rpc_client_state& client, const error& failure) {
   return failure.with_operation("call").with_peer(client.connection().peer_address());
 }
 
-task<result<message>> make_call(detail::counted_ptr<rpc_client_state> client,
-                                std::string_view method, std::span<const std::byte> request,
-                                std::span<const lent_memory> lent,
-                                std::optional<time_point> deadline) {
-  if (method.size() > detail::longest_method || lent.size() > detail::most_grants) {
-    co_return with_context(*client, error{errc::too_large}.with_cause(
-                                        "a call may have 255 grants, and a method of 255 bytes"));
-  }
-  const detail::activity doing{"call", &client->connection().peer_address()};
-  co_await detail::describe_as{doing};
-  result<void> step = co_await client->call_permits().acquire();
-  if (!step) co_return with_context(*client, step.error());
-  if (client->failure()) {
-    client->call_permits().release();
-    co_return with_context(*client, *client->failure());
-  }
-
-  rpc_client_state::open_call call;
-  const std::uint32_t id = client->open(call);
-  const result<std::vector<std::byte>> grants = expose_all(client->connection(), lent, call.grants);
-  if (grants) {
-    const auto header = header_for(id, method, lent.size(), deadline).encode();
-    const std::array<std::span<const std::byte>, 4> parts{header, std::as_bytes(std::span{method}),
-                                                          *grants, request};
-    step = co_await client->connection().send(parts);
-  } else {
-    step = grants.error();
-  }
-  if (!step) {
-    client->retract(id);
-    co_return with_context(*client, step.error());
-  }
-
-  step = co_await call.answered.wait();
-  if (!call.outcome) client->cancel(id);
-  for (grant& each : call.grants) static_cast<void>(co_await each.revoke());
-  if (!call.outcome) client->abandon(id);
-
-  if (call.outcome && *call.outcome) co_return std::move(*call.outcome);
-  if (!step) co_return with_context(*client, step.error());
-  // Only the caller's own stop request is a cancellation to it.
-  const error& failure = call.outcome->error();
-  co_return with_context(
-      *client, failure == errc::cancelled ? failure.with_code(errc::remote_failure) : failure);
+[[gnu::noinline]] error retract(rpc_client_state& client, const open_call& call, const error& why) {
+  client.retract(call.id);
+  return with_context(client, why);
 }
 
-task<result<message>> make_timed_call(detail::counted_ptr<rpc_client_state> client,
-                                      std::string_view method, std::span<const std::byte> request,
-                                      call_options options) {
+/// For a call that the server has had, and that has no reply.
+[[gnu::noinline]] error failure_of(rpc_client_state& client, const open_call& call) {
+  if (!call.outcome) client.abandon(call.id);
+  if (call.stopped()) return with_context(client, errc::cancelled);
+  // Only the caller's own stop request is a cancellation to it.
+  const error& failure = call.outcome->error();
+  return with_context(
+      client, failure == errc::cancelled ? failure.with_code(errc::remote_failure) : failure);
+}
+
+bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
+  return method.size() <= detail::longest_method && grants <= detail::most_grants;
+}
+
+/// Waits for a permit, or gives the reason why the call can't be made.
+[[gnu::noinline]] task<result<void>> admit(rpc_client_state& client, bool within_limits) {
+  if (!within_limits) {
+    co_return error{errc::too_large}.with_cause(
+        "a call may have 255 grants, and a method of 255 bytes");
+  }
+  const result<void> acquired = co_await client.call_permits().acquire();
+  if (!acquired || !client.failure()) co_return acquired;
+  client.call_permits().release();
+  co_return *client.failure();
+}
+
+// Flattened, since g++ inlines little into a coroutine. What is rare is kept out of line.
+[[gnu::flatten]] task<result<message>> make_call(detail::counted_ptr<rpc_client_state> client,
+                                                 std::string_view method,
+                                                 std::span<const std::byte> request,
+                                                 std::span<const lent_memory> lent,
+                                                 const time_point* deadline) {
+  detail::promise_base* const self = co_await detail::this_promise{};
+  const detail::stop_state& stop = self->adverb_stop_state();
+  self->adverb_await_site.doing = &client->calling();
+  if (!is_within_limits(method, lent.size()) || stop.requested() || client->failure() ||
+      !client->call_permits().try_acquire()) [[unlikely]] {
+    const result<void> admitted = co_await admit(*client, is_within_limits(method, lent.size()));
+    if (!admitted) co_return with_context(*client, admitted.error());
+  }
+
+  open_call call;
+  client->open(call);
+  const auto header = header_for(call.id, method, lent.size(), deadline).encode();
+  std::array<std::span<const std::byte>, 4> parts{header, std::as_bytes(std::span{method}),
+                                                  request};
+  if (!lent.empty()) {
+    const result<void> exposed = expose_all(client->connection(), lent, call);
+    if (!exposed) co_return retract(*client, call, exposed.error());
+    parts[3] = std::exchange(parts[2], call.lent->wire);
+  }
+  const std::span<const std::span<const std::byte>> used{parts.data(), lent.empty() ? 3U : 4U};
+  const result<void> sent = co_await client->connection().send(used);
+  if (!sent) co_return retract(*client, call, sent.error());
+
+  co_await call;
+  if (!call.outcome) client->cancel(call.id);
+  if (call.lent) co_await revoke_all(call);
+  if (!call.outcome || !*call.outcome) co_return failure_of(*client, call);
+  co_return std::move(*call.outcome);
+}
+
+[[gnu::noinline]] task<result<message>> make_timed_call(
+    detail::counted_ptr<rpc_client_state> client, std::string_view method,
+    std::span<const std::byte> request, call_options options) {
   const time_point deadline = detail::deadline_after(*options.timeout);
-  co_return co_await with_timeout(
-      *options.timeout, make_call(std::move(client), method, request, options.grants, deadline));
+  detail::promise_base* const self = co_await detail::this_promise{};
+  detail::stop_boundary boundary{*self, duration::zero()};
+  boundary.stop_at(deadline);
+  result<message> reply =
+      co_await make_call(std::move(client), method, request, options.grants, &deadline);
+  if (boundary.expired() && reply == errc::cancelled) {
+    co_return reply.error().with_code(errc::timed_out);
+  }
+  co_return reply;
 }
 
 }  // namespace
@@ -110,7 +142,7 @@ task<result<rpc_client>> rpc_client::connect(std::string_view to, const channel_
 task<result<message>> rpc_client::call(std::string_view method, std::span<const std::byte> request,
                                        call_options options) {
   if (options.timeout) return make_timed_call(state_.share(), method, request, options);
-  return make_call(state_.share(), method, request, options.grants, std::nullopt);
+  return make_call(state_.share(), method, request, options.grants, nullptr);
 }
 
 channel& rpc_client::channel() const noexcept { return state_->connection(); }

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 
 namespace adverb::detail {
 
@@ -59,6 +60,15 @@ struct call_header {
   }
   [[nodiscard]] std::size_t request_offset() const noexcept {
     return wire_size + method_size + grants_size();
+  }
+
+  /// `call` is what this header was decoded from.
+  [[nodiscard]] std::string_view method_in(std::span<const std::byte> call) const noexcept {
+    return {reinterpret_cast<const char*>(call.data()) + wire_size, method_size};
+  }
+  [[nodiscard]] std::span<const std::byte> grants_in(
+      std::span<const std::byte> call) const noexcept {
+    return call.subspan(wire_size + method_size, grants_size());
   }
 
   std::uint8_t method_size = 0;

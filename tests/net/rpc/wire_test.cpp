@@ -1,38 +1,11 @@
 #include <string>
 
-#include "calling.hpp"
-#include "net/raw_peer.hpp"
+#include "raw_calls.hpp"
 
 namespace adverb::test {
 namespace {
 
 // The bytes of RPC and of a rendezvous, written out a second time, apart from the library's code.
-
-constexpr std::string_view client_hello = "61647672 00 01 0000 00000000";
-constexpr std::string_view server_hello = "61647672 01 01 0000 02000000";
-
-task<> say(channel& peer, std::string hex) {
-  const bytes wire = from_hex(hex);
-  must(co_await peer.send(wire));
-}
-
-task<> hear(channel& peer, std::string hex) {
-  const message got = must(co_await peer.receive());
-  CHECK(to_hex(got.bytes()) == to_hex(from_hex(hex)));
-}
-
-task<channel> greeted(const channel_listener& server) {
-  channel peer = must(co_await channel::connect(server.local_address(), usual_channel_options()));
-  co_await say(peer, std::string{client_hello});
-  must(co_await peer.receive());
-  co_return peer;
-}
-
-std::string call_of(std::string_view method, std::string_view request,
-                    std::string_view id = "00000100") {
-  return fmt::format("01 {:02x} 00 00 {} ffffffffffffffff {} {}", method.size(), id,
-                     to_hex(std::as_bytes(std::span{method})), request);
-}
 
 CONFORMANCE_CASE("a server's bytes are as documented, and a client that breaks a rule is dropped") {
   rpc_server methods{{.max_calls = 2}};
@@ -88,6 +61,58 @@ CONFORMANCE_CASE("a client's bytes are as documented, and a reply to no call end
     must_fail(co_await client.call("m", "a"), errc::remote_failure);
     must_fail(co_await client.call("m"), errc::protocol_violation);
     must_fail(co_await client.call("m"), errc::protocol_violation);
+  };
+  co_await when_all(play_server(), use());
+}
+
+CONFORMANCE_CASE("a cancel that overtakes its call stops that call, and no other") {
+  std::size_t started = 0;
+  rpc_server methods{{.max_calls = 2}};
+  methods.handle("count", [&](rpc_context&, message request) -> reply_task {
+    ++started;
+    co_return request;
+  });
+  channel_listener server = co_await listening_for_channels();
+  auto use = [&]() -> task<> {
+    channel peer = co_await greeted(server);
+    co_await say(peer, "02 000000 00000100  02 000000 ffff0100");
+    co_await say(peer, call_of("count", "", "01000100"));
+    co_await hear(peer, "03 00 0000 01000100");
+    co_await say(peer, call_of("count", ""));
+    const message refusal = must(co_await peer.receive());
+    CHECK(to_hex(refusal.bytes().first(8)) == to_hex(from_hex("04 01 0000 00000100")));
+    CHECK(started == 1);
+
+    // This one is late instead.
+    co_await say(peer, "02 000000 01000100");
+    co_await say(peer, call_of("count", "", "01000200"));
+    co_await hear(peer, "03 00 0000 01000200");
+  };
+  co_await while_serving(server.serve(methods), use());
+}
+
+CONFORMANCE_CASE("a client drops the reply to a call that it gave up") {
+  event arrived;
+  channel_listener server = co_await listening_for_channels();
+  auto play_server = [&]() -> task<> {
+    channel peer = must(co_await server.accept());
+    co_await hear(peer, std::string{client_hello});
+    co_await say(peer, std::string{server_hello});
+    co_await hear(peer, call_of("m", ""));
+    arrived.set();
+    co_await hear(peer, "02 000000 00000100");
+    co_await hear(peer, call_of("m", "", "01000100"));
+    co_await say(peer, "03 00 0000 00000100 61");
+    co_await say(peer, "03 00 0000 01000100 62");
+    must(co_await peer.wait_closed());
+  };
+  auto use = [&]() -> task<> {
+    rpc_client client =
+        must(co_await rpc_client::connect(server.local_address(), usual_channel_options()));
+    auto race = co_await when_any(client.call("m"), arrived.wait());
+    must_fail(std::get<0>(race.results), errc::cancelled);
+    const message reply = must(co_await client.call("m"));
+    CHECK(reply.text() == "b");
   };
   co_await when_all(play_server(), use());
 }

@@ -56,9 +56,9 @@ class rpc_client {
 
   /// Gives the handler's reply. While the server's limit of calls is open, it waits its turn.
   /// What the arguments view must outlive the await.
-  /// Stop: the handler is asked to stop, and the connection lives on. A call with grants waits for
-  /// the handler to let go of them, and ends the connection if that takes longer than
-  /// `grant::revoke` waits.
+  /// Stop: the handler is asked to stop, a large request or reply goes no further, and the
+  /// connection lives on. A call with grants waits for the handler to let go of them, and ends the
+  /// connection if that takes longer than `grant::revoke` waits.
   /// Errors: the handler's own, with its code, but remote_failure for its `cancelled`;
   /// handler_failed, if it threw; unsupported, for an unknown method; too_large; cancelled;
   /// timed_out; closed; disconnected.

@@ -77,8 +77,8 @@ class rpc_server {
   /// name of more than 255 bytes.
   void handle(std::string method, handler action);
 
-  /// Runs each of the peer's calls in a task of its own, until the connection ends. In a server
-  /// that drains, it answers the calls that have arrived, and fails later ones as `disconnected`.
+  /// Runs the peer's calls concurrently, until the connection ends. In a server that drains, it
+  /// answers the calls that have arrived, and fails later ones as `disconnected`.
   task<void> operator()(channel peer) const;
 
  private:

@@ -24,8 +24,9 @@ class stop_boundary final : stop_listener, pinned {
     owner_.use_stop_state(outer_);
   }
 
-  void stop_after(duration delay) {
-    if (!inner_.requested()) timer_.start(deadline_after(delay));
+  void stop_after(duration delay) { stop_at(deadline_after(delay)); }
+  void stop_at(time_point deadline) {
+    if (!inner_.requested()) timer_.start(deadline);
   }
 
   void request_stop() noexcept {

@@ -14,7 +14,9 @@ class timer_queue;
 class timer : pinned {
  public:
   explicit timer(callback<> on_expiry) noexcept : on_expiry_(on_expiry) {}
-  ~timer() { cancel(); }
+  ~timer() {
+    if (running()) cancel();
+  }
 
   /// Replaces any earlier deadline.
   void start(time_point deadline);
