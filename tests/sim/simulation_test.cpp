@@ -59,6 +59,57 @@ TEST_CASE("each kind of fault strikes when it is asked for") {
   CHECK(fails({.failed_registration = 2}));
 }
 
+/// How long a READ of `size` takes from each of `readers` ends of one connection, all at once.
+task<duration> time_to_read(std::size_t size, std::size_t readers) {
+  listener door = must(co_await listen("sim://server"));
+  connection link = co_await connected_to(door, size, {});
+  const region near = must(link.client.domain().allocate(size, any_access));
+  const region far = must(link.server.domain().allocate(size, any_access));
+  fill(link.target.bytes(), 1);
+  std::vector<task<outcome>> reads;
+  reads.push_back(as_task(link.client.read(link.local, link.remote)));
+  if (readers == 2)
+    reads.push_back(as_task(link.server.read(far, must(link.client.describe(near)))));
+  const time_point start = now();
+  const std::vector<outcome> outcomes = co_await when_all(std::move(reads));
+  for (const outcome& each : outcomes) must(each);
+  CHECK(holds(link.local.bytes(), 1));
+  co_return now() - start;
+}
+
+TEST_CASE("a link with a bandwidth takes a round trip plus the time of the bytes, each way") {
+  for (std::uint64_t seed = 0; seed < 16; ++seed) {
+    CAPTURE(seed);
+    const std::uint64_t rate = 64 * kib << (seed % 4 * 3);
+    const simulation_options options{.seed = seed, .longest_delay = 8ms, .bytes_per_second = rate};
+    const duration round_trip = simulation{options}.run(time_to_read(1, 1));
+    CHECK((round_trip >= 14ms && round_trip < 19ms));
+    const duration one_way = simulation{options}.run(time_to_read(rate / 4, 1));
+    CHECK((one_way >= 264ms && one_way < 290ms));
+    CHECK(simulation{options}.run(time_to_read(rate / 4, 1)) == one_way);
+    CHECK(simulation{options}.run(time_to_read(rate / 4, 2)) < one_way * 5 / 4);
+  }
+}
+
+task<> watch_a_slow_write() {
+  listener door = must(co_await listen("sim://server"));
+  connection link = co_await connected_to(door, mib, {});
+  fill(link.local.bytes(), 1);
+  auto look_halfway = [&]() -> task<> {
+    must(co_await sleep_for(500ms));
+    CHECK(holds(link.target.bytes().first(480 * kib), 1));
+    CHECK(is_zero(link.target.bytes().subspan(512 * kib)));
+  };
+  auto both = when_all(link.client.write(link.local, link.remote), look_halfway());
+  const auto [written, looked] = co_await both;
+  must(written);
+}
+
+TEST_CASE("bytes cross a link with a bandwidth little by little") {
+  for (std::uint64_t seed = 0; seed < 8; ++seed)
+    simulation{{.seed = seed, .bytes_per_second = mib}}.run(watch_a_slow_write());
+}
+
 TEST_CASE("a day passes at once") {
   simulation world{{.time_limit = 25h}};
   const time_point start = now();

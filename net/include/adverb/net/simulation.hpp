@@ -48,6 +48,9 @@ struct simulation_options {
   fault_rates faults;
   /// A `run` that takes longer is stuck, although heartbeats may keep its timers going.
   duration time_limit = std::chrono::hours{1};
+  /// The bandwidth of each direction of each link, or 0 for no limit. With a limit, the delay is
+  /// steady: at least seven eighths of `longest_delay`.
+  std::uint64_t bytes_per_second = 0;
 };
 
 /// A reactor with virtual time, and a fabric of `sim://NAME` addresses on which its servers and

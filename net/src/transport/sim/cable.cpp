@@ -19,6 +19,13 @@ std::size_t some_of(std::size_t count, random_source& random) noexcept {
   return random.one_in(4) ? 1 + random.below(count) : count;
 }
 
+/// What a link must hold in order to stay busy.
+std::size_t bandwidth_delay_product(const simulation_options& options) noexcept {
+  const double bytes = static_cast<double>(options.bytes_per_second) *
+                       std::chrono::duration<double>{options.longest_delay}.count();
+  return static_cast<std::size_t>(std::clamp(bytes, 0.0, 1e12));
+}
+
 }  // namespace
 
 class cable::plug_end final : public byte_link {
@@ -75,8 +82,9 @@ cable::cable(std::string listener, const simulation_options& options,
     : listener_(std::move(listener)),
       faults_(options.faults),
       longest_delay_(options.longest_delay),
+      bytes_per_second_(options.bytes_per_second),
       random_(&random),
-      capacity_(std::size_t{4096} << random.below(8)) {}
+      capacity_((std::size_t{4096} << random.below(8)) + bandwidth_delay_product(options)) {}
 
 std::unique_ptr<byte_link> cable::plug(role side) {
   const auto index = static_cast<std::size_t>(side);
@@ -140,8 +148,26 @@ void cable::strike(terminal& own, terminal& other) noexcept {
 void cable::send(terminal& to, std::vector<std::byte> bytes) {
   if (to.dead) return;
   to.incoming_bytes += bytes.size();
-  to.incoming.push_back({deadline_after(up_to(longest_delay_, *random_)), std::move(bytes)});
+  if (bytes_per_second_ == 0) {
+    to.incoming.push_back({deadline_after(up_to(longest_delay_, *random_)), std::move(bytes)});
+  } else {
+    send_paced(to, bytes);
+  }
   if (to.plugged != nullptr) to.plugged->wake_at(*next_arrival(to));
+}
+
+void cable::send_paced(terminal& to, std::span<const std::byte> bytes) {
+  // About 4 ms of the link's time: the reader sees steady progress, and a run takes few steps.
+  const std::size_t longest = std::clamp<std::size_t>(bytes_per_second_ / 256, 1024, 16'384);
+  to.busy_until = std::max(to.busy_until, now());
+  // At least once, for the end of the stream.
+  for (bool more = true; more; more = !bytes.empty()) {
+    const std::span<const std::byte> part = bytes.first(std::min(bytes.size(), longest));
+    bytes = bytes.subspan(part.size());
+    to.busy_until += std::chrono::nanoseconds{part.size() * std::nano::den / bytes_per_second_};
+    const duration delay = longest_delay_ - up_to(longest_delay_ / 8, *random_);
+    to.incoming.push_back({to.busy_until + delay, {part.begin(), part.end()}});
+  }
 }
 
 void cable::hang_up(terminal& own, terminal& other) noexcept {

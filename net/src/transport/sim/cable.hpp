@@ -43,6 +43,7 @@ class cable final : public counted, public list_node {
     plug_end* plugged = nullptr;
     std::deque<segment> incoming;
     std::size_t incoming_bytes = 0;
+    time_point busy_until;  ///< When the last of those bytes will have left the other side.
     bool dead = false;
   };
 
@@ -50,12 +51,14 @@ class cable final : public counted, public list_node {
   result<std::size_t> write(terminal& own, terminal& other, std::span<iovec> from);
   void strike(terminal& own, terminal& other) noexcept;
   void send(terminal& to, std::vector<std::byte> bytes);
+  void send_paced(terminal& to, std::span<const std::byte> bytes);
   void hang_up(terminal& own, terminal& other) noexcept;
   [[nodiscard]] std::optional<time_point> next_arrival(const terminal& at) const noexcept;
 
   std::string listener_;
   fault_rates faults_;
   duration longest_delay_;
+  std::uint64_t bytes_per_second_;
   random_source* random_;
   std::size_t capacity_;
   time_point silent_until_;
