@@ -92,6 +92,13 @@ command& command::choice(const std::string& name, std::string& value,
   return *this;
 }
 
+command& command::choice(const std::string& name, std::optional<std::string>& value,
+                         const std::vector<std::string>& choices, const std::string& help) {
+  const auto store = [&value](const std::string& text) { value = text; };
+  parser_.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(choices));
+  return *this;
+}
+
 command& command::count(const std::string& name, std::uint64_t& value, const std::string& help,
                         std::uint64_t limit) {
   const auto store = [name, limit, &value](const std::string& text) {
@@ -169,6 +176,10 @@ command& command::required_word(const std::string& name, std::optional<std::stri
   word(name, value, help);
   parser_.get_option(name)->required();
   return *this;
+}
+
+void refuse_argument(const std::string& name, const std::string& why) {
+  throw CLI::ValidationError{name, why};
 }
 
 command_line::command_line(const std::string& name, const std::string& description)

@@ -31,6 +31,8 @@ class command {
   /// One of `choices`. It is required if `value` is empty.
   command& choice(const std::string& name, std::string& value,
                   const std::vector<std::string>& choices, const std::string& help);
+  command& choice(const std::string& name, std::optional<std::string>& value,
+                  const std::vector<std::string>& choices, const std::string& help);
   /// A number from 1 on.
   command& count(const std::string& name, std::uint64_t& value, const std::string& help,
                  std::uint64_t limit = UINT64_MAX);
@@ -53,6 +55,9 @@ class command {
  private:
   CLI::App& parser_;
 };
+
+/// For a command whose arguments contradict each other. It ends as a bad argument does.
+[[noreturn]] void refuse_argument(const std::string& name, const std::string& why);
 
 /// A program that is called as `NAME COMMAND ADDRESS [OPTION...]`.
 class command_line {

@@ -1,5 +1,6 @@
 #include <array>
 #include <stdexcept>
+#include <vector>
 
 #include "perf/trial.hpp"
 
@@ -11,83 +12,118 @@ using adverb::message;
 using adverb::result;
 using adverb::task;
 
-task<adverb::channel_listener> listen_and_tell(std::string at, channel& control) {
-  auto listener = (co_await channel::listen(at)).value();
-  (co_await control.send(listener.local_address())).value();
-  co_return listener;
+/// Like `trial_memory`, this and the next are one byte longer than a message.
+class ordinary_memory {
+ public:
+  ordinary_memory(const channel& /*user*/, trial how) : bytes_(how.size + 1, std::byte{1}) {}
+  std::span<std::byte> first(std::size_t size) { return std::span{bytes_}.first(size); }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+class registered_memory {
+ public:
+  registered_memory(const channel& user, trial how) : region_(trial_memory(user.domain(), how)) {}
+  [[nodiscard]] adverb::registered_slice first(std::size_t size) const {
+    return region_.slice(0, size);
+  }
+
+ private:
+  adverb::region region_;
+};
+
+/// In a template, g++ 12 can't compile `(co_await x).value()`.
+template <class T>
+T value_of(result<T>&& outcome) {
+  return std::move(outcome).value();
 }
 
-task<channel> accept_channel(std::string at, channel& control) {
-  auto listener = co_await listen_and_tell(at, control);
-  co_return (co_await listener.accept()).value();
+task<channel> accept_channel(arrival peer) {
+  if (channel* const accepted = std::get_if<channel>(&peer)) co_return std::move(*accepted);
+  auto accepting = channel::accept(std::get<adverb::connection_request>(std::move(peer)));
+  co_return (co_await accepting).value();
 }
 
-task<void> answer_channel_latency(std::string at, channel& control, trial how) {
-  channel client = co_await accept_channel(at, control);
-  const adverb::region memory = trial_memory(client.domain(), how);
-  while (const auto size = co_await client.receive(memory)) {
-    (co_await client.send(memory.slice(0, *size))).value();
+task<channel> connect_channel(const destination& to) {
+  const adverb::channel_options options = to.channel_options();
+  co_return (co_await channel::connect(to.address, options)).value();
+}
+
+template <class Memory>
+task<void> answer_channel_latency(arrival peer, trial how) {
+  channel client = co_await accept_channel(std::move(peer));
+  Memory memory{client, how};
+  const auto whole = memory.first(how.size + 1);
+  while (const auto size = co_await client.receive(whole)) {
+    value_of(co_await client.send(memory.first(*size)));
   }
 }
 
-task<adverb::transport> run_channel_latency(std::string to, trial how, meter& gauge) {
-  channel server = (co_await channel::connect(to)).value();
-  const adverb::region memory = trial_memory(server.domain(), how);
-  const adverb::registered_slice payload = memory.slice(0, how.size);
+template <class Memory>
+task<adverb::transport> run_channel_latency(const destination& to, trial how, meter& gauge) {
+  channel server = co_await connect_channel(to);
+  Memory memory{server, how};
+  const auto payload = memory.first(how.size);
   gauge.start();
   for (adverb::time_point began = gauge.begin(); gauge.running();
        began = gauge.end_and_begin(began)) {
-    (co_await server.send(payload)).value();
-    (co_await server.receive(payload)).value();
+    value_of(co_await server.send(payload));
+    value_of(co_await server.receive(payload));
   }
   gauge.stop();
   co_return server.transport();
 }
 
 /// A message that is one byte longer asks how many there were.
-task<void> answer_channel_rate(std::string at, channel& control, trial how) {
-  channel client = co_await accept_channel(at, control);
-  const adverb::region memory = trial_memory(client.domain(), how);
+template <class Memory>
+task<void> answer_channel_rate(arrival peer, trial how) {
+  channel client = co_await accept_channel(std::move(peer));
+  Memory memory{client, how};
+  const auto whole = memory.first(how.size + 1);
   std::uint64_t count = 0;
-  while (const auto size = co_await client.receive(memory)) {
+  while (const auto size = co_await client.receive(whole)) {
     if (*size != how.size) break;
     ++count;
   }
   const std::string answer = std::to_string(count);
-  (co_await client.send(answer)).value();
+  value_of(co_await client.send(answer));
 }
 
-task<adverb::transport> run_channel_rate(std::string to, trial how, meter& gauge) {
-  channel server = (co_await channel::connect(to)).value();
-  const adverb::region memory = trial_memory(server.domain(), how);
+template <class Memory>
+task<adverb::transport> run_channel_rate(const destination& to, trial how, meter& gauge) {
+  channel server = co_await connect_channel(to);
+  Memory memory{server, how};
   const auto lane = [&]() -> task<void> {
-    for (const adverb::registered_slice payload = memory.slice(0, how.size); gauge.running();) {
+    for (const auto payload = memory.first(how.size); gauge.running();) {
       const adverb::time_point began = gauge.begin();
-      (co_await server.send(payload)).value();
+      value_of(co_await server.send(payload));
       gauge.end(began);
     }
   };
   gauge.start();
   co_await run_lanes(how.depth, lane);
-  (co_await server.send(memory)).value();
-  const message confirmed = (co_await server.receive()).value();
+  value_of(co_await server.send(memory.first(how.size + 1)));
+  const message confirmed = value_of(co_await server.receive());
   gauge.stop();
   if (confirmed.text() != std::to_string(gauge.operations()))
     throw std::runtime_error{"messages were lost"};
   co_return server.transport();
 }
 
-task<void> answer_calls(std::string at, channel& control, trial /*how*/) {
+task<void> answer_calls(arrival peer, trial /*how*/) {
   adverb::rpc_server methods;
   methods.handle("echo",
                  [](adverb::rpc_context& /*call*/, message request) -> task<result<message>> {
                    co_return request;
                  });
-  co_await methods(co_await accept_channel(at, control));
+  channel client = co_await accept_channel(std::move(peer));
+  co_await methods(std::move(client));
 }
 
-task<adverb::transport> run_calls(std::string to, trial how, meter& gauge) {
-  adverb::rpc_client server = (co_await adverb::rpc_client::connect(to)).value();
+task<adverb::transport> run_calls(const destination& to, trial how, meter& gauge) {
+  const adverb::channel_options options = to.channel_options();
+  adverb::rpc_client server = (co_await adverb::rpc_client::connect(to.address, options)).value();
   const std::vector<std::byte> request(how.size);
   const auto lane = [&]() -> task<void> {
     while (gauge.running()) {
@@ -106,9 +142,16 @@ task<adverb::transport> run_calls(std::string to, trial how, meter& gauge) {
 
 std::span<const test> channel_tests() noexcept {
   static constexpr std::array tests{
-      test{"channel_lat", run_channel_latency, answer_channel_latency, 1, true},
-      test{"channel_rate", run_channel_rate, answer_channel_rate, 1},
-      test{"rpc_lat", run_calls, answer_calls, 1}, test{"rpc_rate", run_calls, answer_calls, 128}};
+      test{"channel_lat", ordinary, run_channel_latency<ordinary_memory>,
+           answer_channel_latency<ordinary_memory>, 1, true},
+      test{"channel_lat", registered, run_channel_latency<registered_memory>,
+           answer_channel_latency<registered_memory>, 1, true},
+      test{"channel_rate", ordinary, run_channel_rate<ordinary_memory>,
+           answer_channel_rate<ordinary_memory>, 1},
+      test{"channel_rate", registered, run_channel_rate<registered_memory>,
+           answer_channel_rate<registered_memory>, 1},
+      test{"rpc_lat", ordinary, run_calls, answer_calls, 1},
+      test{"rpc_rate", ordinary, run_calls, answer_calls, 128}};
   return tests;
 }
 

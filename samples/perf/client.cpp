@@ -4,17 +4,25 @@
 #include <cstdio>
 #include <vector>
 
+#include "common/command_line.hpp"
 #include "perf/commands.hpp"
 #include "perf/trial.hpp"
 
 namespace perf {
 namespace {
 
-/// The server may listen on a wildcard address, so only its port or its name counts.
-std::string address_of_trial(const std::string& main, std::string_view told) {
-  const adverb::address parsed = adverb::address::parse(told).value();
-  if (main.starts_with("shm://")) return "shm://" + parsed.host();
-  return fmt::format("{}:{}", main.substr(0, main.rfind(':')), parsed.port());
+destination destination_of_trial(destination main, const std::string& told) {
+  const auto own_listener = adverb::address::parse(told);
+  if (!own_listener) {
+    main.token = std::stoull(told);
+  } else if (main.address.starts_with("shm://")) {
+    main.address = "shm://" + own_listener->host();
+  } else {
+    // The server may listen on a wildcard address, so only its port counts.
+    main.address =
+        fmt::format("{}:{}", main.address.substr(0, main.address.rfind(':')), own_listener->port());
+  }
+  return main;
 }
 
 void print_result(const test& which, adverb::transport way, trial how, const meter& gauge,
@@ -39,16 +47,19 @@ void show_progress(std::string_view text) {
   if (::isatty(STDERR_FILENO) == 1) fmt::print(stderr, "\r\033[K{}", text);
 }
 
-adverb::task<void> run_trial(std::string address, const test& which, trial how,
-                             run_options options) {
-  adverb::channel control = (co_await adverb::channel::connect(address)).value();
-  const std::string request = fmt::format("{} {} {}", which.name, how.size, how.depth);
+adverb::task<void> run_trial(const destination& main, const test& which, trial how,
+                             const run_options& options) {
+  const adverb::channel_options usual = main.channel_options();
+  adverb::channel control = (co_await adverb::channel::connect(main.address, usual)).value();
+  const std::string request =
+      fmt::format("{} {} {} {}", which.name, how.size, how.depth, which.memory);
   (co_await control.send(request)).value();
   const adverb::message told = (co_await control.receive()).value();
+  const destination to = destination_of_trial(main, std::string{told.text()});
 
   const bool times_each = which.name.ends_with("_lat") || how.size >= 16U << 10U;
   const auto gauge = std::make_unique<meter>(options.time, times_each ? 1 : 256);
-  auto running = which.run(address_of_trial(address, told.text()), how, *gauge);
+  auto running = which.run(to, how, *gauge);
   const adverb::transport way = co_await running;
   show_progress("");
   print_result(which, way, how, *gauge, options.json);
@@ -57,10 +68,16 @@ adverb::task<void> run_trial(std::string address, const test& which, trial how,
 }  // namespace
 
 adverb::task<void> run(std::string address, run_options options) {
-  const test& which = *find_test(options.test);
+  const test& which = *find_test(options.test, options.memory.value_or(""));
+  if (options.memory && *options.memory != which.memory) {
+    sample::refuse_argument("--memory",
+                            fmt::format("{} can use only {} memory", which.name, which.memory));
+  }
+  const destination main{std::move(address), options.source};
+  const adverb::channel_options usual = main.channel_options();
   std::vector<adverb::channel> idle;
   while (options.idle != unset && idle.size() < options.idle) {
-    idle.push_back((co_await adverb::channel::connect(address)).value());
+    idle.push_back((co_await adverb::channel::connect(main.address, usual)).value());
   }
   std::vector<std::uint64_t> sizes;
   for (std::uint64_t size = 1; options.size == unset && size <= 1U << 20U; size *= 4)
@@ -76,7 +93,7 @@ adverb::task<void> run(std::string address, run_options options) {
     const trial how{sizes[i], options.depth == unset || which.name.ends_with("_lat")
                                   ? which.usual_depth
                                   : options.depth};
-    auto one = run_trial(address, which, how, options);
+    auto one = run_trial(main, which, how, options);
     co_await one;
   }
 }

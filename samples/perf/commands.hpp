@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace perf {
@@ -14,6 +15,8 @@ inline constexpr std::uint64_t unset = UINT64_MAX;
 
 struct run_options {
   std::string test;
+  std::optional<std::string> memory;
+  std::optional<adverb::socket_address> source;
   std::uint64_t size = unset;   ///< Then it sweeps.
   std::uint64_t depth = unset;  ///< Then it is the test's usual one.
   adverb::duration time = std::chrono::seconds{1};

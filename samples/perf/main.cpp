@@ -5,8 +5,11 @@
 int main(int argc, char** argv) {
   std::vector<std::string> test_names;
   for (const auto family : {perf::channel_tests(), perf::verbs_tests()}) {
-    for (const perf::test& each : family) test_names.emplace_back(each.name);
+    for (const perf::test& each : family) {
+      if (test_names.empty() || test_names.back() != each.name) test_names.emplace_back(each.name);
+    }
   }
+  const std::vector memories{std::string{perf::ordinary}, std::string{perf::registered}};
   const std::vector<std::string> policies{"adaptive", "busy", "sleep"};
   std::string policy = policies.front();
   const auto on_a_reactor = [&](adverb::task<void> work) {
@@ -23,6 +26,9 @@ int main(int argc, char** argv) {
   line.add_plain_command("run", "Run one test, and print its results",
                          [&](const std::string& to) { on_a_reactor(perf::run(to, options)); })
       .choice("--test", options.test, test_names, "What to measure")
+      .choice(
+          "--memory", options.memory, memories,
+          "What both ends send from and receive into; by default ordinary, except on a queue pair")
       .size("--size", options.size, perf::max_size,
             "The size of each message; by default 1 to 1MiB in turn")
       .count(
@@ -32,6 +38,7 @@ int main(int argc, char** argv) {
       .seconds("--seconds", options.time, "How long to measure each size")
       .count("--idle", options.idle, "How many idle connections to keep open meanwhile", 4000)
       .choice("--wait", policy, policies, "What the reactor does when idle")
+      .ip("--from", options.source, "The local address to connect from")
       .flag("--json", options.json, "Print one JSON object for each result");
   return line.run(argc, argv);
 }

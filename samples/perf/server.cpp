@@ -1,5 +1,8 @@
 #include "common/server.hpp"
 
+#include <array>
+#include <charconv>
+#include <map>
 #include <random>
 #include <sstream>
 
@@ -9,47 +12,144 @@
 namespace perf {
 namespace {
 
-/// A free one, by the same transports as `main`.
-std::string address_beside(const std::string& main) {
-  if (main.starts_with("shm://")) return fmt::format("shm://perf-{:x}", std::random_device{}());
-  return main.substr(0, main.rfind(':')) + ":0";
+using adverb::channel;
+using adverb::connection_request;
+using adverb::errc;
+using adverb::task;
+
+constexpr std::size_t max_connections = 4096;
+
+std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-adverb::task<void> answer_client(std::string main_address, adverb::channel control) {
-  const adverb::result<adverb::message> request = co_await control.receive();
-  if (!request) co_return;
-  std::string name;
-  trial how;
-  std::istringstream{std::string{request->text()}} >> name >> how.size >> how.depth;
-  const test* const wanted = find_test(name);
-  if (wanted == nullptr || how.size > max_size || how.depth == 0 || how.depth > max_depth) {
-    throw std::runtime_error{"the client asked for an impossible trial"};
-  }
-  auto answering = wanted->answer(address_beside(main_address), control, how);
-  try {
-    co_await adverb::when_any(std::move(answering), control.receive());
-  } catch (const adverb::exception& failure) {
-    // A client that leaves in the middle of a trial is no fault of the server's.
-    if (failure.error() != adverb::errc::cancelled && failure.error() != adverb::errc::disconnected)
-      throw;
-  }
+/// For a client of the first release.
+task<void> answer_on_another_port(std::string main, channel& control, const test& which,
+                                  trial how) {
+  std::string at = main.substr(0, main.rfind(':')) + ":0";
+  if (main.starts_with("shm://")) at = fmt::format("shm://perf-{:x}", std::random_device{}());
+  adverb::listener listener = (co_await adverb::listen(at)).value();
+  (co_await control.send(listener.local_address())).value();
+  arrival peer = (co_await listener.next_request()).value();
+  co_await which.answer(std::move(peer), how);
 }
+
+/// Takes control channels and trials' connections from one listener.
+class server {
+ public:
+  explicit server(adverb::listener& listener) noexcept : listener_(listener) {}
+
+  task<adverb::result<void>> operator()(adverb::scope& peers) {
+    for (;;) {
+      adverb::result<connection_request> request = co_await listener_.next_request();
+      if (request == errc::cancelled) co_return {};
+      if (!request) co_return request.error();
+      if (connections_ == max_connections) continue;
+      ++connections_;
+      peers.spawn(attend(std::move(*request)));
+    }
+  }
+
+ private:
+  task<void> attend(connection_request request) {
+    const std::string client = request.peer_address();
+    try {
+      co_await route(std::move(request));
+    } catch (const std::exception& failure) {
+      // A client that leaves in the middle of a trial is no fault of the server's.
+      const auto* const ours = dynamic_cast<const adverb::exception*>(&failure);
+      if (ours == nullptr ||
+          (ours->error() != errc::cancelled && ours->error() != errc::disconnected)) {
+        fmt::print(stderr, "{}: {}\n", client, failure.what());
+      }
+    }
+    --connections_;
+  }
+
+  task<void> route(connection_request request) {
+    const std::string_view shown = as_text(request.peer_private_data());
+    if (shown.starts_with(token_prefix)) {
+      std::uint64_t token = no_token;
+      std::from_chars(shown.begin() + token_prefix.size(), shown.end(), token);
+      co_return hand_to_trial(token, std::move(request));
+    }
+    auto accepting = channel::accept(std::move(request));
+    channel peer = (co_await accepting).value();
+    const std::uint64_t token = peer.max_message_bytes();
+    if (token != no_token) co_return hand_to_trial(token, std::move(peer));
+    try {
+      co_await answer_control(peer);
+    } catch (...) {
+      peer.abort();
+      throw;
+    }
+  }
+
+  void hand_to_trial(std::uint64_t token, arrival peer) {
+    const auto found = trials_.find(token);
+    if (found == trials_.end() || !found->second.try_push(std::move(peer))) {
+      throw std::runtime_error{"the client's token is of no trial that waits"};
+    }
+    found->second.close();
+  }
+
+  task<void> answer_control(channel& control) {
+    std::array<std::byte, 128> request{};
+    const adverb::result<std::size_t> size = co_await control.receive(request);
+    if (!size) co_return;
+    std::string name;
+    trial how;
+    std::string memory;
+    std::istringstream{std::string{as_text(request).substr(0, *size)}} >> name >> how.size >>
+        how.depth >> memory;
+    const test* const wanted = find_test(name, memory.empty() ? registered : memory);
+    if (wanted == nullptr || (!memory.empty() && memory != wanted->memory) || how.size > max_size ||
+        how.depth == 0 || how.depth > max_depth) {
+      throw std::runtime_error{"the client asked for an impossible trial"};
+    }
+    auto answering = memory.empty()
+                         ? answer_on_another_port(listener_.local_address(), control, *wanted, how)
+                         : answer_here(control, *wanted, how);
+    co_await adverb::when_any(std::move(answering), control.receive(request));
+  }
+
+  task<void> answer_here(channel& control, const test& which, trial how) {
+    std::random_device entropy;
+    std::uniform_int_distribution any_token{least_token, no_token - 1};
+    std::uint64_t token = any_token(entropy);
+    while (trials_.contains(token)) token = any_token(entropy);
+    adverb::bounded_queue<arrival>& arrivals = trials_.try_emplace(token, 1).first->second;
+    const std::string told = std::to_string(token);
+    // If this fails then so does the control channel's receive, which stops the wait.
+    static_cast<void>(co_await control.send(told));
+    adverb::result<arrival> peer = co_await arrivals.pop();
+    trials_.erase(token);
+    co_await which.answer(std::move(peer).value(), how);
+  }
+
+  adverb::listener& listener_;
+  std::size_t connections_ = 0;
+  /// Those that wait for their connection, by token.
+  std::map<std::uint64_t, adverb::bounded_queue<arrival>> trials_;
+};
 
 }  // namespace
 
-const test* find_test(std::string_view name) noexcept {
+const test* find_test(std::string_view name, std::string_view memory) noexcept {
+  const test* found = nullptr;
   for (const std::span<const test> family : {channel_tests(), verbs_tests()}) {
-    const auto found = std::ranges::find(family, name, &test::name);
-    if (found != family.end()) return &*found;
+    for (const test& each : family) {
+      if (each.name == name && (found == nullptr || each.memory == memory)) found = &each;
+    }
   }
-  return nullptr;
+  return found;
 }
 
-adverb::task<void> serve(std::string address) {
+task<void> serve(std::string address) {
   sample::server_process process;
-  auto listener = (co_await adverb::channel::listen(address, {.max_message_bytes = 1024})).value();
-  const auto handler = std::bind_front(answer_client, listener.local_address());
-  co_await process.run(listener.local_address(), listener.serve(handler));
+  adverb::listener listener = (co_await adverb::listen(address)).value();
+  server take_peers{listener};
+  co_await process.run(listener.local_address(), adverb::with_scope(take_peers));
 }
 
 }  // namespace perf

@@ -1,15 +1,20 @@
 #pragma once
 
-// The protocol. A client connects a channel to the server, and sends the name of a test, a size and
-// a depth. The server opens a listener for that trial alone, and answers with its address. The
-// trial lasts until the first channel ends.
+// The protocol. A client connects a control channel, and sends the name of a test, a size, a depth
+// and a kind of memory. The server answers with a token, and the client makes a second connection
+// to the same address, which shows that token. The trial lasts until the control channel ends.
+//
+// The first release knows no kinds of memory and no tokens. Its client sends three words, and its
+// server ignores the fourth. The answer is then the address of a listener for that trial alone.
 
 #include <adverb/adverb.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "perf/meter.hpp"
 
@@ -23,15 +28,41 @@ struct trial {
   std::uint64_t depth = 1;
 };
 
-/// The server's side of a trial. It listens at `at`, tells `control` where that came to be, and
-/// serves one client. It fails by throwing.
-using answer_function = adverb::task<void> (*)(std::string at, adverb::channel& control, trial how);
+/// A queue pair shows its token as private data: this prefix, and then the number as text. A
+/// channel has no private data for its user, so it shows the token as its `max_message_bytes`.
+/// Tokens therefore lie above any trial's messages, and below the limit of a control channel.
+inline constexpr std::string_view token_prefix = "perf ";
+inline constexpr std::uint64_t least_token = 2 * max_size;
+inline constexpr std::uint64_t no_token = adverb::channel_options{}.max_message_bytes;
+
+/// Where a client makes a trial's connection.
+struct destination {
+  [[nodiscard]] adverb::channel_options channel_options() const {
+    return {.max_message_bytes = token, .connection = {.source = source}};
+  }
+
+  std::string address;
+  std::optional<adverb::socket_address> source;
+  std::uint64_t token = no_token;
+};
+
+/// A trial's connection as it reaches the server. A channel may have been accepted for its token.
+using arrival = std::variant<adverb::connection_request, adverb::channel>;
+
+/// The server's side of a trial. It fails by throwing.
+using answer_function = adverb::task<void> (*)(arrival peer, trial how);
 /// The client's side. It runs until the meter says that time is up, and until the receiver has
 /// confirmed all that it counted. It gives the transport, and fails by throwing.
-using run_function = adverb::task<adverb::transport> (*)(std::string to, trial how, meter& gauge);
+using run_function = adverb::task<adverb::transport> (*)(const destination& to, trial how,
+                                                         meter& gauge);
 
+inline constexpr std::string_view ordinary = "ordinary";
+inline constexpr std::string_view registered = "registered";
+
+/// A test has one of these for each kind of memory that it can use, the usual kind first.
 struct test {
   std::string_view name;
+  std::string_view memory;
   run_function run;
   answer_function answer;
   std::uint64_t usual_depth;
@@ -40,8 +71,9 @@ struct test {
 
 [[nodiscard]] std::span<const test> channel_tests() noexcept;
 [[nodiscard]] std::span<const test> verbs_tests() noexcept;
-/// Or null.
-[[nodiscard]] const test* find_test(std::string_view name) noexcept;
+/// The test with that kind of memory if it can use it, and else with its usual kind. Null for an
+/// unknown name.
+[[nodiscard]] const test* find_test(std::string_view name, std::string_view memory) noexcept;
 
 /// For either end's side of any operation. A trial's operations all share it.
 inline adverb::region trial_memory(const adverb::protection_domain& domain, trial how) {

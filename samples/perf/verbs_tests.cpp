@@ -5,7 +5,6 @@
 namespace perf {
 namespace {
 
-using adverb::channel;
 using adverb::queue_pair;
 using adverb::receive_request;
 using adverb::task;
@@ -18,10 +17,16 @@ adverb::queue_pair_options options_for(trial how) {
           .receive_depth = std::max(usual.receive_depth, 2 * depth)};
 }
 
-task<queue_pair> prepare_to_accept(std::string at, channel& control, trial how) {
-  adverb::listener listener = (co_await adverb::listen(at, options_for(how))).value();
-  (co_await control.send(listener.local_address())).value();
-  co_return (co_await listener.next_request()).value().prepare().value();
+queue_pair prepare_to_accept(arrival& peer, trial how) {
+  return std::get<adverb::connection_request>(peer).prepare(options_for(how)).value();
+}
+
+task<queue_pair> connect(const destination& to, trial how) {
+  adverb::queue_pair_options options = options_for(how);
+  options.source = to.source;
+  const std::string token = fmt::format("{}{}", token_prefix, to.token);
+  co_return (co_await adverb::connect(to.address, options, std::as_bytes(std::span{token})))
+      .value();
 }
 
 /// Receives that are awaited in turn, and posted again at once.
@@ -42,8 +47,8 @@ class receive_ring {
 };
 
 /// Answers each `depth` messages with one.
-task<void> answer_sends(std::string at, channel& control, trial how, std::uint64_t answer_size) {
-  queue_pair qp = co_await prepare_to_accept(at, control, how);
+task<void> answer_sends(arrival peer, trial how, std::uint64_t answer_size) {
+  queue_pair qp = prepare_to_accept(peer, how);
   const adverb::region memory = trial_memory(qp.domain(), how);
   receive_ring receives{qp, memory, 2 * how.depth};
   // An answer's completion is awaited only when it is next needed, as perftest does.
@@ -61,16 +66,14 @@ task<void> answer_sends(std::string at, channel& control, trial how, std::uint64
   }
 }
 
-task<void> echo_sends(std::string at, channel& control, trial how) {
-  return answer_sends(std::move(at), control, how, how.size);
+task<void> echo_sends(arrival peer, trial how) {
+  return answer_sends(std::move(peer), how, how.size);
 }
 
-task<void> confirm_sends(std::string at, channel& control, trial how) {
-  return answer_sends(std::move(at), control, how, 0);
-}
+task<void> confirm_sends(arrival peer, trial how) { return answer_sends(std::move(peer), how, 0); }
 
-task<adverb::transport> run_send_latency(std::string to, trial how, meter& gauge) {
-  queue_pair qp = (co_await adverb::connect(to)).value();
+task<adverb::transport> run_send_latency(const destination& to, trial how, meter& gauge) {
+  queue_pair qp = co_await connect(to, how);
   const adverb::region memory = trial_memory(qp.domain(), how);
   receive_ring answers{qp, memory, 2};
   gauge.start();
@@ -85,8 +88,8 @@ task<adverb::transport> run_send_latency(std::string to, trial how, meter& gauge
 }
 
 /// Sends rounds of `depth` messages, at most two rounds ahead of the answers.
-task<adverb::transport> run_send_rate(std::string to, trial how, meter& gauge) {
-  queue_pair qp = (co_await adverb::connect(to, options_for(how))).value();
+task<adverb::transport> run_send_rate(const destination& to, trial how, meter& gauge) {
+  queue_pair qp = co_await connect(to, how);
   const adverb::region memory = trial_memory(qp.domain(), how);
   receive_ring answers{qp, {}, 4};
   adverb::semaphore credits{2 * how.depth};
@@ -117,8 +120,8 @@ task<adverb::transport> run_send_rate(std::string to, trial how, meter& gauge) {
   co_return qp.transport();
 }
 
-task<void> expose_memory(std::string at, channel& control, trial how) {
-  queue_pair qp = co_await prepare_to_accept(at, control, how);
+task<void> expose_memory(arrival peer, trial how) {
+  queue_pair qp = prepare_to_accept(peer, how);
   const adverb::region memory = trial_memory(qp.domain(), how);
   const auto where = qp.describe(memory).value().encode();
   (co_await qp.establish(where)).value();
@@ -126,9 +129,9 @@ task<void> expose_memory(std::string at, channel& control, trial how) {
   qp.abort();  // Before the memory goes.
 }
 
-task<adverb::transport> run_one_sided(std::string to, trial how, meter& gauge,
+task<adverb::transport> run_one_sided(const destination& to, trial how, meter& gauge,
                                       adverb::opcode kind) {
-  queue_pair qp = (co_await adverb::connect(to, options_for(how))).value();
+  queue_pair qp = co_await connect(to, how);
   const auto where = qp.peer_private_data().first(
       std::min(qp.peer_private_data().size(), adverb::remote_slice::wire_size));
   const adverb::remote_slice window = adverb::remote_slice::decode(where).value();
@@ -153,23 +156,24 @@ task<adverb::transport> run_one_sided(std::string to, trial how, meter& gauge,
   co_return qp.transport();
 }
 
-task<adverb::transport> run_writes(std::string to, trial how, meter& gauge) {
-  return run_one_sided(std::move(to), how, gauge, adverb::opcode::write);
+task<adverb::transport> run_writes(const destination& to, trial how, meter& gauge) {
+  return run_one_sided(to, how, gauge, adverb::opcode::write);
 }
 
-task<adverb::transport> run_reads(std::string to, trial how, meter& gauge) {
-  return run_one_sided(std::move(to), how, gauge, adverb::opcode::read);
+task<adverb::transport> run_reads(const destination& to, trial how, meter& gauge) {
+  return run_one_sided(to, how, gauge, adverb::opcode::read);
 }
 
 }  // namespace
 
 std::span<const test> verbs_tests() noexcept {
-  static constexpr std::array tests{test{"send_lat", run_send_latency, echo_sends, 1, true},
-                                    test{"send_rate", run_send_rate, confirm_sends, 128},
-                                    test{"write_lat", run_writes, expose_memory, 1},
-                                    test{"write_rate", run_writes, expose_memory, 128},
-                                    test{"read_lat", run_reads, expose_memory, 1},
-                                    test{"read_rate", run_reads, expose_memory, 128}};
+  static constexpr std::array tests{
+      test{"send_lat", registered, run_send_latency, echo_sends, 1, true},
+      test{"send_rate", registered, run_send_rate, confirm_sends, 128},
+      test{"write_lat", registered, run_writes, expose_memory, 1},
+      test{"write_rate", registered, run_writes, expose_memory, 128},
+      test{"read_lat", registered, run_reads, expose_memory, 1},
+      test{"read_rate", registered, run_reads, expose_memory, 128}};
   return tests;
 }
 

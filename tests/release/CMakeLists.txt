@@ -4,7 +4,8 @@ set(released ${PROJECT_BINARY_DIR}/released)
 
 adverb_add_connection_test_program(release peers_test.cpp)
 target_compile_definitions(adverb-test-release PRIVATE ADVERB_RELEASED_BIN_DIR="${released}/bin")
-add_dependencies(adverb-test-release adverb-echo adverb-kv adverb-operations adverb-rendezvous)
+add_dependencies(adverb-test-release adverb-echo adverb-kv adverb-operations adverb-perf
+  adverb-rendezvous)
 if(NOT CMAKE_BUILD_TYPE STREQUAL Release)
   set_target_properties(adverb-test-release PROPERTIES EXCLUDE_FROM_ALL ON)
   return()

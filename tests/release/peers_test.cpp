@@ -81,6 +81,17 @@ task<> check_store(const pairing& ends) {
   co_await stop_server(server);
 }
 
+task<> check_perf(const pairing& ends) {
+  running_server server = co_await ends.serve("adverb-perf", "--wait sleep");
+  for (const char* test : {"channel_rate", "rpc_lat", "send_rate", "read_lat"}) {
+    process client = ends.client(
+        "adverb-perf run", server,
+        fmt::format("--test {} --size 200000 --depth 3 --seconds 0.01 --wait sleep", test));
+    co_await check_succeeds(client, test);
+  }
+  co_await stop_server(server);
+}
+
 task<> check_rendezvous(const pairing& ends) {
   constexpr std::string_view tensors = "--count 2 --size 1M";
   running_server server = co_await ends.serve("adverb-rendezvous", tensors);
@@ -91,6 +102,7 @@ task<> check_rendezvous(const pairing& ends) {
 
 CONFORMANCE_CASE("adverb-echo talks to the release's") { return in_each_pairing(check_echo); }
 CONFORMANCE_CASE("adverb-kv talks to the release's") { return in_each_pairing(check_store); }
+CONFORMANCE_CASE("adverb-perf talks to the release's") { return in_each_pairing(check_perf); }
 
 CONFORMANCE_CASE("adverb-operations talks to the release's") {
   return in_each_pairing(check_operations);
