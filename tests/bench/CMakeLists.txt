@@ -1,5 +1,13 @@
 adverb_add_program(adverb-bench-await-cost await_cost.cpp)
 target_link_libraries(adverb-bench-await-cost PRIVATE adverb::adverb)
+adverb_add_program(adverb-bench-message-cost loopback_device.cpp message_cost.cpp)
+target_link_libraries(adverb-bench-message-cost PRIVATE adverb::adverb)
+if(TARGET adverb_sample_common)
+  adverb_add_program(adverb-bench-beside-bulk beside_bulk.cpp)
+  target_link_libraries(adverb-bench-beside-bulk PRIVATE adverb_sample_common)
+  adverb_add_program(adverb-bench-slow-link slow_link.cpp)
+  target_link_libraries(adverb-bench-slow-link PRIVATE adverb_sample_common)
+endif()
 
 # The known counts are those of g++ 12, optimizing for x86-64, with static libraries.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_CXX_COMPILER_ID STREQUAL GNU

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # One function for each measurement. Each starts a server on core 0, runs a client on core 1, and
-# prints one number. $bin is the folder of adverb's programs.
+# prints one number. $bin is the folder of adverb's programs, and $PEER_UCX where UCX is installed.
 
-: "${bin:?}" "${seconds:=1}" "${client_core:=1}"
+: "${bin:?}" "${seconds:=1}" "${client_core:=1}" "${PEER_UCX:=/usr}"
 export UCX_NET_DEVICES=lo UCX_LOG_LEVEL=error
 
 # serve COMMAND... starts a server for the rest of this subshell. Its output goes to $from_server.
@@ -43,6 +43,48 @@ adverb_perf() (
   client "$bin/adverb-perf" run "$(told)" --wait "$2" --seconds "$seconds" --json "${@:4}" | jq "$3"
 )
 
+# over_slow_link tcp|rxe ARG... prints adverb-perf's MiB/s over 100 MiB/s and a round trip of 20 ms.
+over_slow_link() (
+  local address link
+  if [[ $1 == rxe ]]; then
+    [[ ${ADVERB_TEST_VM:-} == 1 ]] || return 1
+    trap 'for link in roce0 roce1; do tc qdisc del dev "$link" root; done' EXIT
+    for link in roce0 roce1; do
+      tc qdisc replace dev "$link" root netem delay 10ms rate $((100 << 23))bit limit 100000
+    done
+    seconds=5 adverb_perf rxe sleep .mib_per_s --from 10.77.0.2 "${@:2}"
+  else
+    serve "$bin/adverb-perf" serve "$(address_for tcp)"
+    address=$(told)
+    (
+      serve "$bin/adverb-bench-slow-link" "${address##*:}" 100 20
+      client "$bin/adverb-perf" run "$(told)" --seconds 5 --json "${@:2}" | jq .mib_per_s
+    )
+  fi
+)
+
+# beside_bulk TRANSPORT requests|replies|writes same|second prints small calls' p99 in microseconds.
+beside_bulk() (
+  serve "$bin/adverb-bench-beside-bulk" serve "$(address_for "$1")"
+  client "$bin/adverb-bench-beside-bulk" run "$(told)" "$2" "$3" 2
+)
+
+# faults_per_call TRANSPORT SIZE prints the page faults of both processes for each call of rpc_rate.
+# It counts them in the third of four seconds, when both have long had their memory.
+faults_per_call() (
+  serve "$bin/adverb-perf" serve "$(address_for "$1")"
+  local from_client stats before after
+  exec {from_client}< <(exec timeout 120 taskset -c "$client_core" \
+    "$bin/adverb-perf" run "$(told)" --test rpc_rate --size "$2" --seconds 4 --json)
+  sleep 2
+  stats=("/proc/$(pgrep -P "$!")/stat" "/proc/$(pgrep -P "$server")/stat")
+  faults() { awk '{ sum += $10 + $12 } END { print sum }' "${stats[@]}"; }
+  before=$(faults)
+  sleep 1
+  after=$(faults)
+  jq "$((after - before)) / .ops_per_s" <&"$from_client"
+)
+
 # ucx TRANSPORT tag_lat|tag_bw SIZE COUNT prints the median in ns, or messages a second.
 # Its server takes no address, so both ends run in a network namespace that has only loopback.
 ucx() {
@@ -51,10 +93,23 @@ ucx() {
   UCX_TLS=$transports isolated ucx_pair "${@:2}"
 }
 
+# ucx_rate TRANSPORT SIZE sends for about half a second, by a guess at the time that a message takes.
+ucx_rate() {
+  local ns=$((100 + $2 / 8 + ($2 < 1024 ? $2 : 1024) / 2))
+  [[ $1 == shm ]] || ns=$((4000 + $2 / 3))
+  ucx "$1" tag_bw "$2" $((500000000 / ns))
+}
+
+ucx_version() {
+  local origin=Debian
+  [[ ! -d $PEER_UCX/conda-meta ]] || origin=conda-forge
+  echo "UCX $("$PEER_UCX/bin/ucx_info" -v | awk 'NR == 1 { print $NF }'), from $origin"
+}
+
 ucx_pair() (
-  serve ucx_perftest -c 0 2>/dev/null
+  serve "$PEER_UCX/bin/ucx_perftest" -c 0 2>/dev/null
   await_port 13337
-  client ucx_perftest 127.0.0.1 -c "$client_core" -t "$1" -s "$2" -n "$3" -w "$(($3 / 10))" -f -v 2>/dev/null |
+  client "$PEER_UCX/bin/ucx_perftest" 127.0.0.1 -c "$client_core" -t "$1" -s "$2" -n "$3" -w "$(($3 / 10))" -f -v 2>/dev/null |
     awk -F, -v test="$1" 'END { print test == "tag_lat" ? $2 * 1000 : $8 }'
 )
 
@@ -85,7 +140,7 @@ sleeping_send_lat() {
 }
 
 redis_benchmark() {
-  client redis-benchmark -h 127.0.0.1 -p "$1" -t set,get -d 64 -r 100000 -c 50 -P 16 -n 1500000 --csv 2>/dev/null |
+  client redis-benchmark -h 127.0.0.1 -p "$1" -t set,get -d 64 -r 100000 -c 50 -P 16 -n 600000 --csv 2>/dev/null |
     awk -F'"' -v command="$2" '$2 == command { print $4 }'
 }
 
@@ -112,13 +167,16 @@ adverb_kv() (
   client "$bin/adverb-kv" bench "$(told)" --seconds "$seconds" | awk '$1 == "GET" { print $2 }'
 )
 
-# instructions by-hand|write|execute|recv IN_FLIGHT prints how many one operation takes.
+# instructions OPERATION IN_FLIGHT prints how many one operation takes. await_cost.cpp and
+# message_cost.cpp name the operations.
 instructions() {
-  local count
-  for count in 32000 96000; do
-    valgrind --tool=callgrind --callgrind-out-file=/dev/null "$bin/adverb-bench-await-cost" "$1" "$2" "$count" 2>&1 ||
-      echo failed
-  done | awk '/^failed/ { exit 1 } /Collected/ { count[n++] = $NF } END { if (n == 2) print (count[1] - count[0]) / 64000; else exit 1 }'
+  local program=await few=32000 count
+  [[ $1 != *-message && $1 != *-call ]] || program=message few=6400
+  for count in "$few" $((3 * few)); do
+    valgrind --tool=callgrind --callgrind-out-file=/dev/null '--toggle-collect=*::uncounted::*' --collect-atstart=yes \
+      "$bin/adverb-bench-$program-cost" "$1" "$2" "$count" 2>&1 || echo failed
+  done | awk -v more=$((2 * few)) \
+    '/^failed/ { exit 1 } /Collected/ { count[n++] = $NF } END { if (n == 2) print (count[1] - count[0]) / more; else exit 1 }'
 }
 
 # peak_memory SECONDS prints the most KiB that a server had resident, over calls for that long.
