@@ -10,8 +10,12 @@
 namespace adverb::test {
 namespace {
 
-simulation_options options_for(std::uint64_t seed, bool has_faults) noexcept {
+simulation_options options_for(std::uint64_t seed, bool has_faults, links kind) noexcept {
   simulation_options options{.seed = seed, .profile = static_cast<device_profile>(seed % 3)};
+  if (kind == links::slow) {
+    options.bytes_per_second = 64 * kib << (seed / 3 % 5 * 2);
+    options.longest_delay = 40'000us / (1 << (seed / 15 % 4 * 3));
+  }
   if (has_faults) {
     const std::uint64_t rare = std::uint64_t{100} << (seed / 6 % 5);
     options.faults = {.cut_link = 2 * rare,
@@ -45,8 +49,10 @@ constexpr std::size_t usual_seeds = 600;
 constexpr std::size_t usual_seeds = fewest_seeds;
 #endif
 
-std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
-  std::pair<std::uint64_t, std::uint64_t> seeds{0, scaled(usual_seeds, 100'000) - 1};
+std::pair<std::uint64_t, std::uint64_t> chosen_seeds(links kind) {
+  // A run on slow links moves megabytes.
+  const std::size_t count = scaled(usual_seeds, 100'000) / (kind == links::slow ? 4 : 1);
+  std::pair<std::uint64_t, std::uint64_t> seeds{0, count - 1};
   if (const char* const text = std::getenv("ADVERB_TEST_SEEDS")) {
     char dash = 0;
     std::istringstream{text} >> seeds.first >> dash >> seeds.second;
@@ -57,9 +63,10 @@ std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
 
 }  // namespace
 
-trial::trial(std::uint64_t seed)
-    : has_faults_(seed % 2 == 1),
-      world_(options_for(seed, has_faults_)),
+trial::trial(std::uint64_t seed, links kind)
+    : has_faults_(kind == links::fast && seed % 2 == 1),
+      fabric_(options_for(seed, has_faults_, kind)),
+      world_(fabric_),
       domain_(protection_domain::create().value()),
       arena_(register_arena(domain_)) {}
 
@@ -126,13 +133,14 @@ void trial::check(bool holds, std::string_view promise) {
   if (!holds && failure_.empty()) failure_ = promise;
 }
 
-void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach) {
+void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach,
+                   links kind) {
   const std::size_t descriptors = open_descriptors();
-  const auto [first, last] = chosen_seeds();
+  const auto [first, last] = chosen_seeds(kind);
   const rare_state_counts reached;
   for (std::uint64_t seed = first, failures = 0; seed <= last && failures < 5; ++seed) {
     CAPTURE(seed);
-    const std::string broken = trial{seed}.run(workload);
+    const std::string broken = trial{seed, kind}.run(workload);
     CHECK(broken == "");
     if (!broken.empty()) ++failures;
   }

@@ -10,12 +10,19 @@
 
 namespace adverb::test {
 
+enum class links : std::uint8_t {
+  /// Of unlimited bandwidth, and with faults for every other seed.
+  fast,
+  /// From 64 KiB/s to 16 MiB/s, with delays of up to 40 ms, and never with faults.
+  slow,
+};
+
 /// One seed's run of a workload: its choices, its memory, and the checks that all workloads share.
 ///
 /// The seed also picks the device's profile, and whether the fabric has faults.
 class trial : adverb::detail::pinned {
  public:
-  explicit trial(std::uint64_t seed);
+  trial(std::uint64_t seed, links kind);
   ~trial();
 
   /// Gives what went wrong, if anything did.
@@ -31,6 +38,7 @@ class trial : adverb::detail::pinned {
   [[nodiscard]] queue_pair_options any_queue_pair_options() noexcept;
   [[nodiscard]] channel_options any_channel_options() noexcept;
 
+  [[nodiscard]] const simulation_options& fabric() const noexcept { return fabric_; }
   [[nodiscard]] bool has_faults() const noexcept { return has_faults_; }
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
 
@@ -48,6 +56,7 @@ class trial : adverb::detail::pinned {
 
  private:
   bool has_faults_;
+  simulation_options fabric_;
   simulation world_;
   protection_domain domain_;
   region arena_;
@@ -66,7 +75,8 @@ std::optional<T> if_any(result<T> outcome) {
 /// ADVERB_TEST_SEEDS=FIRST-LAST chooses other seeds than the usual ones.
 /// Prints how often each rare state was reached, and fails if one of `must_reach` never was,
 /// provided that the seeds include 0 to 119.
-void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach);
+void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach,
+                   links kind = links::fast);
 
 /// Awaits from 1 to `most` tasks of `make(args...)`, side by side.
 template <class Make, class... Args>

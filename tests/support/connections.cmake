@@ -12,7 +12,8 @@ add_library(adverb_test_connections STATIC
   support/device_under_test.cpp
   support/outcomes.cpp
   support/pattern.cpp
-  support/process.cpp)
+  support/process.cpp
+  support/write_order.cpp)
 target_compile_definitions(adverb_test_connections PRIVATE
   ADVERB_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 target_link_libraries(adverb_test_connections PUBLIC adverb_test_support adverb::adverb)

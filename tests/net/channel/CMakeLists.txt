@@ -4,12 +4,15 @@ set(conformance
   closing_test.cpp
   diagnostics_test.cpp
   flow_test.cpp
+  memory_test.cpp
   messages_test.cpp
+  progress_test.cpp
   region_test.cpp
   scale_test.cpp
   server_test.cpp)
 adverb_add_connection_test_program(channel
-  ${conformance} choice_test.cpp fabric_faults_test.cpp last_device_test.cpp shm_test.cpp)
+  ${conformance} choice_test.cpp fabric_faults_test.cpp last_device_test.cpp locked_memory_test.cpp
+  shm_test.cpp)
 target_include_directories(adverb-test-channel PRIVATE ${PROJECT_SOURCE_DIR}/net/src)
 
 adverb_add_conformance_tests(channel ${conformance})
@@ -19,6 +22,7 @@ adverb_add_test_cases(channel VARIANT defaults ENVIRONMENT ADVERB_TEST_DEFAULTS=
 adverb_add_test_cases(channel SOURCES shm_test.cpp choice_test.cpp LABELS rdma)
 adverb_add_device_test(channel fabric_faults DEVICES rxe SOURCES fabric_faults_test.cpp)
 adverb_add_device_test(channel last_device DEVICES rxe SOURCES last_device_test.cpp)
+adverb_add_device_test(channel locked_memory DEVICES rxe siw SOURCES locked_memory_test.cpp)
 # Under a sanitizer the VM runs these alone, in place of all the conformance cases.
 if(NOT CMAKE_BUILD_TYPE STREQUAL Release)
   adverb_add_device_test(channel teardown DEVICES rxe siw SOURCES closing_test.cpp region_test.cpp)
