@@ -2,14 +2,21 @@ adverb_add_layer(net)
 adverb_add_sources(net data_path
   src/channel/channel_operations.cpp
   src/channel/channel_state.cpp
-  src/channel/link/channel_wire.cpp
   src/channel/link/packet_inbox.cpp
   src/channel/link/packet_outbox.cpp
+  src/channel/link/packet_sizer.cpp
   src/channel/message/message_reader.cpp
   src/channel/message/message_writer.cpp
+  src/channel/message/record_input.cpp
+  src/transport/shm/lane.cpp
   src/transport/shm/ring_link.cpp
   src/transport/shm/ring_poller.cpp
   src/transport/tcp/socket_link.cpp)
+adverb_add_sources(net transfers
+  src/channel/channel_transfers.cpp
+  src/channel/link/progress_meter.cpp
+  src/channel/link/window_estimator.cpp
+  src/channel/transfer/transfer_pacer.cpp)
 adverb_add_sources(net calls
   src/rendezvous/recv_buf_resp_extra.cpp
   src/rendezvous/rendezvous.cpp
@@ -25,6 +32,8 @@ adverb_add_sources(net control_path
   src/channel/channel_handshake.cpp
   src/channel/grant/grant.cpp
   src/channel/grant/grant_book.cpp
+  src/channel/link/channel_wire.cpp
+  src/channel/link/packet_memory.cpp
   src/channel/server/channel_listener.cpp
   src/channel/server/channel_server.cpp
   src/connect/address.cpp
@@ -40,7 +49,7 @@ adverb_add_sources(net control_path
   src/transport/rdma/cm_endpoint.cpp
   src/transport/rdma/cm_id.cpp
   src/transport/rdma/rdma_transport.cpp
-  src/transport/shm/rings.cpp
+  src/transport/shm/shared_file.cpp
   src/transport/shm/shm_transport.cpp
   src/transport/sim/cable.cpp
   src/transport/sim/fabric.cpp

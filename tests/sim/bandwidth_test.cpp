@@ -273,22 +273,27 @@ task<> call_beside(bulk_mover& mover, bulk_mover::way way, std::uint64_t bytes_p
   CHECK(slowest / 1us <= allowed / 1us);
 }
 
-void check_calls_beside(std::size_t size, const simulation_options& link,
+void check_calls_beside(ways all, std::size_t size, const simulation_options& link,
                         std::span<const device_profile> profiles) {
   INFO(size, " bytes at ", link.bytes_per_second, " a second");
-  for_each_way({{"request", &bulk_mover::by_request},
-                {"reply", &bulk_mover::by_reply},
-                {"granted WRITE", &bulk_mover::by_granted_write}},
-               link, profiles, [size](const simulation_options& fabric, bulk_mover::way way) {
-                 bulk_mover{fabric, size}.run(call_beside, way, fabric.bytes_per_second);
-               });
+  for_each_way(all, link, profiles, [size](const simulation_options& fabric, bulk_mover::way way) {
+    bulk_mover{fabric, size}.run(call_beside, way, fabric.bytes_per_second);
+  });
 }
 
 TEST_CASE("a small call does not wait for the large ones on its connection") {
-  check_calls_beside(2 * mib, {.longest_delay = 1ms, .bytes_per_second = 16 * mib}, every_profile);
-  check_calls_beside(4 * mib, long_and_wide, std::span{every_profile}.subspan(1));
+  const ways messages{{"request", &bulk_mover::by_request}, {"reply", &bulk_mover::by_reply}};
+  const ways writes{{"granted WRITE", &bulk_mover::by_granted_write}};
+  constexpr simulation_options narrow{.longest_delay = 1ms, .bytes_per_second = 16 * mib};
+  constexpr std::array roce{device_profile::roce};
+  constexpr std::array iwarp{device_profile::iwarp};
+  check_calls_beside(messages, 2 * mib, narrow, every_profile);
+  check_calls_beside(messages, 4 * mib, long_and_wide, iwarp);
   // Long enough for a window that grows too far to show it.
-  check_calls_beside(64 * mib, long_and_wide, std::span{every_profile}.first(1));
+  check_calls_beside(messages, 64 * mib, long_and_wide, roce);
+  // On iWARP a WRITE completes once TCP has it, so what TCP queues is out of the channel's sight.
+  check_calls_beside(writes, 2 * mib, narrow, roce);
+  check_calls_beside(writes, 64 * mib, long_and_wide, roce);
 }
 
 task<> follow_a_slow_write() {

@@ -26,6 +26,15 @@ task<channel_pair> channels_to(channel_listener& server, channel_options options
   co_return link;
 }
 
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread makes a channel meanwhile.
+without_features::without_features(const char* names) {
+  if (const char* const before = std::getenv("ADVERB_CHANNEL_DISABLE")) before_ = before;
+  ::setenv("ADVERB_CHANNEL_DISABLE", fmt::format("{},{}", names, before_).c_str(), 1);
+}
+
+without_features::~without_features() { ::setenv("ADVERB_CHANNEL_DISABLE", before_.c_str(), 1); }
+// NOLINTEND(concurrency-mt-unsafe)
+
 task<> send_pattern(channel& to, std::size_t size, std::size_t seed) {
   const std::vector<std::byte> bytes = pattern(size, seed);
   must(co_await to.send(bytes));

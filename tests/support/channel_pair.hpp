@@ -22,6 +22,16 @@ task<channel_pair> connected_channels(channel_options options = usual_channel_op
 task<channel_pair> channels_to(channel_listener& server,
                                channel_options options = usual_channel_options());
 
+/// Channels that are made while this lives do without the given features of the protocol.
+class without_features : adverb::detail::pinned {
+ public:
+  explicit without_features(const char* names);
+  ~without_features();
+
+ private:
+  std::string before_;
+};
+
 /// Sends `pattern(size, seed)`.
 task<> send_pattern(channel& to, std::size_t size, std::size_t seed);
 /// Checks that the next message is that.

@@ -25,21 +25,20 @@ error explain_refusal(const error& failure) {
 }
 
 task<result<channel>> connect_once(const address& peer, const queue_pair_setup& setup,
-                                   const channel_greeting& own) {
+                                   const channel_greeting& own, std::uint64_t buffer_bytes) {
   counted_ptr<channel_state> connected;
   const handshake finish = [&](queue_pair unconnected) -> task<result<void>> {
-    auto state = channel_state::create(std::move(unconnected), own, setup.options);
+    auto state = channel_state::create(std::move(unconnected), own, buffer_bytes, setup.options);
     if (!state) co_return state.error();
     queue_pair& connection = (*state)->connection();
-    const auto greeting = own.encode();
+    const auto greeting = (*state)->greeting().encode();
     const result<void> established = co_await connection.establish(greeting);
     if (!established) co_return explain_refusal(established.error());
     const result<channel_greeting> answer =
         channel_greeting::decode(connection.peer_private_data());
     if (!answer) co_return answer.error();
-    (*state)->start(*answer, role::connecting);
     connected = *state;
-    co_return {};
+    co_return connected->start(*answer, role::connecting);
   };
   const result<void> dialled = co_await dial(peer, setup, finish);
   if (!dialled) co_return dialled.error();
@@ -54,7 +53,7 @@ bool may_pass(const error& failure) noexcept {
 }
 
 task<result<channel>> connect_with_retries(result<address> peer, queue_pair_setup setup,
-                                           result<channel_greeting> own, duration retry_for) {
+                                           result<channel_greeting> own, std::uint64_t buffer_bytes, duration retry_for) {
   using std::chrono::milliseconds;
   if (!peer) co_return peer.error().with_operation("connect");
   if (!own) co_return own.error().with_operation("connect to").with_peer(peer->to_string());
@@ -65,7 +64,7 @@ task<result<channel>> connect_with_retries(result<address> peer, queue_pair_setu
     setup.options.timeout = std::min(setup.options.timeout, retry_for);
   for (duration pause = milliseconds{10};;
        pause = std::min<duration>(2 * pause, milliseconds{1000})) {
-    result<channel> attempt = co_await connect_once(*peer, setup, *own);
+    result<channel> attempt = co_await connect_once(*peer, setup, *own, buffer_bytes);
     if (attempt || !may_pass(attempt.error()) || now() >= deadline) co_return attempt;
     const duration delay{std::uniform_int_distribution{pause.count() / 2, pause.count()}(jitter)};
     const result<void> slept = co_await sleep_for(std::min(delay, deadline - now()));
@@ -99,7 +98,9 @@ queue_pair_setup setup_for_channel(const channel_options& options) {
 }
 
 void reject_channel(connection_request request, const channel_options& options) {
-  static_cast<void>(request.reject(channel_greeting::from(options)->encode()));
+  channel_greeting own = channel_greeting::from(options).value_or({});
+  own.features = 0;
+  static_cast<void>(request.reject(own.encode()));
 }
 
 task<result<counted_ptr<channel_state>>> accept_channel(connection_request request,
@@ -117,13 +118,17 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
   result<queue_pair> unconnected =
       own_setup != nullptr ? request.prepare(*own_setup) : request.prepare();
   if (!unconnected) co_return unconnected.error();
-  const channel_greeting own = *channel_greeting::from(options);
-  auto state = channel_state::create(std::move(*unconnected), own, options.connection);
+  result<channel_greeting> own = channel_greeting::from(options);
+  if (!own) co_return with_context(own.error());
+  own->features &= peer->features;
+  auto state = channel_state::create(std::move(*unconnected), *own, options.buffer_bytes,
+                                     options.connection);
   if (!state) co_return with_context(state.error());
 
   // Before the handshake, since the peer's first packet can overtake the news of its end.
-  (*state)->start(*peer, role::accepting);
-  const auto greeting = own.encode();
+  const result<void> started = (*state)->start(*peer, role::accepting);
+  if (!started) co_return with_context(started.error());
+  const auto greeting = (*state)->greeting().encode();
   const result<void> established = co_await (*state)->connection().establish(greeting);
   if (!established) co_return established.error();
   co_return state;
@@ -133,7 +138,7 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
 
 task<result<channel>> channel::connect(std::string_view to, const channel_options& options) {
   return detail::connect_with_retries(address::parse(to), detail::setup_for_channel(options),
-                                      detail::channel_greeting::from(options), options.retry_for);
+                                      detail::channel_greeting::from(options), options.buffer_bytes, options.retry_for);
 }
 
 task<result<channel>> channel::accept(connection_request request, const channel_options& options) {

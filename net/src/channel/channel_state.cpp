@@ -2,9 +2,11 @@
 
 #include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/reactor.hpp>
-#include <adverb/runtime/stop.hpp>
+#include <adverb/verbs/internal/byte_link.hpp>
 
 #include <algorithm>
+
+#include "channel/link/progress_shield.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -15,97 +17,183 @@ error closed_by_peer() {
 
 }  // namespace
 
+// Setting up
+
 result<counted_ptr<channel_state>> channel_state::create(queue_pair unconnected,
                                                          const channel_greeting& own,
+                                                         std::uint64_t buffer_bytes,
                                                          const queue_pair_options& options) {
   if (unconnected.limits().receive_depth < data_packets + control_packets) {
     return error{errc::unsupported}.with_cause(
         "the device's receive queue is too short for a channel");
   }
-  result<buffer_pool> buffers = buffer_pool::create(
-      unconnected.domain(), {.buffer_size = own.packet_bytes, .capacity = packet_buffers});
-  if (!buffers) return buffers.error();
-  return make_counted<channel_state>(std::move(unconnected), std::move(*buffers), own, options);
+  auto state = make_counted<channel_state>(std::move(unconnected), own, buffer_bytes, options);
+  const result<void> allocated = state->memory_.allocate_base(state->base_packet_bytes());
+  if (!allocated) return allocated.error();
+  return state;
 }
 
-channel_state::channel_state(queue_pair unconnected, buffer_pool buffers,
-                             const channel_greeting& own,
-                             const queue_pair_options& options) noexcept
-    : connection_(std::move(unconnected)),
-      buffers_(std::move(buffers)),
+channel_state::channel_state(queue_pair unconnected, const channel_greeting& own,
+                             std::uint64_t buffer_bytes, const queue_pair_options& options) noexcept
+    : channel_base(callback<>::to<&channel_state::review_transfers>(this)),
+      connection_(std::move(unconnected)),
       own_(own),
       grace_period_(options.grace_period),
-      handshake_timeout_(options.timeout) {}
-
-void channel_state::start(const channel_greeting& peer, role side) {
-  peer_ = peer;
-  writer_.set_limit(std::min(own_.max_message_bytes, peer.max_message_bytes));
-  if (ended_) return;
-  credits_.open(peer.packets);
-  liveness_.start(own_.liveness_limit, peer.liveness_limit);
-  // On iWARP the end that connects must be the first to send.
-  awaiting_first_packet_ = side == role::accepting;
-  if (awaiting_first_packet_) return;
-  outbox_.open(peer.packet_bytes);
-  outbox_.send_heartbeat();
+      handshake_timeout_(options.timeout),
+      memory_(connection_, buffer_bytes),
+      pacer_(port_, gate, connection_.limits(), options, call<&channel_state::on_room>(), abort_) {
+  if (find_lane_provider() == nullptr) own_.remove(channel_feature::lane);
 }
 
-void channel_state::on_packet(const packet_header& header,
-                              std::optional<remote_slice> offer) noexcept {
-  // Once this end has said that it closes, the peer has one liveness limit to play its part.
-  if (!sent_closing_) liveness_.hear();
-  if (std::exchange(awaiting_first_packet_, false)) outbox_.open(peer_.packet_bytes);
-  if (header.flags != 0) on_flags(header, offer);
+lane_provider* channel_state::find_lane_provider() const noexcept {
+  auto* const provider = dynamic_cast<lane_provider*>(port_.link());
+  return provider != nullptr && provider->has_lane() ? provider : nullptr;
+}
+
+std::uint32_t channel_state::base_packet_bytes() const noexcept {
+  return own_.has(channel_feature::elastic) ? smallest_class_bytes : own_.packet_bytes;
+}
+
+result<void> channel_state::start(const channel_greeting& peer, role side) {
+  writer_.set_limit(std::min(own_.max_message_bytes, peer.max_message_bytes));
+  if (ended_) return {};
+  const std::uint32_t allocated_bytes = base_packet_bytes();
+  own_.features &= peer.features;
+  if (base_packet_bytes() != allocated_bytes) {
+    const result<void> allocated = memory_.allocate_base(base_packet_bytes());
+    if (!allocated) return allocated;
+  }
+  outbox_.configure(own_.has(channel_feature::elastic), std::min(own_.packet_bytes, peer.packet_bytes));
+  if (own_.has(channel_feature::lane)) {
+    lane_ = find_lane_provider()->open_lane(
+        std::min(own_.lane_bytes, peer.lane_bytes),
+        {callback<>::to<&message_reader::resume>(&reader_),
+         callback<>::to<&message_writer::resume>(&writer_),
+         call<&channel_state::on_violation, const char*>()});
+    input_.restart(*lane_);
+    gate.admits_writes = false;
+  }
+  if (own_.has(channel_feature::interleaving)) reader_.expect_any_order();
+  credits_.open(peer.packets);
+  inbox_.open(own_);
+  meter_.open(lane_.get(), own_.has(channel_feature::progress));
+  liveness_.start(own_.liveness_limit, peer.liveness_limit);
+  // The end that connects is the first to send. iWARP demands it, and until then that end has
+  // neither receives nor a lane.
+  if (side == role::connecting) {
+    open_output();
+    outbox_.send_heartbeat();
+  }
+  return {};
+}
+
+void channel_state::open_output() noexcept {
+  outbox_.open();
+  if (lane_) writer_.write_to(*lane_);
+}
+
+void channel_state::let_messages_overtake() noexcept {
+  if (!own_.has(channel_feature::interleaving)) return;
+  reader_.allow_overtaking();
+  writer_.allow_overtaking();
+}
+
+void channel_state::let_transfers_take_turns() noexcept {
+  pacer_.order_by_key();
+  writer_.ignore_writes();
+}
+
+// Running
+
+void channel_state::on_packet() noexcept {
+  if (!outbox_.is_open() && !fault_) [[unlikely]] {
+    open_output();
+  }
   reader_.resume();
-  on_room();
 }
 
 void channel_state::on_flags(const packet_header& header,
-                             std::optional<remote_slice> offer) noexcept {
+                             std::span<const std::byte> attachment) noexcept {
   // A withdrawal that was held up concerns the offer before the one that it came with.
   if (header.has(packet_flag::withdraw)) reader_.on_withdrawal();
-  if (offer) reader_.on_offer(*offer);
+  // One that wraps around becomes empty, and so matches no message.
+  if (header.has(packet_flag::offer)) reader_.on_offer(remote_slice::decode(attachment).value_or({}));
   if ((header.has(packet_flag::taken) || header.has(packet_flag::declined)) &&
       !writer_.on_answer(header.has(packet_flag::taken))) {
     return on_violation("the peer answered an offer that was not made");
   }
+  if (header.has(packet_flag::release)) grants_.on_release(attachment);
   if (header.has(packet_flag::release_seen) && !grants_.on_confirmation()) {
     return on_violation("the peer confirmed a release that was not made");
   }
+  if (header.has(packet_flag::ask_progress)) meter_.on_question();
+  if (header.has(packet_flag::progress) && !meter_.on_report(attachment)) {
+    return on_violation("the peer sent a report that was not asked for");
+  }
   if (header.has(packet_flag::closing)) on_peer_closing();
-  if (header.has(packet_flag::close_seen) && peer_closing_) close_confirmed_ = true;
+  if (header.has(packet_flag::close_seen)) close_.on_close_seen();
+  advance_close();
 }
 
 void channel_state::on_room() noexcept {
   grants_.resume();
+  meter_.resume();
   writer_.resume();
-  if (close_confirmed_ && outbox_.idle()) port_.end_soon(closed_by_peer());
+  advance_close();
+}
+
+void channel_state::add_counters(connection_counters& total) const noexcept {
+  total.credit_stalls += writer_.stalls();
+  if (!lane_) return;
+  total.bytes_sent += lane_->bytes_sent;
+  total.bytes_received += lane_->bytes_received;
+}
+
+// Ending
+
+void channel_state::begin_close() noexcept {
+  if (close_.current() != close_handshake::stage::open) return;
+  writes_before_close_ = pacer_.barrier().position();
+  close_.on_close();
+  writer_.refuse_more(errc::closed);
 }
 
 void channel_state::on_peer_closing() noexcept {
-  if (std::exchange(peer_closing_, true)) return;
+  if (close_.peer_is_closing()) return;
+  if (close_.current() == close_handshake::stage::open) {
+    writes_before_close_ = pacer_.barrier().position();
+  }
+  close_.on_peer_closing();
   writer_.freeze();
   writer_.refuse_more(closed_by_peer());
-  send_closing();
-  outbox_.signal(packet_flag::close_seen);
+  if (lane_) lane_->catch_up();
   reader_.end(errc::end_of_stream);
 }
 
-void channel_state::send_closing() noexcept {
-  if (!std::exchange(sent_closing_, true)) outbox_.signal(packet_flag::closing);
+void channel_state::advance_close() noexcept {
+  using stage = close_handshake::stage;
+  const stage reached = close_.current();
+  if (reached == stage::open || ended_) return;
+  if (((reached == stage::draining && writer_.idle()) || reached == stage::answering) &&
+      pacer_.barrier().has_passed(writes_before_close_)) {
+    if (lane_) lane_->flush();
+    close_.on_drained();
+    liveness_.demand_progress();
+  }
+  if (reached == stage::confirmed && outbox_.has_sent_all()) port_.end_soon(closed_by_peer());
 }
 
 task<result<void>> channel_state::close(counted_ptr<channel_state> self) {
   constexpr literal operation = "close the channel with";
   const activity doing{operation, &self->connection_.peer_address()};
   co_await describe_as{doing};
-  self->writer_.refuse_more(errc::closed);
+  self->begin_close();
   const result<void> waited = co_await self->connection_.wait_closed();
   if (!waited && !self->ended_) {
     self->abort();
     co_return waited.error().with_operation(operation);
   }
-  if (self->close_confirmed_ && !self->fault_) co_return {};
+  if (self->close_.current() == close_handshake::stage::confirmed && !self->fault_) co_return {};
   co_return self->connection_.status().error().with_operation(operation);
 }
 
@@ -120,19 +208,25 @@ task<result<void>> channel_state::release(counted_ptr<channel_state> self, std::
 void channel_state::on_handle_gone() noexcept {
   has_handle_ = false;
   if (ended_ || !writer_.idle() || reader_.pulling()) return abort();
-  reader_.abandon(errc::closed);
-  writer_.refuse_more(errc::closed);
+  stop_receiving(errc::closed);
+  begin_close();
   reactor::current().spawn(linger(counted_ptr{this}));
 }
 
 task<void> channel_state::linger(counted_ptr<channel_state> self) {
-  static_cast<void>(co_await shield(self->grace_period_, close(self)));
+  static_cast<void>(co_await shield_while_moving(self->meter_, self->grace_period_, close(self)));
 }
 
 void channel_state::abort(const error& reason) noexcept {
   if (!ended_) on_fault(reason);
   connection_.abort();
-  reader_.abandon(fault_.value_or(errc::closed));
+  stop_receiving(fault_.value_or(errc::closed));
+}
+
+void channel_state::stop_receiving(const error& reason) noexcept {
+  // Nothing more of a lane is looked at, since the inbox beside it never has records.
+  input_.restart(inbox_);
+  reader_.abandon(reason);
 }
 
 void channel_state::on_violation(const char* rule) noexcept {
@@ -145,7 +239,7 @@ void channel_state::on_fault(const error& reason) noexcept {
   inbox_.shut();
   outbox_.shut();
   port_.end_soon(reason);
-  reader_.abandon(reason);
+  stop_receiving(reason);
 }
 
 void channel_state::on_silence() noexcept {
@@ -166,12 +260,13 @@ void channel_state::on_ended() noexcept {
                          : error{errc::disconnected}.with_cause(reason.message());
   grants_.on_ended();
   writer_.fail_all(loss);
+  pacer_.on_ended();
   reader_.on_disconnected(loss);
 }
 
 result<void> channel_state::status() const {
   result<void> of_connection = connection_.status();
-  if (of_connection || fault_ || !peer_closing_) return of_connection;
+  if (of_connection || fault_ || !close_.peer_is_closing()) return of_connection;
   return port_.with_context(errc::end_of_stream, "connection with");
 }
 

@@ -3,11 +3,12 @@
 #include <adverb/net/channel.hpp>
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/task.hpp>
-#include <adverb/verbs/buffer_pool.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
 #include <adverb/verbs/internal/protocol_port.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 
+#include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "channel/grant/grant_book.hpp"
@@ -15,36 +16,55 @@
 #include "channel/link/credit_ledger.hpp"
 #include "channel/link/liveness.hpp"
 #include "channel/link/packet_inbox.hpp"
+#include "channel/link/packet_memory.hpp"
 #include "channel/link/packet_outbox.hpp"
+#include "channel/link/progress_meter.hpp"
 #include "channel/message/message_reader.hpp"
 #include "channel/message/message_writer.hpp"
+#include "channel/message/record_input.hpp"
+#include "channel/transfer/transfer_pacer.hpp"
+#include "close_handshake.hpp"
 
 namespace adverb::detail {
 
 /// A channel's life: it joins the parts up, and decides how it all ends.
-///
-/// To close in order, an end sends `closing` after its last record. The other answers with its own
-/// and `close_seen`, and each disconnects once it has had both and its own have gone out.
-class channel_state final : public counted, packet_observer {
+class channel_state final : public channel_base, packet_observer {
  public:
-  /// Posts the receives on a queue pair that is not yet connected.
+  /// Takes a queue pair that is not yet connected.
   static result<counted_ptr<channel_state>> create(queue_pair unconnected,
                                                    const channel_greeting& own,
+                                                   std::uint64_t buffer_bytes,
                                                    const queue_pair_options& options);
   static channel_state& of(const channel& handle) noexcept { return *handle.state_.share(); }
   static task<result<void>> release(counted_ptr<channel_state> self, std::uint32_t key);
   static task<result<void>> close(counted_ptr<channel_state> self);
 
-  channel_state(queue_pair unconnected, buffer_pool buffers, const channel_greeting& own,
+  channel_state(queue_pair unconnected, const channel_greeting& own, std::uint64_t buffer_bytes,
                 const queue_pair_options& options) noexcept;
   ~channel_state() override { abort(); }
 
-  void start(const channel_greeting& peer, role side);
+  /// Before `start` it has the features that this end offers, and afterwards those that both have.
+  [[nodiscard]] const channel_greeting& greeting() const noexcept { return own_; }
+  /// Posts the receives. The end that accepts calls it before it establishes the connection.
+  result<void> start(const channel_greeting& peer, role side);
+
+  /// For a protocol whose messages are independent of each other. If the peer calls this too,
+  /// messages of more than 16 KiB can be overtaken.
+  void let_messages_overtake() noexcept;
+  /// For one whose one-sided operations are independent too, unless they have the same remote key.
+  /// No message then waits for a WRITE that is under way.
+  void let_transfers_take_turns() noexcept;
+
   void abort(const error& reason = errc::closed) noexcept;
   /// Ends the connection soon, because the peer broke `rule`.
   void on_violation(const char* rule) noexcept override;
   void on_handle_gone() noexcept override;
   result<void> status() const;
+
+  /// The bytes that are still to move, of the messages and transfers that are under way.
+  [[nodiscard]] std::uint64_t backlog() noexcept {
+    return writer_.backlog() + reader_.backlog() + pacer_.backlog();
+  }
 
   [[nodiscard]] bool has_handle() const noexcept { return has_handle_; }
   [[nodiscard]] queue_pair& connection() noexcept { return connection_; }
@@ -53,45 +73,70 @@ class channel_state final : public counted, packet_observer {
   [[nodiscard]] grant_book& grants() noexcept { return grants_; }
   [[nodiscard]] message_writer& writer() noexcept { return writer_; }
   [[nodiscard]] message_reader& reader() noexcept { return reader_; }
+  [[nodiscard]] transfer_pacer& pacer() noexcept { return pacer_; }
+  [[nodiscard]] progress_meter& meter() noexcept { return meter_; }
 
  private:
+  template <auto Method, class... Args>
+  callback<Args...> call() noexcept {
+    return callback<Args...>::template to<Method>(this);
+  }
+
   static task<void> linger(counted_ptr<channel_state> self);
 
-  void on_packet(const packet_header& header, std::optional<remote_slice> offer) noexcept override;
-  void on_release(std::span<const std::byte> keys) noexcept override { grants_.on_release(keys); }
-  void on_flags(const packet_header& header, std::optional<remote_slice> offer) noexcept;
+  [[nodiscard]] lane_provider* find_lane_provider() const noexcept;
+  [[nodiscard]] std::uint32_t base_packet_bytes() const noexcept;
+  void open_output() noexcept;
+
+  void on_flags(const packet_header& header,
+                std::span<const std::byte> attachment) noexcept override;
+  void on_packet() noexcept override;
+  [[nodiscard]] bool is_receiving() const noexcept override { return reader_.is_receiving(); }
+  void on_room() noexcept;
+  void review_transfers() noexcept { pacer_.review(); }
+  void add_counters(connection_counters& total) const noexcept;
+
+  void begin_close() noexcept;
   void on_peer_closing() noexcept;
+  void advance_close() noexcept;
+  void stop_receiving(const error& reason) noexcept;
   void on_fault(const error& reason) noexcept;
   void on_silence() noexcept;
-  void on_room() noexcept;
-  void send_closing() noexcept;
   void on_ended() noexcept;
 
   queue_pair connection_;
-  protocol_port port_{connection_, callback<>::to<&channel_state::on_ended>(this)};
-  buffer_pool buffers_;
+  protocol_port port_{connection_, call<&channel_state::on_ended>(),
+                      call<&channel_state::add_counters, connection_counters&>()};
   channel_greeting own_;
-  channel_greeting peer_;
   duration grace_period_;
   duration handshake_timeout_;
-  credit_ledger credits_;
-  packet_outbox outbox_{port_, credits_, buffers_, callback<>::to<&channel_state::on_room>(this)};
-  packet_inbox inbox_{port_, credits_, buffers_, outbox_, *this};
-  callback<const error&> abort_ = callback<const error&>::to<&channel_state::abort>(this);
-  message_writer writer_{port_, outbox_, grace_period_,
-                         callback<>::to<&channel_state::send_closing>(this), abort_};
-  message_reader reader_{port_,         inbox_,
-                         outbox_,       own_.max_message_bytes,
-                         grace_period_, callback<const error&>::to<&channel_state::on_fault>(this),
-                         abort_};
-  grant_book grants_{connection_, outbox_, grace_period_, abort_};
-  liveness liveness_{outbox_, callback<>::to<&channel_state::on_silence>(this)};
+  callback<const error&> abort_ = call<&channel_state::abort, const error&>();
 
+  packet_memory memory_;
+  credit_ledger credits_;
+  packet_outbox outbox_{port_, credits_, memory_, call<&channel_state::on_room>()};
+  packet_inbox inbox_{port_, credits_, memory_, outbox_, *this};
+  std::unique_ptr<packet_lane> lane_;
+  progress_meter meter_{port_, inbox_, outbox_, gate.bytes_moved};
+  liveness liveness_{outbox_, meter_, call<&channel_state::on_silence>()};
+
+  transfer_pacer pacer_;
+  record_input input_{inbox_, std::size_t{own_.packets} * own_.packet_bytes};
+  message_writer writer_{port_,  outbox_,       pacer_.barrier(),
+                         meter_, grace_period_, call<&channel_state::advance_close>(),
+                         abort_};
+  message_reader reader_{
+      input_,
+      outbox_,
+      pacer_,
+      own_.max_message_bytes,
+      {callback<>::to<&message_writer::on_peer_allows_overtaking>(&writer_),
+       call<&channel_state::on_fault, const error&>(), abort_}};
+  grant_book grants_{connection_, outbox_, meter_, grace_period_, abort_};
+
+  close_handshake close_{outbox_};
+  std::uint64_t writes_before_close_ = 0;
   bool has_handle_ = true;
-  bool awaiting_first_packet_ = false;
-  bool sent_closing_ = false;
-  bool peer_closing_ = false;
-  bool close_confirmed_ = false;
   bool ended_ = false;
   std::optional<error> fault_;
 };

@@ -5,6 +5,7 @@
 #include <adverb/runtime/stop.hpp>
 
 #include "channel/channel_state.hpp"
+#include "channel/link/progress_shield.hpp"
 #include "rendezvous_wire.hpp"
 #include "tensor_content.hpp"
 
@@ -66,11 +67,13 @@ class consumption : detail::pinned {
     channel& connection = link_.producer.channel();
     const auto request = transfer_request{.id = id_, .complete = complete}.encode();
     const bool alone = link_.transfer_permits.available() + 1 == detail::most_open_transfers;
-    const duration grace = std::min<duration>(detail::channel_state::of(connection).grace_period(),
-                                              std::chrono::hours{24});
-    const result<message> confirmed =
-        co_await shield(grace * (alone ? 1 : detail::grace_periods_when_busy),
-                        link_.producer.call(detail::finish_method, request));
+    detail::channel_state& state = detail::channel_state::of(connection);
+    const duration grace = std::min<duration>(state.grace_period(), std::chrono::hours{24});
+    const std::uint64_t size = into_.size();
+    detail::release_progress progress{state.meter(), grace, size};
+    const result<message> confirmed = co_await detail::shield_while_moving(
+        progress, grace * (alone ? 1 : detail::release_progress::periods_of_any_traffic),
+        link_.producer.call(detail::finish_method, request));
     // The producer would otherwise wait for ever.
     if (confirmed == errc::cancelled) connection.abort();
     if (!confirmed) co_return confirmed.error();

@@ -1,5 +1,6 @@
 #include <adverb/runtime/stop.hpp>
 
+#include "channel/channel_state.hpp"
 #include "rpc_client_state.hpp"
 
 namespace adverb {
@@ -11,6 +12,7 @@ using detail::rpc_client_state;
 task<result<rpc_client>> greet_server(task<result<channel>> connecting, duration timeout) {
   result<channel> server = co_await connecting;
   if (!server) co_return server.error();
+  detail::channel_state::of(*server).let_messages_overtake();
   const result<std::uint32_t> max_calls =
       co_await with_timeout(timeout, exchange_hellos(*server, detail::role::connecting, 0));
   if (!max_calls) {

@@ -43,7 +43,10 @@ void rpc_server::handle(std::string method, handler action) {
 }
 
 task<void> rpc_server::operator()(channel peer) const {
-  const duration patience = detail::channel_state::of(peer).handshake_timeout();
+  detail::channel_state& state = detail::channel_state::of(peer);
+  state.let_messages_overtake();
+  state.let_transfers_take_turns();
+  const duration patience = state.handshake_timeout();
   const auto greeted = co_await with_timeout(
       patience, exchange_hellos(peer, detail::role::accepting, options_.max_calls));
   if (greeted) {

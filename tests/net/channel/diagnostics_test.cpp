@@ -91,10 +91,11 @@ CONFORMANCE_CASE("a connection and its reactor count what was done") {
   CHECK(after.sleeps > 0);
 
   channel_pair channels = co_await connected_channels();
+  CHECK(channels.client.counters().registered_bytes <= 28 * kib);
   co_await when_all(send_pattern(channels.client, mib, 1), expect_pattern(channels.server, mib, 1));
   CHECK(channels.client.counters().credit_stalls == 1);
   CHECK(channels.client.counters().bytes_sent > mib);
-  CHECK(channels.client.counters().registered_bytes <= 256 * kib);
+  CHECK(channels.server.counters().bytes_received > mib);
 }
 
 }  // namespace

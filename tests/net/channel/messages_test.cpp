@@ -125,6 +125,7 @@ CONFORMANCE_CASE("small messages of one turn share a packet") {
 }
 
 CONFORMANCE_CASE("a large message between registered buffers moves by READ, else in packets") {
+  const without_features with_offers{"lane"};
   channel_pair link = co_await connected_channels();
   const std::size_t size = (4 * mib) + 5;
   const region from = must(link.client.domain().allocate(size, access::remote_read));
@@ -138,12 +139,12 @@ CONFORMANCE_CASE("a large message between registered buffers moves by READ, else
     must(sent);
     CHECK(must(got) == size);
     CHECK(holds(into.bytes(), 1));
-    CHECK(std::ranges::count(posts_seen::opcodes, IBV_WR_RDMA_READ) == 2);
-    CHECK(posts_seen::opcodes.size() < 10);
+    CHECK(std::ranges::count(posts_seen::opcodes, IBV_WR_RDMA_READ) > 0);
+    CHECK(link.client.counters().bytes_sent < kib);
   }
-  auto leased =
+  auto on_the_heap =
       co_await when_all(link.client.send(from.slice(0, mib)), expect_pattern(link.server, mib, 1));
-  must(std::get<0>(leased));
+  must(std::get<0>(on_the_heap));
   auto [sent, got] =
       co_await when_all(link.client.send(from.slice(0, mib)), link.server.receive(unfit));
   must(sent);

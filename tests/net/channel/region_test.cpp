@@ -102,6 +102,7 @@ CONFORMANCE_CASE("destroying a region that holds part of a message aborts that c
 }
 
 CONFORMANCE_CASE("destroying a region during the READ of an offer aborts that channel alone") {
+  const without_features with_offers{"lane"};
   // Several READs long, so that no device has finished by the next turn.
   demolition site = co_await demolition::prepare(13 * mib);
   fill(site.other().bytes(), 1);
@@ -116,10 +117,11 @@ CONFORMANCE_CASE("destroying a region during the READ of an offer aborts that ch
 }
 
 CONFORMANCE_CASE("destroying a region under a send that lacks credit aborts that channel alone") {
-  // Too short to be offered, and longer than the peer has room for.
-  demolition site = co_await demolition::prepare(127 * kib);
+  demolition site = co_await demolition::prepare(2 * mib);
   fill(site.doomed().bytes(), 1);
-  auto both = co_await when_all(site.user().send(site.doomed()), site.destroy_soon());
+  // Longer than the peer has room for, and not offered.
+  const std::size_t size = site.user().transport() == transport::shm ? 2 * mib : 127 * kib;
+  auto both = co_await when_all(site.user().send(site.doomed().slice(0, size)), site.destroy_soon());
   must_fail(std::get<0>(both), errc::disconnected);
   CHECK(site.user().counters().credit_stalls > 0);
   must_fail(co_await site.peer().receive(), errc::disconnected);
@@ -127,6 +129,7 @@ CONFORMANCE_CASE("destroying a region under a send that lacks credit aborts that
 }
 
 CONFORMANCE_CASE("destroying a region that is on offer aborts that channel alone") {
+  const without_features with_offers{"lane"};
   demolition site = co_await demolition::prepare(mib);
   co_await when_all(send_pattern(site.user(), 1, 1), expect_pattern(site.peer(), 1, 1));
   fill(site.other().bytes(), 2);
@@ -137,6 +140,21 @@ CONFORMANCE_CASE("destroying a region that is on offer aborts that channel alone
   must_fail(co_await site.peer().receive(site.other()), errc::disconnected);
   CHECK(holds(site.other().bytes(), 2));
   co_await site.check_aftermath();
+}
+
+CONFORMANCE_CASE("destroying a region under a WRITE that waits its turn aborts that channel alone") {
+  for (const std::size_t size : {kib, mib}) {
+    CAPTURE(size);
+    demolition site = co_await demolition::prepare(16 * mib);
+    const region far = must(site.peer().domain().allocate(16 * mib, access::remote_write));
+    const remote_slice target = must(site.peer().describe(far));
+    auto all = co_await when_all(site.user().write(site.other(), target),
+                                 site.user().write(site.doomed().slice(0, size), target.slice(0, size)),
+                                 site.destroy_soon());
+    must_fail(std::get<0>(all), errc::disconnected);
+    must_fail(std::get<1>(all), errc::disconnected);
+    co_await site.check_aftermath();
+  }
 }
 
 CONFORMANCE_CASE("destroying a region under an unreleased grant aborts that channel alone") {

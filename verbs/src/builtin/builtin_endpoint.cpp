@@ -68,6 +68,8 @@ class builtin_endpoint final : public endpoint {
     return pair_ ? pair_->progress() : link_progress{};
   }
 
+  [[nodiscard]] byte_link* link() const noexcept override { return link_.get(); }
+
  private:
   void on_link_ready() noexcept {
     if (answer_size_ < answer_.size() && info.side == role::connecting) {

@@ -11,6 +11,10 @@
 
 namespace adverb::detail {
 
+/// An error carries a `transfer_progress`.
+result<void> check_transfer(queue_pair_state& connection, opcode kind,
+                            std::span<const transfer> parts);
+
 task<result<void>> transfer_in_bulk(counted_ptr<queue_pair_state> connection, opcode kind,
                                     std::span<const transfer> parts);
 

@@ -43,6 +43,8 @@ class native_queue_pair final : endpoint_observer, pinned {
     return endpoint_ ? endpoint_->progress() : link_progress{};
   }
 
+  [[nodiscard]] byte_link* link() const noexcept { return endpoint_ ? endpoint_->link() : nullptr; }
+
   /// Delivers the CQEs that are there, the other connections' too.
   void drain() const noexcept {
     if (attachment_) completions().drain();

@@ -121,7 +121,7 @@ void queue_pair_state::add_counters_to(connection_counters& total) const noexcep
   sends_.add_counters_to(total);
   receives_.add_counters_to(total);
   total.errors += status_.errors();
-  total.credit_stalls += credit_stalls;
+  if (add_protocol_counters) (*add_protocol_counters)(total);
 }
 
 }  // namespace adverb::detail

@@ -57,11 +57,12 @@ class queue_pair_state final : public queue_pair_base {
   [[nodiscard]] const queue_pair_options& options() const noexcept { return options_; }
   /// Zeros once the connection has ended.
   [[nodiscard]] link_progress progress() const noexcept { return native_.progress(); }
+  [[nodiscard]] byte_link* link() const noexcept { return native_.link(); }
   void add_counters_to(connection_counters& total) const noexcept;
 
   /// For a protocol on top of it.
   std::optional<callback<>> on_ended;
-  std::uint64_t credit_stalls = 0;
+  std::optional<callback<connection_counters&>> add_protocol_counters;
 
  private:
   void on_phase_change() noexcept;

@@ -3,6 +3,7 @@
 #include <adverb/net/channel_options.hpp>
 #include <adverb/net/connection_request.hpp>
 #include <adverb/net/detail/channel_operations.hpp>
+#include <adverb/net/detail/one_sided_operation.hpp>
 #include <adverb/net/grant.hpp>
 #include <adverb/net/message.hpp>
 #include <adverb/runtime/detail/counted.hpp>
@@ -26,7 +27,7 @@ class channel_listener;
 /// once.
 ///
 /// Destroying it closes it in order, in the background, and a reactor that is going waits for that
-/// for the grace period. If a `send` is still waiting then, the channel is aborted instead.
+/// until nothing has moved for the grace period. If a `send` is still waiting then, the channel is aborted instead.
 class channel {
  public:
   /// Connects to the `address` in `to`. The arguments are copied at once.
@@ -64,9 +65,10 @@ class channel {
   }
 
   /// From 128 KiB on, memory of `domain()` with `access::remote_read` is offered to the peer, which
-  /// learns its region's key. A receive into registered memory then READs it, with no copy.
-  /// Stop: as above, once the peer has let go of the memory. If that takes more than the grace
-  /// period, the channel is aborted.
+  /// learns its region's key. A receive into registered memory then READs it, with no copy. On
+  /// shared memory it is copied, which is faster there.
+  /// Stop: as above, once the peer has let go of the memory. It waits for that as `grant::revoke`
+  /// does, and then aborts the channel.
   detail::message_send send(const registered_slice& memory) { return {state_.share(), memory}; }
 
   /// Takes the next message. Gives `result<message>`.
@@ -83,36 +85,54 @@ class channel {
   }
 
   /// Memory of `domain()` with `access::read_target` takes an offered message with no copy.
-  /// Stop: also waits for the READ of up to 4 MiB that may be under way.
+  /// Stop: also waits for the READs that are posted.
   detail::message_receive<std::size_t> receive(const registered_slice& into) noexcept {
     return {state_.share(), into};
   }
 
   /// One-sided operations on the same connection, with the arguments and the rules of those of
-  /// `queue_pair`. A message sent after a WRITE arrives after it, but a WRITE may overtake one.
-  template <class... Args>
-  auto read(const Args&... args) {
-    return connection().read(args...);
+  /// `queue_pair`. One of more than 16 KiB is posted in pieces, so that it holds up neither
+  /// heartbeats nor the peer's messages. A message sent after a WRITE arrives after it, but a WRITE
+  /// may overtake one.
+  template <local_memory Memory = registered_slice>
+  [[gnu::always_inline]] detail::channel_transfer<Memory> read(
+      const Memory& into, const remote_slice& from, send_flags flags = send_flags::none) noexcept {
+    return {state_.share(), {opcode::read, flags, from}, detail::as_list(into), [&] {
+              return connection().read(into, from, flags);
+            }};
   }
 
-  template <class... Args>
-  auto write(const Args&... args) {
-    return connection().write(args...);
+  template <local_memory Memory = registered_slice>
+  [[gnu::always_inline]] detail::channel_transfer<Memory> write(
+      const Memory& from, const remote_slice& to, send_flags flags = send_flags::none) noexcept {
+    return {state_.share(), {opcode::write, flags, to}, detail::as_list(from), [&] {
+              return connection().write(from, to, flags);
+            }};
   }
 
-  detail::atomic_operation fetch_add(remote_slice target, std::uint64_t addend,
-                                     send_flags flags = send_flags::none) noexcept {
-    return connection().fetch_add(target, addend, flags);
+  /// Messages don't wait for a bulk transfer of more than 32 MiB that is under way.
+  task<result<void>> read(std::span<const transfer> parts);
+  task<result<void>> write(std::span<const transfer> parts);
+
+  detail::one_sided_operation<detail::atomic_operation, 0> fetch_add(
+      remote_slice target, std::uint64_t addend, send_flags flags = send_flags::none) noexcept {
+    return {state_.share(), {opcode::fetch_add, flags, target}, {}, [&] {
+              return connection().fetch_add(target, addend, flags);
+            }};
   }
 
-  detail::atomic_operation compare_swap(remote_slice target, std::uint64_t expected,
-                                        std::uint64_t desired,
-                                        send_flags flags = send_flags::none) noexcept {
-    return connection().compare_swap(target, expected, desired, flags);
+  detail::one_sided_operation<detail::atomic_operation, 0> compare_swap(
+      remote_slice target, std::uint64_t expected, std::uint64_t desired,
+      send_flags flags = send_flags::none) noexcept {
+    return {state_.share(), {opcode::compare_swap, flags, target}, {}, [&] {
+              return connection().compare_swap(target, expected, desired, flags);
+            }};
   }
 
-  detail::flush_operation flush(remote_slice readable) noexcept {
-    return connection().flush(readable);
+  detail::one_sided_operation<detail::flush_operation, 0> flush(remote_slice readable) noexcept {
+    return {state_.share(), {opcode::read, send_flags::none, readable}, {}, [&] {
+              return connection().flush(readable);
+            }};
   }
 
   result<remote_slice> describe(registered_slice slice) const {

@@ -25,9 +25,11 @@ class grant {
   [[nodiscard]] remote_slice remote() const noexcept;
 
   /// Returns once the peer can no longer reach the memory, and the key is dead. It waits for the
-  /// peer's `channel::release` for the grace period, or for up to 30 while each moves 1 MiB, and
-  /// then aborts the channel. Stop: has no effect. Errors: disconnected, if the connection ended
-  /// with the memory not released.
+  /// peer's `channel::release`, and aborts the channel once nothing has moved for the grace period.
+  /// After 30 periods, only the peer's READs and WRITEs count as moving, and only until they could
+  /// have covered all that is granted.
+  /// Stop: has no effect. Errors: disconnected, if the connection ended with the memory not
+  /// released.
   task<result<void>> revoke();
 
  private:

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <adverb/runtime/detail/expects.hpp>
 #include <adverb/runtime/detail/frame_pool.hpp>
-#include <adverb/verbs/detail/buffer_hold.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -28,25 +28,26 @@ inline heap_bytes allocate_bytes(std::size_t size) {
 
 }  // namespace detail
 
-/// A message that a channel received: a lease on the buffer where it arrived, or a copy on the heap
-/// if it spanned buffers or too many are leased. So keeping it never holds the channel up.
+/// A message that a channel received. It owns its bytes, so keeping it never holds the channel up.
 ///
 /// It belongs to the channel's reactor, and may outlive both. Its bytes have no alignment.
 class message {
  public:
   /// For a reply. Small copies are recycled, and allocate nothing in steady state.
   static message copy_of(std::span<const std::span<const std::byte>> parts);
-  static message copy_of(std::span<const std::byte> bytes) { return copy_of(std::span{&bytes, 1}); }
+  static message copy_of(std::span<const std::byte> bytes) {
+    detail::heap_bytes copy = detail::allocate_bytes(bytes.size());
+    std::ranges::copy(bytes, copy.get());
+    return {std::move(copy), bytes.size()};
+  }
   static message copy_of(std::string_view text) { return copy_of(std::as_bytes(std::span{text})); }
 
   message() noexcept = default;
-  message(detail::buffer_hold lease, std::span<const std::byte> bytes) noexcept
-      : bytes_(bytes), lease_(std::move(lease)) {}
   message(detail::heap_bytes copy, std::size_t size) noexcept
       : bytes_(copy.get(), size), copy_(std::move(copy)) {}
 
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept {
-    return lease_ || copy_ ? bytes_ : std::span<const std::byte>{};
+    return copy_ ? bytes_ : std::span<const std::byte>{};
   }
 
   [[nodiscard]] std::string_view text() const noexcept {
@@ -63,7 +64,6 @@ class message {
 
  private:
   std::span<const std::byte> bytes_;
-  detail::buffer_hold lease_;
   detail::heap_bytes copy_;
 };
 

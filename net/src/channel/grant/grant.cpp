@@ -1,5 +1,4 @@
 #include <adverb/runtime/internal/rare_state.hpp>
-#include <adverb/runtime/stop.hpp>
 
 #include "grant_state.hpp"
 
@@ -26,6 +25,7 @@ result<grant> grant_state::create(counted& channel, grant_book& book, registered
 
   state->key_ = std::move(*key);
   state->remote_ = *remote;
+  state->entry_.bytes = memory.size();
   state->entry_.region = origin_of(memory).region;
   book.add(remote->key(), state->entry_);
   return grant{std::move(state)};
@@ -34,18 +34,7 @@ result<grant> grant_state::create(counted& channel, grant_book& book, registered
 task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
   const activity doing{"revoke a grant to", &self->book_.connection().peer_address()};
   co_await describe_as{doing};
-  const auto bytes_moved = [&self] {
-    const connection_counters counted = self->book_.connection().counters();
-    return counted.bytes_sent + counted.bytes_received;
-  };
-  // Word of the release may be queued behind large messages.
-  constexpr std::uint64_t heavy_traffic = 1U << 20U;
-  for (int periods = 0; periods < grace_periods_when_busy; ++periods) {
-    const std::uint64_t before = bytes_moved();
-    const result<void> settled = co_await shield(
-        duration::max(), with_timeout(self->book_.grace_period(), self->entry_.settled.wait()));
-    if (settled || bytes_moved() - before < heavy_traffic) break;
-  }
+  if (!self->entry_.settled.is_set()) co_await self->book_.await_release(self->entry_);
   self->revoke_now();
   if (self->entry_.released) co_return {};
   note_rare_state("grant never released");
@@ -61,7 +50,7 @@ void grant_state::revoke_now() noexcept {
     book_.abort_channel(error{errc::disconnected}.with_cause(
         "the connection was ended because the peer did not release a grant"));
   }
-  if (key_) book_.remove(remote_.key());
+  if (key_) book_.remove(remote_.key(), entry_);
   key_.reset();
   hold_ = {};
 }

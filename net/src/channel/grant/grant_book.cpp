@@ -1,13 +1,30 @@
 #include "grant_book.hpp"
 
+#include <adverb/runtime/stop.hpp>
+
 #include <algorithm>
 
 namespace adverb::detail {
 
 void grant_book::add(std::uint32_t key, open_key& entry) {
   granted_.emplace(key, &entry);
+  granted_bytes_ += entry.bytes;
   if (ended_) return entry.settle(false);
   if (entry.region != nullptr) note_new_use();
+}
+
+void grant_book::remove(std::uint32_t key, const open_key& entry) noexcept {
+  granted_.erase(key);
+  granted_bytes_ -= entry.bytes;
+}
+
+task<void> grant_book::await_release(open_key& entry) {
+  promise_base* const self = co_await this_promise{};
+  stop_boundary boundary{*self, duration::max()};
+  release_progress progress{meter_, grace_period_, granted_bytes_};
+  grace_timer grace{progress, grace_period_, callback<>::to<&stop_boundary::request_stop>(&boundary)};
+  grace.start();
+  static_cast<void>(co_await entry.settled.wait());
 }
 
 void grant_book::list_regions(std::vector<region_name>& names) {
@@ -48,7 +65,9 @@ void grant_book::send_releases() noexcept {
 
 bool grant_book::on_confirmation() noexcept {
   changed_.set();
-  return std::exchange(confirmed_, sent_) < sent_;
+  if (std::exchange(confirmed_, sent_) == sent_) return false;
+  resume();
+  return true;
 }
 
 void grant_book::on_ended() noexcept {

@@ -10,11 +10,9 @@
 #include <vector>
 
 #include "channel/link/packet_outbox.hpp"
+#include "channel/link/progress_meter.hpp"
 
 namespace adverb::detail {
-
-/// How long the peer gets for an answer that may be queued behind other traffic.
-inline constexpr int grace_periods_when_busy = 30;
 
 /// A key that the peer may be using.
 struct open_key {
@@ -25,6 +23,7 @@ struct open_key {
 
   event settled;  ///< The peer has released it, or the connection has ended.
   bool released = false;
+  std::uint64_t bytes = 0;
   const region_keys* region = nullptr;  ///< If the memory is part of one.
 };
 
@@ -32,19 +31,21 @@ struct open_key {
 /// control packet, so neither end's program has to be receiving.
 class grant_book final : memory_user {
  public:
-  grant_book(const queue_pair& connection, packet_outbox& outbox, duration grace_period,
+  grant_book(const queue_pair& connection, packet_outbox& outbox, progress_meter& meter, duration grace_period,
              callback<const error&> abort_channel) noexcept
       : connection_(connection),
         outbox_(outbox),
+        meter_(meter),
         grace_period_(grace_period),
         abort_channel_(abort_channel) {}
 
   [[nodiscard]] const queue_pair& connection() const noexcept { return connection_; }
-  [[nodiscard]] duration grace_period() const noexcept { return grace_period_; }
   void abort_channel(const error& reason) const noexcept { abort_channel_(reason); }
 
   void add(std::uint32_t key, open_key& entry);
-  void remove(std::uint32_t key) noexcept { granted_.erase(key); }
+  void remove(std::uint32_t key, const open_key& entry) noexcept;
+  /// Waits until `entry` is settled, or the peer has had its time. Stop: has no effect.
+  task<void> await_release(open_key& entry);
   void on_release(std::span<const std::byte> keys) noexcept;
 
   /// Errors: cancelled, disconnected.
@@ -65,9 +66,11 @@ class grant_book final : memory_user {
 
   const queue_pair& connection_;
   packet_outbox& outbox_;
+  progress_meter& meter_;
   duration grace_period_;
   callback<const error&> abort_channel_;
   std::unordered_map<std::uint32_t, open_key*> granted_;
+  std::uint64_t granted_bytes_ = 0;
   std::vector<std::uint32_t> unsent_;  ///< In the wire's byte order.
   std::uint64_t sent_ = 0;
   std::uint64_t confirmed_ = 0;

@@ -3,6 +3,12 @@
 #include <adverb/verbs/internal/wire_version.hpp>
 
 #include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+
+#include "transport/packet_link.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -12,12 +18,50 @@ constexpr std::uint8_t channel_version = 1;
 
 constexpr std::uint32_t smallest_packet = 512;
 constexpr std::chrono::milliseconds shortest_liveness_limit{10};
+/// A greeting without `lane` may end before the lane's size.
+constexpr std::size_t shortest_greeting = 24;
+
+constexpr std::array<std::pair<std::string_view, channel_feature>, 4> feature_names{
+    {{"elastic", channel_feature::elastic},
+     {"interleaving", channel_feature::interleaving},
+     {"lane", channel_feature::lane},
+     {"progress", channel_feature::progress}}};
+
+result<void> choose_features(channel_greeting& own) {
+  for (const auto& each : feature_names) own.features |= static_cast<std::uint8_t>(each.second);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): adverb never changes the environment.
+  const char* const disabled = std::getenv("ADVERB_CHANNEL_DISABLE");
+  for (std::string_view rest = disabled != nullptr ? disabled : ""; !rest.empty();) {
+    const std::string_view name = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(rest.size(), name.size() + 1));
+    const auto* const known =
+        std::ranges::find(feature_names, name, &decltype(feature_names)::value_type::first);
+    if (known == feature_names.end()) {
+      return error{errc::invalid_argument}
+          .with_cause(fmt::format("ADVERB_CHANNEL_DISABLE has the unknown name \"{}\"", name))
+          .with_remedy("use elastic, interleaving, lane and progress, with commas between them");
+    }
+    own.remove(known->second);
+  }
+  return {};
+}
+
+/// The size of the packets of a channel that is not elastic.
+std::uint32_t fixed_packet_bytes(std::uint64_t buffer_bytes) noexcept {
+  constexpr std::uint64_t cache_line = 64;
+  constexpr std::uint64_t page = 4096;
+  constexpr std::uint64_t parts = 31;
+  // The default is a cap on growth, and far too much to hold all the time.
+  if (buffer_bytes == channel_options{}.buffer_bytes) buffer_bytes = 256U << 10U;
+  // Registration counts whole pages, and one is left for where atomics and flushes land.
+  const std::uint64_t for_packets = (buffer_bytes / page - 1) * page;
+  return static_cast<std::uint32_t>(for_packets / parts / cache_line * cache_line);
+}
 
 }  // namespace
 
 result<channel_greeting> channel_greeting::from(const channel_options& options) {
   constexpr std::uint64_t kib = 1024;
-  constexpr std::uint64_t cache_line = 64;
   const error invalid{errc::invalid_argument};
   if (options.buffer_bytes < 32 * kib || options.buffer_bytes > 256 * kib * kib) {
     return invalid.with_cause("buffer_bytes must be from 32 KiB to 256 MiB");
@@ -32,45 +76,54 @@ result<channel_greeting> channel_greeting::from(const channel_options& options) 
   if (options.retry_for < duration::zero()) {
     return invalid.with_cause("retry_for must not be negative");
   }
-  // Registration counts whole pages, and one is left for where atomics and flushes land.
-  const std::uint64_t page = 4 * kib;
-  const std::uint64_t for_packets = (options.buffer_bytes / page - 1) * page;
-  return channel_greeting{
-      data_packets,
-      static_cast<std::uint32_t>(for_packets / packet_buffers / cache_line * cache_line),
-      std::chrono::duration_cast<decltype(liveness_limit)>(options.liveness_limit),
-      options.max_message_bytes};
+  channel_greeting own{
+      .packets = data_packets,
+      .packet_bytes = fixed_packet_bytes(options.buffer_bytes),
+      .liveness_limit = std::chrono::duration_cast<decltype(liveness_limit)>(options.liveness_limit),
+      .max_message_bytes = options.max_message_bytes,
+      .lane_bytes = std::min(std::bit_floor(static_cast<std::uint32_t>(options.buffer_bytes * 2 / 5)),
+                             lane_provider::largest_lane_bytes)};
+  if (const result<void> chosen = choose_features(own); !chosen) return chosen.error();
+  return own;
 }
 
 std::array<std::byte, channel_greeting::wire_size> channel_greeting::encode() const noexcept {
   std::array<std::byte, wire_size> wire{};
   std::ranges::copy(channel_magic, wire.begin());
   put<4>(wire, channel_version);
+  put<5>(wire, features);
   put<6>(wire, packets);
   put<8>(wire, packet_bytes);
   put<12>(wire, liveness_limit.count());
   put<16>(wire, max_message_bytes);
+  if (has(channel_feature::lane)) put<24>(wire, static_cast<std::uint8_t>(std::countr_zero(lane_bytes)));
   return wire;
 }
 
 result<channel_greeting> channel_greeting::decode(std::span<const std::byte> private_data) {
   const error violation{errc::protocol_violation};
-  if (private_data.size() < wire_size ||
+  if (private_data.size() < shortest_greeting ||
       !std::ranges::equal(private_data.first(channel_magic.size()), channel_magic)) {
     return violation.with_cause("the peer is not a channel");
   }
-  const auto wire = private_data.first<wire_size>();
+  const auto wire = private_data.first<shortest_greeting>();
   const result<void> known = check_version("the channel", wire[4], channel_version);
   if (!known) return known.error();
   channel_greeting peer;
   std::uint32_t milliseconds = 0;
+  get<5>(wire, peer.features);
   get<6>(wire, peer.packets);
   get<8>(wire, peer.packet_bytes);
   get<12>(wire, milliseconds);
   get<16>(wire, peer.max_message_bytes);
   peer.liveness_limit = decltype(liveness_limit){milliseconds};
+  if (private_data.size() > shortest_greeting) {
+    peer.lane_bytes = 1U << std::min(std::to_integer<unsigned>(private_data[24]), 31U);
+  }
   if (peer.packets == 0 || peer.packet_bytes < smallest_packet ||
-      peer.liveness_limit < shortest_liveness_limit) {
+      peer.liveness_limit < shortest_liveness_limit ||
+      (peer.has(channel_feature::elastic) && peer.packets != data_packets) ||
+      (peer.has(channel_feature::lane) && peer.lane_bytes < lane_provider::smallest_lane_bytes)) {
     return violation.with_cause("the peer's greeting is malformed");
   }
   return peer;

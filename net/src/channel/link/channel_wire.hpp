@@ -18,14 +18,24 @@ namespace adverb::detail {
 /// How many receives each end has for packets with records, and for packets without.
 inline constexpr std::uint32_t data_packets = 13;
 inline constexpr std::uint32_t control_packets = 3;
-/// How many more buffers there are, to post in place of those that are leased.
-inline constexpr std::uint32_t spare_packets = 2;
-inline constexpr std::uint32_t packet_buffers =
-    (2 * data_packets) + control_packets + spare_packets;
+
+/// With `elastic`, receives come in classes of this size times a power of two.
+inline constexpr std::uint32_t smallest_class_bytes = 832;
+using size_class = std::uint8_t;
+
+constexpr std::uint32_t bytes_of(size_class size) noexcept { return smallest_class_bytes << size; }
+
+/// What two ends may agree to add to the protocol.
+enum class channel_feature : std::uint8_t {
+  elastic = 1U << 0U,       ///< The size of the receives follows the load.
+  interleaving = 1U << 1U,  ///< Messages may overtake each other, if both ends allow it.
+  lane = 1U << 2U,          ///< Records go through the transport's lane.
+  progress = 1U << 3U,      ///< An end tells, when asked, how far its READs and WRITEs have come.
+};
 
 /// What an end says of itself as it connects, accepts or rejects.
 struct channel_greeting {
-  static constexpr std::size_t wire_size = 24;
+  static constexpr std::size_t wire_size = 25;
 
   /// Errors: invalid_argument.
   static result<channel_greeting> from(const channel_options& options);
@@ -33,13 +43,23 @@ struct channel_greeting {
   static result<channel_greeting> decode(std::span<const std::byte> private_data);
   [[nodiscard]] std::array<std::byte, wire_size> encode() const noexcept;
 
+  [[nodiscard]] bool has(channel_feature feature) const noexcept {
+    return (features & static_cast<std::uint8_t>(feature)) != 0;
+  }
+
+  void remove(channel_feature feature) noexcept {
+    features &= static_cast<std::uint8_t>(~static_cast<unsigned>(feature));
+  }
+
+  std::uint8_t features = 0;
   std::uint16_t packets = 0;
-  std::uint32_t packet_bytes = 0;
+  std::uint32_t packet_bytes = 0;  ///< Without `elastic`.
   std::chrono::duration<std::uint32_t, std::milli> liveness_limit{};
   std::uint64_t max_message_bytes = 0;
+  std::uint32_t lane_bytes = 0;
 };
 
-enum class packet_flag : std::uint8_t {
+enum class packet_flag : std::uint16_t {
   closing = 1U << 0U,     ///< No record follows this packet.
   close_seen = 1U << 1U,  ///< Your `closing` has arrived.
   offer = 1U << 2U,     ///< The packet ends in a remote slice, where the last `begin` can be read.
@@ -48,70 +68,51 @@ enum class packet_flag : std::uint8_t {
   declined = 1U << 5U,  ///< The answer: it won't be read.
   release = 1U << 6U,   ///< The packet holds no records, but keys that are no longer used.
   release_seen = 1U << 7U,
+  ask_progress = 1U << 12U,
+  progress = 1U << 13U,  ///< The packet holds no records, but the answer to `ask_progress`.
 };
 
 struct packet_header {
   static constexpr std::size_t wire_size = 4;
 
   [[nodiscard]] bool has(packet_flag flag) const noexcept {
-    return (flags & static_cast<std::uint8_t>(flag)) != 0;
+    return (flags & static_cast<std::uint16_t>(flag)) != 0;
   }
-
-  void add(packet_flag flag) noexcept { flags |= static_cast<std::uint8_t>(flag); }
 
   void encode(std::byte* into) const noexcept {
-    std::array<std::byte, wire_size> wire{};
-    put<0>(wire, flags);
-    put<1>(wire, control_credits);
-    put<2>(wire, data_credits);
-    std::memcpy(into, wire.data(), wire.size());
-  }
-
-  static packet_header decode(std::span<const std::byte, wire_size> wire) noexcept {
-    packet_header header;
-    get<0>(wire, header.flags);
-    get<1>(wire, header.control_credits);
-    get<2>(wire, header.data_credits);
-    return header;
-  }
-
-  std::uint8_t flags = 0;
-  /// How many receives of each kind were posted again since the last packet.
-  std::uint8_t control_credits = 0;
-  std::uint16_t data_credits = 0;
-};
-
-enum class record_kind : std::uint8_t {
-  whole = 1,  ///< A message.
-  begin,      ///< The length of a message that follows in parts, or is offered.
-  part,
-  confirm,  ///< The offered memory did not change while it was read.
-  drop,     ///< The unfinished message was cancelled.
-};
-
-struct record_header {
-  static constexpr std::size_t wire_size = 4;
-  static constexpr std::uint32_t length_limit = 1U << 24U;
-
-  /// Returns where the body goes.
-  std::byte* encode(std::byte* into) const noexcept {
-    const std::uint32_t word = swap_if_big_endian(
-        (static_cast<std::uint32_t>(kind) * length_limit) + static_cast<std::uint32_t>(length));
+    const std::uint32_t word =
+        swap_if_big_endian(flags | (control_credits << 8U) | (data_credits << 16U) |
+                           (std::uint32_t{posted} << 24U) | (std::uint32_t{wanted} << 28U));
     std::memcpy(into, &word, sizeof word);
-    return into + wire_size;
   }
 
-  static record_header decode(std::span<const std::byte, wire_size> wire) noexcept {
+  /// Which bits belong to the features that the ends have agreed on. Without its feature, a bit is
+  /// part of a count of credits.
+  struct layout {
+    static layout of(const channel_greeting& agreed) noexcept {
+      return {agreed.has(channel_feature::progress) ? 0x30ffU : 0xffU,
+              agreed.has(channel_feature::elastic) ? 0xff00'0000U : 0U};
+    }
+
+    std::uint32_t flags = 0;
+    std::uint32_t sizes = 0;
+  };
+
+  static packet_header decode(std::span<const std::byte, wire_size> wire, layout bits) noexcept {
     std::uint32_t word = 0;
     get<0>(wire, word);
-    return {static_cast<record_kind>(word / length_limit), word % length_limit};
+    const std::uint32_t credits = word & ~(bits.flags | bits.sizes);
+    const std::uint32_t sizes = (word & bits.sizes) >> 24U;
+    return {word & bits.flags, (credits >> 8U) & 0xffU, credits >> 16U,
+            static_cast<size_class>(sizes & 0xfU), static_cast<size_class>(sizes >> 4U)};
   }
 
-  record_kind kind;
-  std::size_t length;
+  std::uint32_t flags = 0;
+  /// How many receives of each kind were posted again since the last packet.
+  std::uint32_t control_credits = 0;
+  std::uint32_t data_credits = 0;
+  size_class posted = 0;  ///< The smallest of those receives.
+  size_class wanted = 0;  ///< What this end would like the peer's receives to be.
 };
-
-/// The body of a `begin`.
-using message_length_bytes = std::array<std::byte, sizeof(std::uint64_t)>;
 
 }  // namespace adverb::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -9,7 +10,8 @@ namespace adverb::detail {
 
 enum class packet_class : bool { control, data };
 
-/// Counts the receives that each end is known to have posted, so that no SEND ever finds none.
+/// Counts the receives that each end is known to have posted, so that no SEND ever finds none, or
+/// one that is too short.
 ///
 /// A data packet keeps its receive until the program has taken its messages. A control packet has
 /// no records, and its receive is posted again at once, so it gets through to a slow reader.
@@ -17,7 +19,9 @@ class credit_ledger {
  public:
   void open(std::uint32_t peer_packets) noexcept { data_ = peer_packets_ = peer_packets; }
 
-  [[nodiscard]] bool may_send_data() const noexcept { return data_ > 0; }
+  [[nodiscard]] std::uint32_t data_credits() const noexcept { return data_; }
+  /// That of the receive that the next packet will land in.
+  [[nodiscard]] size_class next_size() const noexcept { return sizes_ & 0xfU; }
 
   /// The last credit goes only to a packet that returns one, so the ends can't both run out.
   [[nodiscard]] bool may_send_control() const noexcept {
@@ -27,30 +31,50 @@ class credit_ledger {
   /// Whether what is owed is worth a packet of its own. One control credit never is: that packet
   /// would be answered in turn, for ever.
   [[nodiscard]] bool repayment_due() const noexcept {
-    return owed_control_ > 1 || (owed_data_ > 0 && owed_data_ >= peer_data_);
+    // Smaller batches would use up the control credits, and larger ones let the link run dry.
+    constexpr std::uint32_t batch = 4;
+    return owed_control_ > 1 || (owed_data_ > 0 && owed_data_ >= std::min(peer_data_, batch));
   }
 
   /// Pays for a packet, and has it carry all that is owed.
   void spend(packet_class kind, packet_header& header) noexcept {
     --(kind == packet_class::data ? data_ : control_);
+    sizes_ >>= 4U;
     peer_data_ += owed_data_;
-    header.data_credits = static_cast<std::uint16_t>(std::exchange(owed_data_, 0));
-    header.control_credits = static_cast<std::uint8_t>(std::exchange(owed_control_, 0));
+    header.posted = owed_data_ + owed_control_ > 0 ? owed_size_ : 0;
+    header.data_credits = std::exchange(owed_data_, 0);
+    header.control_credits = std::exchange(owed_control_, 0);
+    owed_size_ = largest_size;
   }
 
   /// Says whether the peer had the credit for this packet, and owed what it returns.
   [[nodiscard]] bool admit(packet_class kind, const packet_header& header) noexcept {
-    if (kind == packet_class::data ? peer_data_-- == 0 : ++owed_control_ > control_packets) {
+    if (kind == packet_class::data ? peer_data_-- == 0 : owed_control_ == control_packets) {
       return false;
     }
+    const std::uint32_t before = data_ + control_;
     data_ += header.data_credits;
     control_ += header.control_credits;
-    return data_ <= peer_packets_ && control_ <= control_packets;
+    if (data_ > peer_packets_ || control_ > control_packets) return false;
+    if (header.posted == 0) return true;
+    for (std::uint32_t place = before; place < data_ + control_; ++place) {
+      sizes_ |= std::uint64_t{header.posted} << (4 * place);
+    }
+    return true;
   }
 
-  void on_data_receive_posted() noexcept { ++owed_data_; }
+  /// In place of one that a packet of this kind had taken.
+  void on_receive_posted(packet_class kind, size_class size) noexcept {
+    ++(kind == packet_class::data ? owed_data_ : owed_control_);
+    owed_size_ = std::min(owed_size_, size);
+  }
 
  private:
+  static constexpr size_class largest_size = 15;
+  static_assert(data_packets + control_packets <= 16, "`sizes_` has 4 bits for each receive");
+
+  /// Of the peer's receives, oldest in the lowest bits. Packets take them in that order.
+  std::uint64_t sizes_ = 0;
   std::uint32_t peer_packets_ = 0;
   std::uint32_t data_ = 0;
   std::uint32_t control_ = control_packets;
@@ -58,6 +82,7 @@ class credit_ledger {
   std::uint32_t peer_data_ = data_packets;
   std::uint32_t owed_data_ = 0;
   std::uint32_t owed_control_ = 0;
+  size_class owed_size_ = largest_size;
 };
 
 }  // namespace adverb::detail

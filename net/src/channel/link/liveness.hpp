@@ -6,20 +6,22 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "packet_outbox.hpp"
+#include "progress_meter.hpp"
 
 namespace adverb::detail {
 
-/// Sends heartbeats, and notices a peer that sends nothing. A device acknowledges packets for a
-/// process that hangs, so only a packet of the peer's own shows that it lives.
+/// Sends heartbeats, and notices a peer from which nothing comes. A NIC acknowledges packets for a
+/// process that hangs, so only what the peer's reactor sends shows that it lives.
 ///
 /// It counts ticks and not time. That spares each packet a look at the clock, and a pause of this
 /// process is not held against the peer.
 class liveness : pinned {
  public:
-  liveness(packet_outbox& outbox, callback<> on_silence) noexcept
-      : outbox_(outbox), on_silence_(on_silence) {}
+  liveness(packet_outbox& outbox, progress_meter& meter, callback<> on_silence) noexcept
+      : outbox_(outbox), meter_(meter), on_silence_(on_silence) {}
 
   void start(duration own_limit, duration peer_limit) {
     constexpr int ticks_per_limit = 10;
@@ -34,10 +36,17 @@ class liveness : pinned {
   }
 
   void stop() noexcept { timer_.cancel(); }
-  void hear() noexcept { silent_ticks_ = -1; }
+  /// From now on heartbeats are not enough, since the peer owes an answer.
+  void demand_progress() noexcept {
+    demands_progress_ = true;
+    last_sign_ = meter_.read_progress();
+    silent_ticks_ = -1;
+  }
 
  private:
   void tick() noexcept {
+    const std::uint64_t sign = demands_progress_ ? meter_.read_progress() : meter_.heard();
+    if (std::exchange(last_sign_, sign) != sign) silent_ticks_ = -1;
     if (++silent_ticks_ >= allowed_silence_) return on_silence_();
     // The heartbeat is activity too, so an idle channel has one at every second tick.
     if (!outbox_.take_activity()) outbox_.send_heartbeat();
@@ -46,11 +55,14 @@ class liveness : pinned {
   }
 
   packet_outbox& outbox_;
+  progress_meter& meter_;
   callback<> on_silence_;
   duration interval_{};
   time_point next_tick_;
   std::int64_t allowed_silence_ = 0;
   std::int64_t silent_ticks_ = -1;
+  std::uint64_t last_sign_ = 0;
+  bool demands_progress_ = false;
   timer timer_{callback<>::to<&liveness::tick>(this)};
 };
 

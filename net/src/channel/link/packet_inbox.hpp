@@ -1,8 +1,7 @@
 #pragma once
 
+#include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/verbs/buffer_pool.hpp>
 #include <adverb/verbs/internal/protocol_port.hpp>
 
 #include <array>
@@ -12,68 +11,78 @@
 
 #include "channel_wire.hpp"
 #include "credit_ledger.hpp"
+#include "packet_memory.hpp"
 #include "packet_outbox.hpp"
+#include "transport/packet_link.hpp"
 
 namespace adverb::detail {
 
 /// Hears what arrives, while completions are being delivered.
 class packet_observer {
  public:
-  /// The packet's records are in the inbox by now.
-  virtual void on_packet(const packet_header& header,
-                         std::optional<remote_slice> offer) noexcept = 0;
-  virtual void on_release(std::span<const std::byte> keys) noexcept = 0;
+  /// `attachment` is the part of the packet that its flags call for. Its records are in the inbox.
+  virtual void on_flags(const packet_header& header,
+                        std::span<const std::byte> attachment) noexcept = 0;
+  /// After `on_flags`, if there were any.
+  virtual void on_packet() noexcept = 0;
   virtual void on_violation(const char* rule) noexcept = 0;
+  /// Whether the program waits for a message, and so a larger window would serve it.
+  [[nodiscard]] virtual bool is_receiving() const noexcept = 0;
 
  protected:
   ~packet_observer() = default;
 };
 
-/// Keeps the receives posted, and the records that have arrived until they are consumed.
-class packet_inbox : pinned {
+/// Keeps the queue pair's receives posted, and each data packet in its buffer until it is released.
+class packet_inbox final : public packet_source {
  public:
-  packet_inbox(const protocol_port& port, credit_ledger& credits, buffer_pool& buffers,
+  packet_inbox(const protocol_port& port, credit_ledger& credits, packet_memory& memory,
                packet_outbox& outbox, packet_observer& observer) noexcept;
 
-  /// The unconsumed records of the oldest packet, or nothing.
-  [[nodiscard]] std::span<const std::byte> records() noexcept {
-    return backlog_.empty() ? std::span<const std::byte>{} : backlog_.front().unread;
-  }
-
-  /// Keeps the buffer behind `records()` in place, if a spare one can be posted in its stead.
-  [[nodiscard]] buffer_hold try_lease() noexcept;
-  void consume(std::size_t count) noexcept {
-    std::span<std::byte>& unread = backlog_.front().unread;
-    unread = unread.subspan(count);
-    if (unread.empty()) finish_oldest();
-  }
-
+  /// Posts the receives.
+  void open(const channel_greeting& agreed) noexcept;
   /// Ignores the packets that are still to come.
   void shut() noexcept { shut_ = true; }
-  void discard_backlog() noexcept;
+
+  [[nodiscard]] std::span<const std::byte> peek() noexcept override {
+    return backlog_.front().records;
+  }
+  void release() noexcept override;
+  [[nodiscard]] bool is_crowded() const noexcept override {
+    return held_packets_ > data_packets / 2;
+  }
+  [[nodiscard]] std::size_t held_bytes() noexcept override;
+
+  [[nodiscard]] std::uint64_t packets_received() const noexcept { return packets_received_; }
+  [[nodiscard]] std::uint64_t record_bytes_received() const noexcept { return record_bytes_; }
 
  private:
   struct slot : list_node {
-    std::optional<pooled_buffer> buffer;
-    std::span<std::byte> unread;
+    counted_ptr<packet_buffers> buffers;
+    registered_slice memory;
+    std::span<const std::byte> records;
     std::optional<standing_request<receive_entry>> request;
   };
 
   void post(slot& free) noexcept;
+  void recycle(slot& emptied, packet_class kind) noexcept;
   void on_received() noexcept;
-  [[gnu::noinline]] void finish_oldest() noexcept;
-  void keep(slot& full) noexcept;
-  void recycle(slot& emptied) noexcept;
+  [[gnu::noinline]] void resize(size_class wanted) noexcept;
 
   const protocol_port& port_;
   credit_ledger& credits_;
-  buffer_pool& buffers_;
+  packet_memory& memory_;
   packet_outbox& outbox_;
   packet_observer& observer_;
+  counted_ptr<packet_buffers> buffers_;  ///< For the receives that are posted from now on.
+  packet_header::layout header_layout_;
+  bool takes_records_ = false;
+  bool shut_ = false;
   intrusive_list<slot> posted_;
   intrusive_list<slot> backlog_;
-  std::optional<pooled_buffer> replacement_;  ///< For the oldest packet, if it is leased.
-  bool shut_ = false;
+  std::uint64_t packets_received_ = 0;
+  std::uint64_t record_bytes_ = 0;
+  time_point next_shrink_;
   std::array<slot, data_packets + control_packets> slots_;
 };
 

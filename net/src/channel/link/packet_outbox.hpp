@@ -1,8 +1,6 @@
 #pragma once
 
-#include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
-#include <adverb/verbs/buffer_pool.hpp>
 #include <adverb/verbs/internal/protocol_port.hpp>
 
 #include <array>
@@ -12,81 +10,96 @@
 
 #include "channel_wire.hpp"
 #include "credit_ledger.hpp"
+#include "packet_memory.hpp"
+#include "packet_sizer.hpp"
+#include "transport/packet_link.hpp"
 
 namespace adverb::detail {
 
-/// Fills packets and sends them: one as soon as it is full, and the last at the end of the turn.
-/// A packet is begun only once it has its credit, so what is written here needs nothing more of
-/// the peer's program in order to arrive.
-class packet_outbox : pinned {
+/// Sends packets on the queue pair, each as one SEND. A packet is begun only once it has its
+/// credit, so what is written here needs nothing more of the peer's program in order to arrive.
+class packet_outbox final : public packet_sink {
  public:
-  /// `on_room` is called when a buffer has become free.
-  packet_outbox(const protocol_port& port, credit_ledger& credits, buffer_pool& buffers,
+  /// `on_room` is called when something that was refused is worth another try.
+  packet_outbox(const protocol_port& port, credit_ledger& credits, packet_memory& memory,
                 callback<> on_room) noexcept;
 
+  /// Must come before all else.
+  void configure(bool elastic, std::uint32_t fixed_packet_bytes) noexcept;
   /// Nothing is sent before this call, or after `shut`.
-  void open(std::size_t packet_bytes) noexcept;
+  void open() noexcept;
   void shut() noexcept;
-  [[nodiscard]] bool is_open() const noexcept { return packet_bytes_ > 0; }
+  [[nodiscard]] bool is_open() const noexcept { return open_; }
 
-  /// The most that `room` can give.
-  [[nodiscard]] std::size_t capacity() const noexcept {
-    return packet_bytes_ - packet_header::wire_size;
-  }
-
-  /// At least `wanted` bytes to write records in, or none if they must wait.
-  [[nodiscard]] std::span<std::byte> room(std::size_t wanted) noexcept {
-    if (filled_ == 0 || packet_bytes_ - filled_ < wanted) {
-      if (!begin_packet()) return {};
-    }
-    return next().memory.bytes().subspan(filled_, packet_bytes_ - filled_);
-  }
-
-  void commit(std::size_t written) noexcept { filled_ += written; }
   /// Sends the packet that is being filled, so that nothing more joins it.
   void seal_with(packet_flag flag) noexcept;
-
   /// Has the next packet carry `flag`, and sees to it that there is one.
   void signal(packet_flag flag) noexcept;
   void send_heartbeat() noexcept;
   /// Sends a control packet with a short body, if that is possible now.
   [[nodiscard]] bool send_control(packet_flag flag, std::span<const std::byte> body) noexcept;
-  /// To be called when credits have changed.
-  void reconsider() noexcept;
 
-  /// Whether every flag has been sent, and the device is done with every packet.
-  [[nodiscard]] bool idle() const noexcept {
-    return header_.flags == 0 &&
-           !slots_[(next_ + slots_.size() - 1) % slots_.size()].request->in_flight();
+  /// The ledger has admitted a packet with this header.
+  void on_credits(const packet_header& header) noexcept {
+    sizer_.on_credits(header, stalled_);
+    reconsider();
   }
 
+  /// To be called when what is owed has changed.
+  void reconsider() noexcept {
+    if (control_is_due() && open_) flush_.request();
+  }
+
+  /// Calls `on_room` if something was refused.
+  void retry_refused() noexcept {
+    if (!refused_) return;
+    refused_ = stalled_ = false;
+    reconsider();
+    on_room_();
+  }
+
+  /// Whether every flag has been sent, and the device is done with every packet. If not, `on_room`
+  /// is called later.
+  [[nodiscard]] bool has_sent_all() noexcept;
   /// Whether a packet was sent since the last call.
   [[nodiscard]] bool take_activity() noexcept { return std::exchange(active_, false); }
 
+  [[nodiscard]] const packet_sizer& sizer() const noexcept { return sizer_; }
+  /// Of the data packets that the device is not done with.
+  [[nodiscard]] std::uint64_t bytes_in_flight() const noexcept;
+
  private:
   struct slot {
-    std::optional<pooled_buffer> buffer;
+    counted_ptr<packet_buffers> buffers;
     registered_slice memory;
+    std::size_t data_bytes = 0;
     std::optional<standing_request<send_entry>> request;
   };
 
-  [[nodiscard]] slot& next() noexcept { return slots_[next_]; }
-  [[nodiscard]] bool control_is_due() const noexcept { return urgent_ || credits_.repayment_due(); }
-  [[gnu::noinline]] bool begin_packet() noexcept;
-  void dispatch() noexcept;
+  [[nodiscard]] bool control_is_due() const noexcept {
+    return packets_due_ > 0 || credits_.repayment_due();
+  }
+
+  void open_packet(std::size_t wanted, traffic_class kind) noexcept override;
+  /// Makes room for a packet, and says whether the device is done with its buffer.
+  [[nodiscard]] bool claim_slot() noexcept;
+  [[nodiscard]] bool begin_control_packet() noexcept;
+  void dispatch(packet_class kind) noexcept;
   void flush() noexcept;
-  void on_sent() noexcept;
+  void on_shrink() noexcept;
 
   const protocol_port& port_;
   credit_ledger& credits_;
   callback<> on_room_;
-  std::size_t packet_bytes_ = 0;
-  std::size_t filled_ = 0;  ///< 0 unless a packet is being filled.
-  std::size_t next_ = 0;
-  packet_header header_;
-  bool urgent_ = false;
+  std::uint32_t flags_ = 0;  ///< For the next packet.
+  std::uint32_t slot_ = 0;
+  std::uint32_t packets_due_ = 0;  ///< As control packets, if there are no records to send.
+  bool open_ = false;
   bool active_ = false;
+  bool refused_ = false;
+  bool stalled_ = false;  ///< Records were refused.
   deferred flush_{callback<>::to<&packet_outbox::flush>(this)};
+  packet_sizer sizer_;
   std::array<slot, data_packets> slots_;
 };
 

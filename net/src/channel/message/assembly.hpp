@@ -21,7 +21,6 @@ class assembly {
   }
 
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return {start_, size_}; }
-  [[nodiscard]] std::size_t filled() const noexcept { return filled_; }
   [[nodiscard]] std::size_t missing() const noexcept { return size_ - filled_; }
   [[nodiscard]] bool on_heap() const noexcept { return heap_ != nullptr; }
 
@@ -31,7 +30,7 @@ class assembly {
   }
 
   /// For bytes that a READ put in place.
-  void set_filled(std::size_t count) noexcept { filled_ = count; }
+  void set_complete() noexcept { filled_ = size_; }
 
   /// Lets go of the receiver's memory. Says whether the heap had room.
   [[nodiscard]] bool move_to_heap() noexcept {

@@ -2,52 +2,72 @@
 
 #include <adverb/net/detail/channel_operations.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/runtime/detail/timer.hpp>
 #include <adverb/verbs/internal/memory_user.hpp>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
 
 #include "assembly.hpp"
-#include "channel/link/packet_inbox.hpp"
-#include "channel/link/packet_outbox.hpp"
+#include "offer_reader.hpp"
+#include "record.hpp"
+#include "record_input.hpp"
 
 namespace adverb::detail {
 
 /// Turns records into messages, but only while a receive waits. So what the program does not ask
-/// for stays in the inbox, and holds the peer back.
+/// for stays in the input, and holds the peer back.
 class message_reader final : memory_user {
  public:
-  /// `on_fault` must end the channel, and with it this reader. `abort_channel` must do so at once.
-  message_reader(const protocol_port& port, packet_inbox& inbox, packet_outbox& outbox,
-                 std::uint64_t max_message_bytes, duration grace_period,
-                 callback<const error&> on_fault, callback<const error&> abort_channel) noexcept
-      : port_(port),
-        inbox_(inbox),
-        outbox_(outbox),
-        limit_(max_message_bytes),
-        grace_period_(grace_period),
-        on_fault_(on_fault),
-        abort_channel_(abort_channel) {}
+  struct handlers {
+    callback<> on_any_order;
+    /// Must end the channel, and with it this reader.
+    callback<const error&> on_fault;
+    /// Must do so at once.
+    callback<const error&> abort_channel;
+  };
 
-  /// Whether the device is filling a receiver's memory.
-  [[nodiscard]] bool pulling() const noexcept { return pull_.in_flight(); }
+  message_reader(record_input& input, packet_outbox& outbox, transfer_pacer& pacer,
+                 std::uint64_t max_message_bytes, const handlers& its_handlers) noexcept
+      : input_(input),
+        limit_(max_message_bytes),
+        port_(pacer.port()),
+        handlers_(its_handlers),
+        offers_(outbox, pacer, callback<bool>::to<&message_reader::on_pulled>(this)) {}
+
+  /// The ends have agreed on `interleaving`.
+  void expect_any_order() noexcept { knows_any_order_ = true; }
+  /// This end has sent `any_order`.
+  void allow_overtaking() noexcept { streams_ = message_streams; }
+
+  [[nodiscard]] bool pulling() const noexcept { return offers_.pulling(); }
+  [[nodiscard]] bool is_receiving() const noexcept { return !waiting_.empty(); }
+  /// What is still to come of the messages that have begun to arrive.
+  [[nodiscard]] std::uint64_t backlog() const noexcept;
 
   /// Says whether `receive` has ended already.
-  bool start(pending_receive& receive, bool stopped) noexcept;
+  [[gnu::always_inline]] bool start(pending_receive& receive, bool stopped) noexcept {
+    if (!stopped && waiting_.empty() && !is_special_) [[likely]] {
+      const std::span<const std::byte> records = input_.records();
+      if (records.empty()) return enlist(receive);
+      if (take_whole(receive, records)) return true;
+    }
+    return start_in_line(receive, stopped);
+  }
+
   void stop(pending_receive& receive) noexcept;
   /// Serves the receives that wait, as far as records have come.
   void resume() noexcept;
 
   void on_offer(remote_slice offer) noexcept;
-  void on_withdrawal() noexcept;
+  void on_withdrawal() noexcept { offers_.on_withdrawal(); }
 
   /// While it is on, a receive does not wait for a message that has not begun to arrive.
   void drain(bool on) noexcept;
   /// Once the records that have arrived are used up, receives fail with the first reason given.
   void end(const error& reason) noexcept;
-  /// They fail with this reason from now on.
+  /// They fail with this reason from now on. The input must be empty.
   void abandon(const error& reason) noexcept;
   /// `end`, for when the connection has ended, and so no receive can wait any more.
   void on_disconnected(const error& reason) noexcept;
@@ -56,46 +76,65 @@ class message_reader final : memory_user {
   void list_regions(std::vector<region_name>& names) override;
   void on_region_destroyed() noexcept override;
 
+  /// The usual case: the next record is a whole message, which fits. Says whether it was.
+  [[gnu::always_inline]] bool take_whole(pending_receive& receive,
+                                         std::span<const std::byte> records) noexcept {
+    if (records.size() < record_header::wire_size) return false;
+    const record_header header = record_header::decode(records.first<record_header::wire_size>());
+    const std::span<const std::byte> rest = records.subspan(record_header::wire_size);
+    if (header.kind != record_kind::whole || header.stream != 0 || header.length > rest.size() ||
+        header.length > limit_ || !receive.try_fill(rest.first(header.length))) {
+      return false;
+    }
+    input_.consume(record_header::wire_size + header.length);
+    return true;
+  }
+
+  /// Gives false, since the receive has not ended.
+  bool enlist(pending_receive& receive) noexcept {
+    waiting_.push_back(receive);
+    if (origin_of(receive.into).region != nullptr) note_new_use();
+    return false;
+  }
+
   /// These say whether `receive` has its outcome.
-  bool serve_at_once(pending_receive& receive) noexcept;
-  bool serve(pending_receive& receive) noexcept;
+  [[gnu::noinline]] bool start_in_line(pending_receive& receive, bool stopped) noexcept;
+  [[gnu::noinline]] bool serve(pending_receive& receive) noexcept;
   bool serve_from_nothing(pending_receive& receive) noexcept;
   bool take_record(pending_receive& receive, std::span<const std::byte> records) noexcept;
-  void deliver_whole(pending_receive& receive, std::span<const std::byte> body) noexcept;
-  void deliver_assembly(pending_receive& receive) noexcept;
-  bool copy_out(pending_receive& receive, std::span<const std::byte> bytes) noexcept;
+  bool begin_assembly(pending_receive& receive, stream_number stream,
+                      std::span<const std::byte> body) noexcept;
 
-  [[gnu::noinline]] void begin_assembly(pending_receive& receive,
-                                        std::span<const std::byte> body) noexcept;
-  void pull_next(pending_receive& receive) noexcept;
-  void on_pulled() noexcept;
-  void on_grace_over() noexcept;
-  void answer(packet_flag verdict) noexcept;
+  void deliver(pending_receive& receive, std::optional<assembly>& complete) noexcept;
+  void drop(stream_number stream) noexcept;
+  void on_pulled(bool complete) noexcept;
+  [[nodiscard]] bool is_assembling() const noexcept;
+  void update_special() noexcept { is_special_ = assemblies_[latest_] || assemblies_[0] || ended_ || draining_; }
 
   [[gnu::cold, gnu::noinline]] void fail_as_too_short(pending_receive& receive,
-                                                      std::size_t needed) const noexcept;
+                                                      std::uint64_t needed) const noexcept;
   [[gnu::cold, gnu::noinline]] void fail(pending_receive& receive,
                                          const error& reason) const noexcept;
   [[gnu::cold, gnu::noinline]] void violate(const char* rule) const noexcept;
   void run_out_of_memory() const noexcept;
 
-  const protocol_port& port_;
-  packet_inbox& inbox_;
-  packet_outbox& outbox_;
+  record_input& input_;
   std::uint64_t limit_;
-  duration grace_period_;
-  callback<const error&> on_fault_;
-  callback<const error&> abort_channel_;
   intrusive_list<pending_receive> waiting_;
-  std::optional<assembly> assembly_;
+  /// Something other than the next record may decide what a receive gives.
+  bool is_special_ = false;
   /// On iWARP a READ can outlast its source's owner, so pulled bytes count only once it confirms.
   bool unconfirmed_ = false;
-  std::optional<remote_slice> offer_;  ///< Until it is answered.
-  bool withdrawn_ = false;
   bool draining_ = false;
+  bool knows_any_order_ = false;
+  stream_number streams_ = 1;  ///< How many the peer may use.
+  stream_number latest_ = 0;   ///< No other stream has a message that is complete.
+  const protocol_port& port_;
+  handlers handlers_;
   std::optional<error> ended_;
-  timer grace_timer_{callback<>::to<&message_reader::on_grace_over>(this)};
-  standing_request<send_entry> pull_{callback<>::to<&message_reader::on_pulled>(this)};
+  offer_reader offers_;
+  /// By stream. Only the first can be in a receiver's own memory.
+  std::array<std::optional<assembly>, message_streams> assemblies_;
 };
 
 }  // namespace adverb::detail

@@ -3,23 +3,51 @@
 #include <adverb/runtime/internal/rare_state.hpp>
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 namespace adverb::detail {
 namespace {
 
 constexpr literal sending = "send to";
-/// A packet with less room than this is not worth a part.
-constexpr std::uint64_t smallest_part = 256;
+constexpr std::uint32_t owes_any_order = 1U << message_streams;
+
+traffic_class class_of(const message_send& send) noexcept {
+  return send.is_bulk ? traffic_class::bulk : traffic_class::small;
+}
 
 }  // namespace
 
-bool message_writer::start(message_send& send, bool stopped) noexcept {
-  if (stopped || refusal_ || send.remaining > limit_) [[unlikely]] {
-    return refuse(send, stopped);
-  }
-  if (waiting_.empty() && advance(send)) return true;
-  if (send.reached != message_send::stage::offered) port_.count_credit_stall();
-  waiting_.push_back(send);
+void message_writer::set_limit(std::uint64_t max_message_bytes) noexcept {
+  limit_ = max_message_bytes;
+  update_direct_limit();
+}
+
+void message_writer::allow_overtaking() noexcept {
+  if (std::exchange(allows_overtaking_, true)) return;
+  owed_ |= owes_any_order;
+  resume();
+}
+
+void message_writer::update_direct_limit() noexcept {
+  const bool is_clear = !refusal_ && owed_ == 0 && streams_[0].empty();
+  direct_limit_ = is_clear ? record_header::wire_size + std::min(limit_, small_bytes) : 0;
+}
+
+bool message_writer::start_in_line(message_send& send, bool stopped) noexcept {
+  if (stopped || refusal_ || send.remaining > limit_) return refuse(send, stopped);
+  send.is_bulk = send.remaining > small_bytes;
+  send.stream = allows_overtaking_ && peer_allows_overtaking_ ? stream_for(send.remaining) : 0;
+  send.after_writes = follows_writes_ ? writes_.position() : 0;
+  // An offer would hold up all other messages, and a lane is faster than a READ.
+  if (allows_overtaking_ || sink_ != &outbox_) send.offer.reset();
+
+  const bool is_first = send.stream == 0 ? streams_[0].empty() : idle();
+  if (is_first && advance(send)) return true;
+  if (send.reached != message_send::stage::offered) ++stalls_;
+  streams_[send.stream].push_back(send);
+  ++waiting_;
+  update_direct_limit();
   if (send.region != nullptr) note_new_use();
   return false;
 }
@@ -36,84 +64,120 @@ bool message_writer::refuse(message_send& send, bool stopped) const noexcept {
 }
 
 void message_writer::resume() noexcept {
-  if (owes_drop_) [[unlikely]] {
-    write_drop();
+  if ((idle() && owed_ == 0) || frozen_) return;
+  if (owed_ != 0) write_owed();
+  // Small messages could otherwise take all the room for ever.
+  if (std::exchange(bulk_was_passed_over_, false)) take_bulk_turn(traffic_class::small);
+  intrusive_list<message_send>& in_order = streams_[0];
+  for (; !in_order.empty() && advance(in_order.front()); bulk_was_passed_over_ = !idle()) {
+    finish(in_order.front(), std::nullopt);
   }
-  if (waiting_.empty() || frozen_) return;
-  while (!waiting_.empty() && advance(waiting_.front())) finish(waiting_.front(), std::nullopt);
-  if (waiting_.empty() && refusal_) on_drained_();
+  while (!idle() && take_bulk_turn(traffic_class::bulk)) bulk_was_passed_over_ = false;
+  update_direct_limit();
+  if (idle() && refusal_) on_drained_();
 }
 
-[[gnu::always_inline]] inline bool message_writer::advance(message_send& send) noexcept {
+bool message_writer::take_bulk_turn(traffic_class kind) noexcept {
+  for (std::size_t i = 1; i < message_streams; ++i) {
+    const auto next = static_cast<stream_number>(((last_turn_ + i - 1) % (message_streams - 1)) + 1);
+    if (streams_[next].empty()) continue;
+    const step taken = take_step(streams_[next].front(), kind);
+    if (taken == step::blocked) continue;
+    last_turn_ = next;
+    if (taken == step::finished) finish(streams_[next].front(), std::nullopt);
+    return true;
+  }
+  return false;
+}
+
+bool message_writer::advance(message_send& send) noexcept {
+  step taken = step::advanced;
+  while (taken == step::advanced) taken = take_step(send, class_of(send));
+  return taken == step::finished;
+}
+
+message_writer::step message_writer::take_step(message_send& send, traffic_class kind) noexcept {
   switch (send.reached) {
-    case message_send::stage::fresh:
-      if (!outbox_.is_open() || owes_drop_) return false;
-      if (!send.offer && send.remaining <= outbox_.capacity() - record_header::wire_size) {
-        return write(record_kind::whole, send, send.remaining);
-      }
-      return begin(send) && stream(send);
-    case message_send::stage::streaming: return stream(send);
-    case message_send::stage::offered: return false;
-    case message_send::stage::taken: return write(record_kind::confirm, send, 0);
+    case message_send::stage::fresh: return begin(send, kind);
+    case message_send::stage::streaming: return write_part(send, kind);
+    case message_send::stage::offered: break;
+    case message_send::stage::taken:
+      if (write_empty(record_kind::confirm, 0)) return step::finished;
   }
-  return false;
+  return step::blocked;
 }
 
-[[gnu::always_inline]] inline bool message_writer::write(record_kind kind, message_send& send,
-                                                         std::size_t length) noexcept {
-  const std::span<std::byte> room = outbox_.room(record_header::wire_size + length);
-  if (room.empty()) return false;
-  send.copy_next(record_header{kind, length}.encode(room.data()), length);
-  outbox_.commit(record_header::wire_size + length);
-  return true;
-}
-
-/// Says whether parts may follow.
-bool message_writer::begin(message_send& send) noexcept {
+message_writer::step message_writer::begin(message_send& send, traffic_class kind) noexcept {
+  if (owed_ != 0 || !writes_.has_passed(send.after_writes)) return step::blocked;
+  // An offer leaves the link idle for two round trips.
+  if (send.offer && meter_.is_far()) send.offer.reset();
   message_length_bytes length{};
-  put<0>(length, send.remaining);
-  const std::size_t size =
+  const std::size_t whole = record_header::wire_size + send.remaining;
+  const std::size_t opening =
       record_header::wire_size + length.size() + (send.offer ? remote_slice::wire_size : 0);
-  const std::span<std::byte> room = outbox_.room(size);
-  if (room.empty()) return false;
-  std::byte* const body = record_header{record_kind::begin, length.size()}.encode(room.data());
+  const bool may_fit = !send.offer && whole <= sink_->capacity();
+  const std::span<std::byte> room = sink_->reserve(may_fit ? whole : opening, kind);
+  if (room.empty()) return step::blocked;
+  if (!send.offer && whole <= room.size()) {
+    write(room, {record_kind::whole, send.remaining, send.stream}, send);
+    return step::finished;
+  }
+
+  put<0>(length, send.remaining);
+  std::byte* const body =
+      record_header{record_kind::begin, length.size(), send.stream}.encode(room.data());
   std::ranges::copy(length, body);
-  outbox_.commit(size);
+  sink_->commit(opening);
   send.reached = send.offer ? message_send::stage::offered : message_send::stage::streaming;
-  if (!send.offer) return true;
-  std::ranges::copy(send.offer->encode(), body + length.size());
-  outbox_.seal_with(packet_flag::offer);
-  return false;
+  if (send.offer) {
+    std::ranges::copy(send.offer->encode(), body + length.size());
+    outbox_.seal_with(packet_flag::offer);
+  }
+  return step::advanced;
 }
 
-bool message_writer::stream(message_send& send) noexcept {
-  while (send.remaining > 0) {
-    const std::size_t room =
-        outbox_.room(record_header::wire_size + std::min(send.remaining, smallest_part)).size();
-    if (room == 0) return false;
-    write(record_kind::part, send,
-          std::min<std::uint64_t>(send.remaining, room - record_header::wire_size));
-  }
+message_writer::step message_writer::write_part(message_send& send, traffic_class kind) noexcept {
+  // A packet with less room than this is not worth a part.
+  const std::uint64_t least = std::min<std::uint64_t>(send.remaining, sink_->capacity() / 8);
+  const std::span<std::byte> room = sink_->reserve(record_header::wire_size + least, kind);
+  if (room.empty()) return step::blocked;
+  const std::size_t length =
+      std::min<std::uint64_t>(send.remaining, room.size() - record_header::wire_size);
+  write(room, {record_kind::part, length, send.stream}, send);
+  return send.remaining == 0 ? step::finished : step::advanced;
+}
+
+bool message_writer::write_empty(record_kind kind, stream_number stream) noexcept {
+  const std::span<std::byte> room = sink_->reserve(record_header::wire_size);
+  if (room.empty()) return false;
+  record_header{kind, 0, stream}.encode(room.data());
+  sink_->commit(record_header::wire_size);
   return true;
 }
 
-void message_writer::write_drop() noexcept {
-  // No record may follow `closing`, which makes the peer drop the message too.
-  if (frozen_ || (refusal_ && waiting_.empty())) return;
-  const std::span<std::byte> room = outbox_.room(record_header::wire_size);
-  if (room.empty()) return;
-  record_header{record_kind::drop, 0}.encode(room.data());
-  outbox_.commit(record_header::wire_size);
-  note_rare_state("partial message dropped");
-  owes_drop_ = false;
+void message_writer::write_owed() noexcept {
+  // No record may follow `closing`, which makes the peer drop unfinished messages too.
+  if ((refusal_ && idle()) || has_open_offer()) return;
+  for (; owed_ != 0; owed_ &= owed_ - 1) {
+    const auto stream = static_cast<stream_number>(std::countr_zero(owed_));
+    const bool is_drop = stream < message_streams;
+    if (!write_empty(is_drop ? record_kind::drop : record_kind::any_order, is_drop ? stream : 0)) {
+      return;
+    }
+    if (is_drop) note_rare_state("partial message dropped");
+  }
+}
+
+bool message_writer::has_open_offer() noexcept {
+  return !streams_[0].empty() && streams_[0].front().reached == message_send::stage::offered;
 }
 
 bool message_writer::on_answer(bool taken) noexcept {
-  if (waiting_.empty() || waiting_.front().reached != message_send::stage::offered) return false;
-  grace_timer_.cancel();
-  message_send& send = waiting_.front();
+  if (!has_open_offer()) return false;
+  withdrawal_.reset();
+  message_send& send = streams_[0].front();
   send.reached = taken ? message_send::stage::taken : message_send::stage::streaming;
-  if (send.stopping) stop(send);
+  send.stopping ? stop(send) : resume();
   return true;
 }
 
@@ -121,13 +185,16 @@ void message_writer::stop(message_send& send) noexcept {
   if (send.reached == message_send::stage::offered) {
     send.stopping = true;
     outbox_.signal(packet_flag::withdraw);
-    return grace_timer_.start(deadline_after(grace_period_));
+    return withdrawal_
+        .emplace(meter_, grace_period_, send.remaining,
+                 callback<>::to<&message_writer::on_grace_over>(this))
+        .grace.start();
   }
   const bool delivered = send.reached == message_send::stage::taken && !frozen_ && advance(send);
   if (delivered) note_rare_state("stopped send delivered");
-  owes_drop_ = owes_drop_ || (!delivered && send.reached != message_send::stage::fresh);
+  if (!delivered && send.reached != message_send::stage::fresh) owed_ |= 1U << send.stream;
   finish(send, delivered ? std::nullopt : std::optional<error>{errc::cancelled});
-  if (waiting_.empty() && refusal_) return on_drained_();
+  if (idle() && refusal_) return on_drained_();
   resume();
 }
 
@@ -140,11 +207,22 @@ void message_writer::on_grace_over() noexcept {
 void message_writer::refuse_more(const error& reason) noexcept {
   if (refusal_) return;
   refusal_ = reason;
-  if (waiting_.empty()) on_drained_();
+  update_direct_limit();
+  if (idle()) on_drained_();
+}
+
+std::uint64_t message_writer::backlog() noexcept {
+  std::uint64_t sum = 0;
+  for (intrusive_list<message_send>& stream : streams_) {
+    for (const message_send& send : stream) sum += send.remaining;
+  }
+  return sum;
 }
 
 void message_writer::list_regions(std::vector<region_name>& names) {
-  for (const message_send& send : waiting_) names.push_back(region_name::of(send.region));
+  for (intrusive_list<message_send>& stream : streams_) {
+    for (const message_send& send : stream) names.push_back(region_name::of(send.region));
+  }
 }
 
 void message_writer::on_region_destroyed() noexcept {
@@ -154,17 +232,23 @@ void message_writer::on_region_destroyed() noexcept {
 
 void message_writer::fail_all(const error& reason) noexcept {
   end_uses();
-  grace_timer_.cancel();
+  withdrawal_.reset();
+  frozen_ = true;
   if (!refusal_) refusal_ = reason;
-  while (!waiting_.empty()) {
-    message_send& send = waiting_.front();
-    finish(send, send.stopping ? reason.with_code(errc::cancelled) : reason);
+  update_direct_limit();
+  for (intrusive_list<message_send>& stream : streams_) {
+    while (!stream.empty()) {
+      message_send& send = stream.front();
+      finish(send, send.stopping ? reason.with_code(errc::cancelled) : reason);
+    }
   }
 }
 
 void message_writer::finish(message_send& send, std::optional<error> failure) noexcept {
   if (failure) send.failure = port_.with_context(*failure, sending);
   send.unlink();
+  --waiting_;
+  update_direct_limit();
   send.complete();
 }
 

@@ -2,34 +2,65 @@
 
 #include <adverb/net/detail/channel_operations.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
-#include <adverb/runtime/detail/timer.hpp>
 #include <adverb/verbs/internal/memory_user.hpp>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
 #include "channel/link/packet_outbox.hpp"
+#include "channel/link/progress_meter.hpp"
+#include "channel/transfer/write_barrier.hpp"
+#include "record.hpp"
 
 namespace adverb::detail {
 
-/// Turns messages into records, one message after another.
+/// Turns messages into records. They go one after another, unless both ends allow overtaking. Then
+/// small messages go first, and large ones of different sizes take turns, a packet at a time.
 class message_writer final : memory_user {
  public:
   /// `on_drained` is called once nothing waits any more, after `refuse_more`.
-  message_writer(const protocol_port& port, packet_outbox& outbox, duration grace_period,
-                 callback<> on_drained, callback<const error&> abort_channel) noexcept
+  message_writer(const protocol_port& port, packet_outbox& outbox, write_barrier& writes,
+                 progress_meter& meter, duration grace_period, callback<> on_drained,
+                 callback<const error&> abort_channel) noexcept
       : port_(port),
         outbox_(outbox),
+        sink_(&outbox),
+        writes_(writes),
+        meter_(meter),
         grace_period_(grace_period),
         on_drained_(on_drained),
         abort_channel_(abort_channel) {}
 
-  void set_limit(std::uint64_t max_message_bytes) noexcept { limit_ = max_message_bytes; }
+  void set_limit(std::uint64_t max_message_bytes) noexcept;
+  /// In place of the outbox.
+  void write_to(packet_lane& lane) noexcept { sink_ = &lane; }
+  /// Both are needed, in either order. The first tells the peer.
+  void allow_overtaking() noexcept;
+  void on_peer_allows_overtaking() noexcept { peer_allows_overtaking_ = true; }
+  /// From now on a message does not wait for WRITEs that are under way.
+  void ignore_writes() noexcept { follows_writes_ = false; }
+
   [[nodiscard]] std::uint64_t limit() const noexcept { return limit_; }
-  [[nodiscard]] bool idle() const noexcept { return waiting_.empty(); }
+  [[nodiscard]] bool idle() const noexcept { return waiting_ == 0; }
+  [[nodiscard]] std::uint64_t stalls() const noexcept { return stalls_; }
+  /// What is still to be written.
+  [[nodiscard]] std::uint64_t backlog() noexcept;
 
   /// Says whether `send` has ended already.
-  bool start(message_send& send, bool stopped) noexcept;
+  [[gnu::always_inline]] bool start(message_send& send, bool stopped) noexcept {
+    const std::uint64_t size = record_header::wire_size + send.remaining;
+    if (size <= direct_limit_ && size <= sink_->capacity() && !stopped && writes_.is_clear())
+        [[likely]] {
+      const std::span<std::byte> room = sink_->reserve(size);
+      if (room.size() >= size) [[likely]] {
+        write(room, {record_kind::whole, send.remaining}, send);
+        return true;
+      }
+    }
+    return start_in_line(send, stopped);
+  }
+
   void stop(message_send& send) noexcept;
   /// Goes on with the sends that wait, as far as there is room.
   void resume() noexcept;
@@ -44,30 +75,69 @@ class message_writer final : memory_user {
   void fail_all(const error& reason) noexcept;
 
  private:
+  enum class step : std::uint8_t { blocked, advanced, finished };
+
+  /// The wait for the answer to an offer that was withdrawn.
+  struct withdrawal {
+    withdrawal(progress_meter& meter, duration period, std::uint64_t size,
+               callback<> on_expiry) noexcept
+        : bytes(size), progress(meter, period, bytes), grace(progress, period, on_expiry) {}
+
+    std::uint64_t bytes;
+    release_progress progress;
+    grace_timer grace;
+  };
+
   void list_regions(std::vector<region_name>& names) override;
   void on_region_destroyed() noexcept override;
 
+  [[gnu::always_inline]] void write(std::span<std::byte> room, record_header header,
+                                    message_send& send) noexcept {
+    sink_->commit(record_header::wire_size + header.length);
+    send.copy_next(header.encode(room.data()), header.length);
+  }
+
+  [[gnu::noinline]] bool start_in_line(message_send& send, bool stopped) noexcept;
+  [[gnu::cold, gnu::noinline]] bool refuse(message_send& send, bool stopped) const noexcept;
   /// Says whether the whole message is in packets now.
   bool advance(message_send& send) noexcept;
-  [[gnu::cold, gnu::noinline]] bool refuse(message_send& send, bool stopped) const noexcept;
-  [[gnu::noinline]] bool begin(message_send& send) noexcept;
-  void write_drop() noexcept;
-  [[gnu::noinline]] bool stream(message_send& send) noexcept;
-  bool write(record_kind kind, message_send& send, std::size_t length) noexcept;
+  /// Writes at most one packet's worth.
+  step take_step(message_send& send, traffic_class kind) noexcept;
+  step begin(message_send& send, traffic_class kind) noexcept;
+  step write_part(message_send& send, traffic_class kind) noexcept;
+  /// Says whether any stream but the first has advanced.
+  bool take_bulk_turn(traffic_class kind) noexcept;
+  bool write_empty(record_kind kind, stream_number stream) noexcept;
+  void write_owed() noexcept;
+  [[nodiscard]] bool has_open_offer() noexcept;
   void finish(message_send& send, std::optional<error> failure) noexcept;
+  void update_direct_limit() noexcept;
   void on_grace_over() noexcept;
 
   const protocol_port& port_;
   packet_outbox& outbox_;
+  packet_sink* sink_;
+  write_barrier& writes_;
+  /// The longest record that may be written at once. It is 0 while anything must go before.
+  std::uint64_t direct_limit_ = 0;
+  std::uint64_t limit_ = 0;
+  std::uint64_t stalls_ = 0;
+  progress_meter& meter_;
   duration grace_period_;
   callback<> on_drained_;
   callback<const error&> abort_channel_;
-  std::uint64_t limit_ = 0;
-  intrusive_list<message_send> waiting_;
-  std::optional<error> refusal_;
+  std::array<intrusive_list<message_send>, message_streams> streams_;
+  std::size_t waiting_ = 0;
+  stream_number last_turn_ = 0;
+  /// A bit for each stream that owes a `drop`, and above them one for `any_order`.
+  std::uint32_t owed_ = 0;
+  bool bulk_was_passed_over_ = false;
+  bool allows_overtaking_ = false;
+  bool peer_allows_overtaking_ = false;
+  bool follows_writes_ = true;
   bool frozen_ = false;
-  bool owes_drop_ = false;
-  timer grace_timer_{callback<>::to<&message_writer::on_grace_over>(this)};
+  std::optional<error> refusal_;
+  std::optional<withdrawal> withdrawal_;
 };
 
 }  // namespace adverb::detail

@@ -4,13 +4,14 @@
 #include <adverb/runtime/log.hpp>
 #include <adverb/runtime/run_on.hpp>
 #include <adverb/runtime/scope.hpp>
-#include <adverb/runtime/stop.hpp>
 #include <adverb/runtime/when.hpp>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "channel/channel_handshake.hpp"
+#include "channel/link/progress_shield.hpp"
 #include "connect/listener_state.hpp"
 #include "handler_exception.hpp"
 
@@ -46,6 +47,29 @@ task<void> drain_on_stop(counted_ptr<channel_state> state, event& finished) {
   if (!waited) state->reader().drain(true);
 }
 
+/// Progress of a drain: the channel works off what was under way when the drain period ended. New
+/// work does not count, so a peer that stays busy can't keep a server from stopping.
+class drain_progress final : public progress_source {
+ public:
+  drain_progress(channel_state& channel, duration period) noexcept
+      : channel_(channel), period_(period) {}
+
+  std::uint64_t read_progress() noexcept override {
+    if (!started_) started_ = now();
+    const std::uint64_t backlog = channel_.backlog();
+    if (backlog > 0 && backlog < lowest_) ++steps_;
+    lowest_ = now() - *started_ < period_ ? backlog : std::min(lowest_, backlog);
+    return steps_;
+  }
+
+ private:
+  channel_state& channel_;
+  duration period_;
+  std::optional<time_point> started_;
+  std::uint64_t lowest_ = 0;
+  std::uint64_t steps_ = 0;
+};
+
 /// One peer from its request to its end, on the reactor that it was given to.
 task<void> attend(const server_plan* plan, connection_request request) {
   const auto state = co_await accept_channel(std::move(request), plan->options);
@@ -54,7 +78,9 @@ task<void> attend(const server_plan* plan, connection_request request) {
     co_return;
   }
   event finished;
-  co_await when_all(shield(plan->serving.drain_period, run_handler(*plan, *state, finished)),
+  const duration period = plan->serving.drain_period;
+  drain_progress progress{**state, period};
+  co_await when_all(shield_while_moving(progress, period, run_handler(*plan, *state, finished)),
                     drain_on_stop(*state, finished));
 }
 

@@ -14,6 +14,8 @@ namespace {
 
 /// A position is published after this much, so that the two ends copy side by side.
 constexpr std::size_t bytes_per_call = ring_bytes / 4;
+/// Less than this is not worth the page faults that follow freeing it.
+constexpr std::uint64_t least_bytes_freed = 8U << 10U;
 
 /// Calls `copy(in the ring, in a vector, length)` for up to `limit` bytes from `position` on.
 template <class Copy>
@@ -44,13 +46,21 @@ error impossible_position() {
 
 }  // namespace
 
-ring_link::ring_link(file_descriptor socket, mapped_rings memory, role side) noexcept
+ring_link::ring_link(file_descriptor socket, shared_mapping<rings> memory,
+                     shared_mapping<lane_layout> lane_memory, role side) noexcept
     : socket_(std::move(socket)),
       memory_(std::move(memory)),
+      lane_memory_(std::move(lane_memory)),
+      side_(side),
       in_(memory_->control[side == role::accepting ? 0 : 1]),
       out_(memory_->control[side == role::accepting ? 1 : 0]),
       in_data_(memory_->data[side == role::accepting ? 0 : 1]),
       out_data_(memory_->data[side == role::accepting ? 1 : 0]) {}
+
+ring_link::~ring_link() {
+  stop();
+  if (lane_ != nullptr) lane_->on_link_gone();
+}
 
 void ring_link::start(callback<> on_ready) {
   on_ready_ = on_ready;
@@ -64,7 +74,8 @@ void ring_link::start(callback<> on_ready) {
 void ring_link::stop() noexcept {
   on_ready_.reset();
   watch_.stop();
-  unlink();
+  quiet_.cancel();
+  if (std::exchange(awake_, false)) poller_->forget(*this);
   poller_ = {};
 }
 
@@ -83,6 +94,9 @@ result<std::size_t> ring_link::read(std::span<iovec> into) {
   if (taken_ - told_taken_ >= bytes_per_call) {
     in_.taken.store(told_taken_ = taken_);
     wake_peer_if(in_.writer_sleeps);
+  } else if (taken_ == peer_written_) {
+    // So that a writer that falls quiet can free all of the ring.
+    in_.taken.store(taken_, std::memory_order_release);
   }
   return count;
 }
@@ -103,7 +117,40 @@ result<std::size_t> ring_link::write(std::span<iovec> from) {
       copy_for_peer);
   out_.written.store(written_ += count);
   wake_peer_if(out_.reader_sleeps);
+  if (written_ - written_when_freed_ >= least_bytes_freed) quiet_.watch(least_bytes_freed);
   return count;
+}
+
+void ring_link::free_idle_pages() noexcept {
+  const std::uint64_t unread = written_ - out_.taken.load();
+  if (unread > ring_bytes) return;
+  const std::size_t offset = written_ % ring_bytes;
+  const std::size_t before_the_end = std::min(ring_bytes - unread, ring_bytes - offset);
+  free_pages(out_data_.subspan(offset, before_the_end));
+  free_pages(out_data_.first(ring_bytes - unread - before_the_end));
+  written_when_freed_ = written_;
+}
+
+std::unique_ptr<packet_lane> ring_link::open_lane(std::uint32_t bytes,
+                                                  const packet_lane::handlers& handlers) {
+  auto opened = std::make_unique<lane>(*this, std::move(lane_memory_), side_, bytes, handlers);
+  lane_ = opened.get();
+  // The peer may have written to it already.
+  wake_self();
+  return opened;
+}
+
+// The lane's stores are not sequentially consistent, which would stall each until its cache line is
+// here. One fence stands in for all of them.
+void ring_link::on_lane_written() noexcept {
+  wake_self();
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  wake_peer_if(out_.reader_sleeps);
+}
+
+void ring_link::on_lane_released() noexcept {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  wake_peer_if(in_.writer_sleeps);
 }
 
 void ring_link::report() noexcept {
@@ -115,10 +162,11 @@ void ring_link::report() noexcept {
 
 // One end stores its flag and then loads the position; the other stores the position and then loads
 // the flag. All four are sequentially consistent, so at least one end sees the other's store.
-void ring_link::try_to_sleep() noexcept {
+bool ring_link::try_to_sleep() noexcept {
   in_.reader_sleeps.store(1);
-  if (blocked_) out_.writer_sleeps.store(1);
-  if (!has_news()) unlink();
+  if (blocked_ || (lane_ != nullptr && lane_->waits_for_room())) out_.writer_sleeps.store(1);
+  awake_ = has_news() || lane_has_news();
+  return !awake_;
 }
 
 void ring_link::wake_peer_if(std::atomic<std::uint32_t>& sleeps) const noexcept {
@@ -129,7 +177,8 @@ void ring_link::wake_peer_if(std::atomic<std::uint32_t>& sleeps) const noexcept 
 
 void ring_link::wake_self() noexcept {
   active_ = true;
-  if (linked() || !on_ready_) return;
+  if (awake_ || !on_ready_) return;
+  awake_ = true;
   in_.reader_sleeps.store(0, std::memory_order_relaxed);
   out_.writer_sleeps.store(0, std::memory_order_relaxed);
   poller_->watch(*this);

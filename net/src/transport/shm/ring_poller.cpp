@@ -1,14 +1,17 @@
 #include "ring_poller.hpp"
 
+#include <algorithm>
+#include <functional>
+
 #include "ring_link.hpp"
 
 namespace adverb::detail::shm {
 namespace {
 
-/// About as long as one wake-up takes, many times over.
+/// Idle links are looked for this rarely, which is long beside a wake-up.
 constexpr std::size_t looks_between_reviews = 1U << 15U;
 /// So few cost a turn next to nothing, and a spinning reactor with no more never needs waking.
-constexpr std::size_t idle_links_kept_awake = 4;
+constexpr std::ptrdiff_t idle_links_kept_awake = 4;
 
 constinit thread_local ring_poller* this_thread_poller = nullptr;
 
@@ -26,49 +29,44 @@ ring_poller::ring_poller() {
 
 ring_poller::~ring_poller() { this_thread_poller = nullptr; }
 
-void ring_poller::watch(ring_link& link) noexcept { awake_.push_back(link); }
+void ring_poller::forget(const ring_link& link) noexcept {
+  *std::ranges::find(awake_, &link) = nullptr;
+}
 
 bool ring_poller::poll() noexcept {
-  intrusive_list<ring_link> changed;
-  for (auto next = awake_.begin(); next != awake_.end(); ++looks_) {
-    ring_link& link = *next;
-    ++next;
-    if (!link.has_news()) continue;
-    link.unlink();
-    changed.push_back(link);
-  }
-  if (looks_ >= looks_between_reviews) retire_idle(idle_links_kept_awake);
-  if (changed.empty()) return false;
-  report(changed);
-  return true;
-}
-
-void ring_poller::report(intrusive_list<ring_link>& changed) noexcept {
-  // A report can destroy any link, and the last one takes this along.
+  // The last link takes this along.
   const counted_ptr<ring_poller> alive{this};
-  while (!changed.empty()) {
-    ring_link& link = changed.pop_front();
-    awake_.push_back(link);
-    link.report();
+  bool found = false;
+  for (std::size_t i = 0; i < awake_.size(); ++i) {
+    if (awake_[i] != nullptr && awake_[i]->lane_has_news()) {
+      awake_[i]->report_lane();
+      found = true;
+    }
+    if (awake_[i] != nullptr && awake_[i]->has_news()) {
+      awake_[i]->report();
+      found = true;
+    }
   }
+  looks_ += awake_.size();
+  if (looks_ >= looks_between_reviews) retire_idle();
+  return found;
 }
 
-void ring_poller::retire_idle(std::size_t spared) noexcept {
+void ring_poller::retire_idle() noexcept {
   looks_ = 0;
-  std::size_t idle = 0;
-  for (auto next = awake_.begin(); next != awake_.end();) {
-    ring_link& link = *next;
-    ++next;
-    if (!link.take_activity() && ++idle > spared) link.try_to_sleep();
+  std::erase(awake_, nullptr);
+  // The idle links move to the front, and keep their order.
+  auto idle_end = awake_.begin();
+  for (ring_link*& link : awake_) {
+    if (!link->take_activity()) std::swap(link, *idle_end++);
   }
+  const auto spared = idle_end - std::min(idle_end - awake_.begin(), idle_links_kept_awake);
+  awake_.erase(std::remove_if(awake_.begin(), spared, std::mem_fn(&ring_link::try_to_sleep)),
+               spared);
 }
 
 void ring_poller::arm() noexcept {
-  for (auto next = awake_.begin(); next != awake_.end();) {
-    ring_link& link = *next;
-    ++next;
-    link.try_to_sleep();
-  }
+  std::erase_if(awake_, [](ring_link* link) { return link == nullptr || link->try_to_sleep(); });
 }
 
 }  // namespace adverb::detail::shm

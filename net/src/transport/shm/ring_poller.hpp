@@ -1,10 +1,10 @@
 #pragma once
 
 #include <adverb/runtime/detail/counted.hpp>
-#include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/poller.hpp>
 
 #include <cstddef>
+#include <vector>
 
 namespace adverb::detail::shm {
 
@@ -19,17 +19,18 @@ class ring_poller final : public poller, public counted {
   ring_poller();
   ~ring_poller() override;
 
-  void watch(ring_link& link) noexcept;
+  void watch(ring_link& link) { awake_.push_back(&link); }
+  void forget(const ring_link& link) noexcept;
 
   bool poll() noexcept override;
   void arm() noexcept override;
 
  private:
-  void report(intrusive_list<ring_link>& changed) noexcept;
-  /// Puts the idle links to sleep, apart from the first `spared`.
-  void retire_idle(std::size_t spared) noexcept;
+  [[gnu::noinline]] void retire_idle() noexcept;
 
-  intrusive_list<ring_link> awake_;
+  /// The most recently used come last. A link that has gone leaves a null, since a report can
+  /// destroy any.
+  std::vector<ring_link*> awake_;
   std::size_t looks_ = 0;
 };
 

@@ -1,13 +1,9 @@
 #pragma once
 
-#include <adverb/runtime/file_descriptor.hpp>
-#include <adverb/runtime/result.hpp>
-
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 
 // The memory that the two ends of an `shm://` connection share. docs/wire-format.md has the bytes.
 // The peer can change any of it at any time, so each end keeps its own position in private too.
@@ -31,15 +27,7 @@ struct rings {
   alignas(4096) std::array<std::array<std::byte, ring_bytes>, 2> data;
 };
 
-struct unmap_rings {
-  void operator()(rings* shared) const noexcept;
-};
-
-using mapped_rings = std::unique_ptr<rings, unmap_rings>;
-
-/// A file with no name, so a crash leaves nothing behind, whose size is sealed.
-result<file_descriptor> create_rings();
-/// Refuses a file that could shrink, which would turn a load from it into SIGBUS.
-result<mapped_rings> map_rings(const file_descriptor& file);
+static_assert(sizeof(ring_control) == 384 && sizeof(rings) == 4096 + (2 * ring_bytes));
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
 
 }  // namespace adverb::detail::shm

@@ -15,7 +15,7 @@
 #include "transport/transport.hpp"
 
 // The two ends meet at an abstract Unix socket, which goes with its process and is seen only in its
-// network namespace. The listener sends the rings over it.
+// network namespace. The listener sends the shared memory over it.
 
 namespace adverb::detail {
 namespace {
@@ -38,29 +38,38 @@ class meeting_point {
   socklen_t size_;
 };
 
-/// One byte, with room for one descriptor.
+/// A release without lanes sends only the first, and has the kernel close the second.
+struct shared_files {
+  file_descriptor rings;
+  file_descriptor lane;
+};
+
+using descriptor_numbers = std::array<int, 2>;
+
+/// One byte, with room for the descriptors.
 struct envelope : pinned {
   std::byte filler{};
   iovec vector{&filler, 1};
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
-  // No more room than for one, so the kernel closes any others.
+  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(descriptor_numbers))> control{};
+  // No more room than that, so the kernel closes any others.
   msghdr message{.msg_iov = &vector,
                  .msg_iovlen = 1,
                  .msg_control = control.data(),
-                 .msg_controllen = CMSG_LEN(sizeof(int))};
+                 .msg_controllen = CMSG_LEN(sizeof(descriptor_numbers))};
 };
 
-result<void> send_file(const file_descriptor& socket, const file_descriptor& file) {
+result<void> send_files(const file_descriptor& socket, const shared_files& files) {
   envelope sent;
+  const descriptor_numbers numbers{files.rings.get(), files.lane.get()};
   cmsghdr* const header = CMSG_FIRSTHDR(&sent.message);
-  *header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  const int number = file.get();
-  std::memcpy(CMSG_DATA(header), &number, sizeof number);
+  *header = {
+      .cmsg_len = CMSG_LEN(sizeof numbers), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(header), numbers.data(), sizeof numbers);
   if (::sendmsg(socket.get(), &sent.message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1) return {};
   return error::from_errno(errno, "send shared memory");
 }
 
-result<file_descriptor> receive_file(const file_descriptor& socket) {
+result<shared_files> receive_files(const file_descriptor& socket) {
   envelope got;
   if (::recvmsg(socket.get(), &got.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) <= 0) {
     return error{errc::disconnected}.with_cause("the listener hung up");
@@ -72,9 +81,9 @@ result<file_descriptor> receive_file(const file_descriptor& socket) {
   if (header == nullptr || header->cmsg_type != SCM_RIGHTS) {
     return error{errc::protocol_violation}.with_cause("the listener sent no shared memory");
   }
-  int number = -1;
-  std::memcpy(&number, CMSG_DATA(header), sizeof number);
-  return file_descriptor{number};
+  descriptor_numbers numbers{-1, -1};
+  std::memcpy(numbers.data(), CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
+  return shared_files{file_descriptor{numbers[0]}, file_descriptor{numbers[1]}};
 }
 
 /// Gives the peer's process id, if it is of this user. Anybody can bind or reach any abstract name.
@@ -88,14 +97,18 @@ result<pid_t> trusted_peer(const file_descriptor& socket) {
   return error{errc::permission_denied}.with_cause("the peer is another user's process");
 }
 
-result<link_ends> to_link(file_descriptor socket, const file_descriptor& rings, role side,
+result<link_ends> to_link(file_descriptor socket, const shared_files& files, role side,
                           std::string_view name, pid_t client) {
-  result<shm::mapped_rings> memory = shm::map_rings(rings);
-  if (!memory) return memory.error();
+  auto rings = shm::map_shared<shm::rings>(files.rings);
+  if (!rings) return rings.error();
+  result<shm::shared_mapping<shm::lane_layout>> lane = nullptr;
+  if (files.lane) lane = shm::map_shared<shm::lane_layout>(files.lane);
+  if (!lane) return lane.error();
   // The file's number tells the connections of one process apart, and both ends know it.
   struct stat file{};
-  ::fstat(rings.get(), &file);
-  link_ends ends{std::make_unique<shm::ring_link>(std::move(socket), std::move(*memory), side),
+  ::fstat(files.rings.get(), &file);
+  link_ends ends{std::make_unique<shm::ring_link>(std::move(socket), std::move(*rings),
+                                                  std::move(*lane), side),
                  transport::shm, fmt::format("shm://{}", name),
                  fmt::format("shm://{}#{}.{}", name, client, file.st_ino)};
   if (side == role::connecting) std::swap(ends.local_address, ends.peer_address);
@@ -105,10 +118,13 @@ result<link_ends> to_link(file_descriptor socket, const file_descriptor& rings, 
 result<link_ends> welcome(file_descriptor socket, std::string_view name) {
   const result<pid_t> client = trusted_peer(socket);
   if (!client) return client.error();
-  const result<file_descriptor> rings = shm::create_rings();
+  result<file_descriptor> rings = shm::create_shared_file("adverb", sizeof(shm::rings));
   if (!rings) return rings.error();
-  if (const result<void> sent = send_file(socket, *rings); !sent) return sent.error();
-  return to_link(std::move(socket), *rings, role::accepting, name, *client);
+  result<file_descriptor> lane = shm::create_shared_file("adverb-lane", sizeof(shm::lane_layout));
+  if (!lane) return lane.error();
+  const shared_files files{std::move(*rings), std::move(*lane)};
+  if (const result<void> sent = send_files(socket, files); !sent) return sent.error();
+  return to_link(std::move(socket), files, role::accepting, name, *client);
 }
 
 file_descriptor open_unix_socket() noexcept {
@@ -130,9 +146,9 @@ task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name) {
 
   const result<void> answered = co_await readable(socket.get());
   if (!answered) co_return answered.error();
-  const result<file_descriptor> rings = receive_file(socket);
-  if (!rings) co_return rings.error();
-  result<link_ends> ends = to_link(std::move(socket), *rings, role::connecting, name, ::getpid());
+  const result<shared_files> files = receive_files(socket);
+  if (!files) co_return files.error();
+  result<link_ends> ends = to_link(std::move(socket), *files, role::connecting, name, ::getpid());
   if (!ends) co_return ends.error();
   co_return make_connecting_endpoint(device::builtin(), std::move(*ends));
 }

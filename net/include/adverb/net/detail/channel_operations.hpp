@@ -9,6 +9,7 @@
 #include <adverb/verbs/registered_slice.hpp>
 #include <adverb/verbs/remote_slice.hpp>
 
+#include <algorithm>
 #include <concepts>
 #include <coroutine>
 #include <cstddef>
@@ -103,6 +104,10 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
   /// Where the peer may read the message for itself.
   std::optional<remote_slice> offer;
   stage reached = stage::fresh;
+  // These are set if it can't be written at once.
+  bool is_bulk = false;
+  std::uint8_t stream = 0;
+  std::uint64_t after_writes = 0;
 
  private:
   void on_stop() noexcept override;
@@ -121,16 +126,32 @@ class pending_receive : public channel_wait<pending_receive> {
   /// Says whether it has ended already.
   bool start(bool stopped) noexcept;
 
-  /// The caller's memory, unless the message is leased.
+  [[nodiscard]] bool has_room_for(std::uint64_t bytes) const noexcept {
+    return takes_ownership || bytes <= into.size();
+  }
+
+  /// Copies a whole message, if there is room for it.
+  [[nodiscard, gnu::always_inline]] bool try_fill(std::span<const std::byte> bytes) noexcept {
+    if (takes_ownership) {
+      owned = message::copy_of(bytes);
+      return true;
+    }
+    if (bytes.size() > into.size()) return false;
+    std::ranges::copy(bytes, into.bytes().begin());
+    filled = bytes.size();
+    return true;
+  }
+
+  /// The caller's memory, unless it takes a `message`.
   registered_slice into;
-  bool leases;
+  bool takes_ownership;
   std::size_t filled = 0;
-  message leased;
+  message owned;
 
  protected:
   pending_receive(const counted_ptr<channel_state>& owner, const registered_slice& memory,
-                  bool is_leased) noexcept
-      : channel_wait(owner), into(memory), leases(is_leased), hold_(origin_of(memory).cell) {}
+                  bool gives_message) noexcept
+      : channel_wait(owner), into(memory), takes_ownership(gives_message), hold_(origin_of(memory).cell) {}
   pending_receive(pending_receive&&) noexcept = default;
   ~pending_receive() = default;
 
@@ -153,7 +174,7 @@ class [[nodiscard]] message_receive final : public pending_receive {
       return *failure;
     }
     if constexpr (std::same_as<Value, message>) {
-      return std::move(leased);
+      return std::move(owned);
     } else {
       return filled;
     }

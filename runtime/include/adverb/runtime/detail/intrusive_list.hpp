@@ -49,6 +49,10 @@ class intrusive_list : pinned {
       node_ = node_->next_;
       return *this;
     }
+    iterator& operator--() noexcept {
+      node_ = node_->previous_;
+      return *this;
+    }
     bool operator==(const iterator&) const = default;
 
    private:

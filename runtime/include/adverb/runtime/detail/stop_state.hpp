@@ -37,6 +37,9 @@ class stop_state {
   }
 
   void listen(stop_listener& listener) noexcept { listener_ = &listener; }
+  [[nodiscard]] bool is_heard_by(const stop_listener& listener) const noexcept {
+    return listener_ == &listener;
+  }
   void forget_listener() noexcept { listener_ = nullptr; }
 
  private:

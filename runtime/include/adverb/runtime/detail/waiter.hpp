@@ -55,6 +55,12 @@ class basic_waiter : public stop_listener {
     return yield_if_due(place_, coroutine);
   }
 
+  /// In place of `wake`, once another waiter has taken the coroutine over.
+  void hand_over() noexcept {
+    if (stop_->is_heard_by(*this)) stop_->forget_listener();
+    place_.coroutine = {};
+  }
+
   [[nodiscard]] wait_report within(const wait_report& above) const {
     return above.within(where_, site_);
   }

@@ -103,6 +103,11 @@ class [[nodiscard]] operation {
     wait_.owner->drop_reference();
   }
 
+  /// Whether it passed the checks that come before posting.
+  [[nodiscard]] bool is_valid() const noexcept {
+    return wait_.entry.state.invalid == post_error::none;
+  }
+
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
   template <class Promise>

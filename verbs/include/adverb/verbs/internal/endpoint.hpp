@@ -18,6 +18,8 @@
 
 namespace adverb::detail {
 
+class byte_link;
+
 enum class role : bool { connecting, accepting };
 
 /// Hears what becomes of a connection. It must not destroy the endpoint inside these calls.
@@ -89,6 +91,8 @@ class endpoint : pinned {
   virtual void notice_first_message() noexcept {}
 
   [[nodiscard]] virtual link_progress progress() const noexcept { return {}; }
+  /// What the built-in device runs over, or null.
+  [[nodiscard]] virtual byte_link* link() const noexcept { return nullptr; }
 
   connection_info info;
 };

@@ -5,6 +5,7 @@
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/verbs/detail/layout.hpp>
 #include <adverb/verbs/detail/work_entry.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 
 namespace adverb::detail {
@@ -42,18 +43,30 @@ class standing_request : pinned {
 /// A post says whether it was taken. No slice may be empty, and its memory is the caller's to keep.
 class protocol_port {
  public:
-  /// `on_ended` is called once the device has let go of everything.
-  protocol_port(const queue_pair& connection, callback<> on_ended) noexcept;
+  /// `on_ended` is called once the device has let go of everything. `add_counters` adds what the
+  /// protocol has done without the device.
+  protocol_port(const queue_pair& connection, callback<> on_ended,
+                callback<connection_counters&> add_counters) noexcept;
 
   bool post_receive(standing_request<receive_entry>& work, registered_slice into) const noexcept;
   /// The protocol's credits must guarantee that the peer has a receive posted.
   bool post_send(standing_request<send_entry>& work, registered_slice from) const noexcept;
-  bool post_read(standing_request<send_entry>& work, registered_slice into,
-                 remote_slice from) const noexcept;
+  /// A READ or a WRITE, which gets a CQE of its own.
+  bool post_one_sided(standing_request<send_entry>& work, opcode kind, const transfer& piece,
+                      send_flags flags = send_flags::none) const noexcept;
+  /// What is wrong with the parts of a bulk transfer, if anything is.
+  result<void> check(opcode kind, std::span<const transfer> parts) const;
+  /// Why a request failed, as its awaiter would have been told.
+  [[nodiscard]] error failure_of(const standing_request<send_entry>& work) const;
+  /// Why an operation that did no wrong fails, now that the connection is ending.
+  [[nodiscard]] error loss(opcode kind) const;
+  [[nodiscard]] activity describe(opcode kind) const noexcept;
+
+  [[nodiscard]] link_progress progress() const noexcept;
+  [[nodiscard]] byte_link* link() const noexcept;
 
   /// Hands the device what is queued, receives first, without waiting for the end of the turn.
   void ring_doorbells() const noexcept;
-  void count_credit_stall() const noexcept;
   /// Ends the connection before this turn or the next is over. Safe inside a callback.
   void end_soon(const error& reason) const noexcept;
   /// `failure`, as that of an operation on this connection.

@@ -1,0 +1,194 @@
+#pragma once
+
+#include <adverb/runtime/detail/callback.hpp>
+#include <adverb/runtime/detail/counted.hpp>
+#include <adverb/runtime/detail/frame_pool.hpp>
+#include <adverb/runtime/detail/waiter.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/verbs/detail/operation.hpp>
+#include <adverb/verbs/registered_slice.hpp>
+#include <adverb/verbs/remote_slice.hpp>
+#include <adverb/verbs/work_completion.hpp>
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <coroutine>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <source_location>
+#include <span>
+#include <utility>
+
+namespace adverb::detail {
+
+class channel_state;
+
+/// Counts a channel's small one-sided operations, which go straight to the queue pair while there
+/// is room and nothing waits.
+struct transfer_gate {
+  /// The longest operation that is never cut into pieces.
+  static constexpr std::uint64_t small_bytes = 16U << 10U;
+
+  /// Each takes at least this much of the window, which so bounds their number too.
+  static constexpr std::uint64_t weight_of(std::uint64_t bytes) noexcept {
+    return std::max<std::uint64_t>(bytes, 1024);
+  }
+
+  [[nodiscard]] bool admits(opcode kind, std::uint64_t bytes) const noexcept {
+    return bytes <= small_bytes && started - finished < window &&
+           (kind != opcode::write || admits_writes);
+  }
+
+  void start(std::uint64_t bytes) noexcept { started += weight_of(bytes); }
+
+  void finish(std::uint64_t bytes) noexcept {
+    finished += weight_of(bytes);
+    bytes_moved += bytes;
+    if (window == 0) on_room();
+  }
+
+  callback<> on_room;
+  std::uint64_t window = 0;  ///< 0 while operations wait.
+  std::uint64_t started = 0;
+  std::uint64_t finished = 0;
+  std::uint64_t bytes_moved = 0;  ///< By large ones too.
+  bool admits_writes = true;
+};
+
+/// The part of a `channel_state` that awaiters use inline.
+class channel_base : public counted {
+ public:
+  explicit channel_base(callback<> on_room) noexcept : gate{on_room} {}
+
+  transfer_gate gate;
+};
+
+struct one_sided_terms {
+  opcode kind;
+  send_flags flags;
+  remote_slice remote;
+};
+
+/// A coroutine whose one-sided operation waits for its turn, or goes in pieces.
+class paced_wait : public waiter, public pooled_frame {
+ public:
+  /// When a small operation's turn comes, `post_whole` has the coroutine wait for the queue pair
+  /// instead, and says whether it must.
+  static std::unique_ptr<paced_wait> make(const counted_ptr<channel_state>& channel, const one_sided_terms& terms,
+                                          std::span<const registered_slice> local,
+                                          callback<bool&> post_whole);
+  paced_wait(paced_wait&&) = delete;
+  virtual ~paced_wait() = default;
+
+  template <class Promise>
+  void begin(std::coroutine_handle<Promise> coroutine, std::source_location where) noexcept {
+    suspended = coroutine;
+    suspended_at = where;
+    suspend(coroutine, stop_state_of(coroutine), where);
+    enqueue();
+  }
+
+  /// Nothing, if the operation was posted whole.
+  [[nodiscard]] virtual std::optional<result<work_completion>> outcome() const noexcept = 0;
+
+  std::coroutine_handle<> suspended;
+  std::source_location suspended_at;
+
+ protected:
+  paced_wait() = default;
+
+ private:
+  virtual void enqueue() noexcept = 0;
+};
+
+/// The awaiter of a channel's READ, WRITE, atomic or flush. `Direct` is the queue pair's own, which
+/// serves for all that is small. `Elements` is the most local slices that it has.
+template <class Direct, std::size_t Elements>
+class [[nodiscard]] one_sided_operation {
+  using outcome = decltype(std::declval<const Direct&>().await_resume());
+
+ public:
+  /// `make_direct` gives the `Direct`.
+  template <class Make>
+  [[gnu::always_inline]] one_sided_operation(const counted_ptr<channel_state>& owner,
+                                             const one_sided_terms& terms,
+                                             std::span<const registered_slice> local,
+                                             Make make_direct) noexcept
+      : direct_(make_direct()), owner_(owner), terms_(terms) {
+    auto next = local_.begin();
+    for (const registered_slice& slice : local) {
+      if (slice.size() > 0 && next != local_.end()) *next++ = slice;
+      bytes_ += slice.size();
+    }
+    // Such an operation fails at once, in the queue pair's own words.
+    if constexpr (Elements > 0) is_valid_ = direct_.is_valid();
+  }
+
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+
+  template <class Promise>
+  [[gnu::always_inline]] bool await_suspend(
+      std::coroutine_handle<Promise> coroutine,
+      std::source_location where = std::source_location::current()) {
+    if (!gate().admits(terms_.kind, bytes_) && is_valid_ && !stop_state_of(coroutine).requested())
+        [[unlikely]] {
+      return wait_for_turn(coroutine, where);
+    }
+    gate().start(bytes_);
+    return direct_.await_suspend(coroutine, where);
+  }
+
+  [[gnu::always_inline]] outcome await_resume() noexcept {
+    if (paced_) [[unlikely]] {
+      return resume_paced();
+    }
+    gate().finish(bytes_);
+    return direct_.await_resume();
+  }
+
+ private:
+  [[nodiscard]] transfer_gate& gate() const noexcept {
+    return owner_.template as<channel_base>().gate;
+  }
+
+  template <class Promise>
+  [[gnu::noinline]] bool wait_for_turn(std::coroutine_handle<Promise> coroutine,
+                                       std::source_location where) {
+    paced_ = paced_wait::make(
+        owner_, terms_, local_,
+        callback<bool&>::to<&one_sided_operation::post_whole<Promise>>(this));
+    paced_->begin(coroutine, where);
+    return true;
+  }
+
+  template <class Promise>
+  void post_whole(bool& waits) noexcept {
+    waits = direct_.await_suspend(
+        std::coroutine_handle<Promise>::from_address(paced_->suspended.address()),
+        paced_->suspended_at);
+  }
+
+  [[gnu::noinline]] outcome resume_paced() noexcept {
+    const std::optional<result<work_completion>> ended = std::exchange(paced_, {})->outcome();
+    if (!ended) return direct_.await_resume();
+    if constexpr (std::same_as<outcome, result<work_completion>>) return *ended;
+    return ended->error();
+  }
+
+  Direct direct_;
+  counted_ptr<channel_state> owner_;
+  std::unique_ptr<paced_wait> paced_;
+  one_sided_terms terms_;
+  std::uint64_t bytes_ = 0;
+  bool is_valid_ = true;
+  std::array<registered_slice, Elements> local_;
+};
+
+/// One type for READ and WRITE, so that a program can choose between them with `?:`.
+template <class Memory>
+using channel_transfer = one_sided_operation<send_operation<Memory>, elements_for<Memory>>;
+
+}  // namespace adverb::detail

@@ -1,0 +1,33 @@
+#include "window_estimator.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+
+namespace adverb::detail {
+
+void window_estimator::begin_probe(std::uint64_t delivered) noexcept {
+  probing_ = true;
+  sent_at_ = now();
+  delivered_before_ = delivered;
+}
+
+void window_estimator::end_probe(std::uint64_t delivered, bool had_more) noexcept {
+  probing_ = false;
+  const duration latency = std::max(now() - sent_at_, duration{1});
+  // So little is in flight at the smallest window that a longer round trip is the path's own.
+  round_trip_ = window_ == smallest ? latency : std::min(round_trip_, latency);
+  static const bool dbg = getenv("DBG"); if (dbg) fprintf(stderr,"DBG %p t=%ld lat=%ld rt=%ld deliv=%lu win=%lu more=%d\n",static_cast<void*>(this),now().time_since_epoch().count()/1000,latency.count()/1000,round_trip_.count()/1000,delivered-delivered_before_,window_,had_more);
+  if (!had_more) return;
+  // It covers the time between turns at both ends, which on a short link is most of the wait.
+  constexpr std::chrono::microseconds slack{250};
+  const std::chrono::duration<double> goal = (2 * round_trip_) + slack;
+  const auto target = static_cast<std::uint64_t>(
+      static_cast<double>(delivered - delivered_before_) * (goal / latency));
+  window_ = latency <= goal ? std::clamp(target, window_, 4 * window_)
+                            : std::clamp(target, window_ / 2, window_);
+  window_ = std::clamp(window_, smallest, largest);
+}
+
+}  // namespace adverb::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/internal/rare_state.hpp>
+
+#include <memory>
+#include <optional>
+
+#include "channel/link/packet_outbox.hpp"
+#include "channel/transfer/transfer_pacer.hpp"
+
+namespace adverb::detail {
+
+/// Holds the peer's offer of a message until it is answered, and READs it if asked to.
+class offer_reader : pinned {
+ public:
+  /// `on_pulled` is told whether all of the message was read. The offer is answered by then.
+  offer_reader(packet_outbox& outbox, transfer_pacer& pacer, callback<bool> on_pulled) noexcept
+      : outbox_(outbox), pacer_(pacer), on_pulled_(on_pulled) {}
+
+  [[nodiscard]] const std::optional<remote_slice>& offer() const noexcept { return offer_; }
+  /// Whether the device may be filling a receiver's memory.
+  [[nodiscard]] bool pulling() const noexcept { return pull_ != nullptr; }
+
+  void on_offer(remote_slice offer) noexcept { offer_ = offer; }
+
+  void on_withdrawal() noexcept {
+    if (!offer_) return;
+    note_rare_state(pulling() ? "offer withdrawn during READ" : "offer withdrawn before READ");
+    pulling() ? stop() : decline();
+  }
+
+  /// The sender then sends the message in packets, which survive a receive's timeout.
+  void decline() noexcept { answer(packet_flag::declined); }
+
+  /// `into` has the length of the offer.
+  void pull(registered_slice into) {
+    note_rare_state("offer READ");
+    pull_ = std::make_unique<pull_job>(transfer{into, *offer_},
+                                       callback<>::to<&offer_reader::on_end>(this));
+    pacer_.start(pull_->job);
+  }
+
+  /// Posts no more READs. It may call `on_pulled` before it returns.
+  void stop() noexcept { pacer_.stop(pull_->job); }
+
+ private:
+  struct pull_job : pooled_frame {
+    pull_job(const transfer& whole, callback<> on_end) noexcept
+        : part(whole), job(transfer_job::form::list, opcode::read, {&part, 1}, on_end) {}
+
+    transfer part;
+    transfer_job job;
+  };
+
+  void on_end() noexcept {
+    const bool complete = !std::exchange(pull_, {})->job.cursor.failure();
+    if (!complete) note_rare_state("offer declined between READs");
+    answer(complete ? packet_flag::taken : packet_flag::declined);
+    on_pulled_(complete);
+  }
+
+  void answer(packet_flag verdict) noexcept {
+    offer_.reset();
+    outbox_.signal(verdict);
+  }
+
+  packet_outbox& outbox_;
+  transfer_pacer& pacer_;
+  callback<bool> on_pulled_;
+  std::optional<remote_slice> offer_;
+  std::unique_ptr<pull_job> pull_;
+};
+
+}  // namespace adverb::detail

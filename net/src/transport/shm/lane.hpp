@@ -1,0 +1,103 @@
+#pragma once
+
+#include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/verbs/internal/endpoint.hpp>
+
+#include <array>
+#include <cstdint>
+
+#include "lane_layout.hpp"
+#include "shared_file.hpp"
+#include "transport/packet_link.hpp"
+#include "transport/quiet_timer.hpp"
+
+namespace adverb::detail::shm {
+
+class ring_link;
+
+/// A channel's packets through shared memory, with no work request, key or completion. Each packet
+/// has a slot, and one that doesn't fit in it has a stretch of the data area too. The reader's count
+/// of released packets is the only flow control.
+///
+/// Its `ring_link` polls it, and wakes a peer that sleeps.
+class lane final : public packet_lane {
+ public:
+  lane(ring_link& link, shared_mapping<lane_layout> memory, role side, std::uint32_t data_bytes,
+       const handlers& its_handlers) noexcept;
+  ~lane() override;
+
+  void flush() noexcept override;
+  void catch_up() noexcept override;
+
+  [[nodiscard]] std::span<const std::byte> peek() noexcept override;
+  void release() noexcept override;
+  [[nodiscard]] bool is_crowded() const noexcept override;
+  [[nodiscard]] std::size_t held_bytes() noexcept override { return held_bytes_; }
+
+  /// Whether a packet has arrived, or room that is waited for, since this end last looked.
+  [[nodiscard]] bool has_news() const noexcept {
+    return is_ready(arrived_) ||
+           (blocked_ && (freed_while_blocked_ || peer_released_.load() != freed_));
+  }
+
+  void report() noexcept;
+  [[nodiscard]] bool waits_for_room() const noexcept { return blocked_; }
+  void on_link_gone() noexcept;
+
+ private:
+  static constexpr std::uint32_t cache_line = 64;
+
+  [[nodiscard]] bool is_ready(std::uint32_t number) const noexcept {
+    return in_.slots[number % lane_slots].header.load().mark == slot_header::mark_of(number);
+  }
+
+  void open_packet(std::size_t wanted, traffic_class kind) noexcept override;
+  [[gnu::noinline]] void open_in_data_area(std::size_t wanted, traffic_class kind) noexcept;
+  [[nodiscard]] bool try_data_area(std::size_t wanted, traffic_class kind) noexcept;
+  void publish() noexcept;
+  void end_turn() noexcept;
+  /// Reads how much the peer has released.
+  void refresh() noexcept;
+  void free_idle_pages() noexcept;
+  [[gnu::cold, gnu::noinline]] void violate() noexcept;
+
+  ring_link* link_;  ///< Null once the connection has ended, or the peer has broken a rule.
+  shared_mapping<lane_layout> memory_;
+  lane_half& in_;
+  lane_half& out_;
+  std::atomic<std::uint32_t>& own_released_;
+  std::atomic<std::uint32_t>& peer_released_;
+  std::uint32_t data_bytes_;
+  handlers handlers_;
+
+  // Sending. Positions in the data area count bytes, and wrap around.
+  std::byte* start_ = nullptr;  ///< Of the open packet, or null.
+  std::uint16_t place_ = 0;
+  bool blocked_ = false;
+  bool freed_while_blocked_ = false;
+  /// The peer's count is read once in a turn, which bounds what a turn sends.
+  bool refreshed_ = false;
+  bool in_turn_ = false;
+  std::uint32_t published_ = 0;
+  std::uint32_t freed_ = 0;  ///< As many packets were released when this end last looked.
+  std::uint32_t data_head_ = 0;
+  std::uint32_t data_tail_ = 0;
+  /// How much of the memory was written, slots included, and how much when pages were last freed.
+  std::uint64_t touched_ = 0;
+  std::uint64_t touched_when_freed_ = 0;
+
+  // Receiving.
+  std::uint32_t arrived_ = 0;
+  std::uint32_t held_bytes_ = 0;
+  /// Since the writer was last told. A packet counts as at least a slot's share of the data area.
+  std::uint32_t released_bytes_ = 0;
+
+  deferred end_turn_{callback<>::to<&lane::end_turn>(this)};
+  quiet_timer quiet_{touched_, callback<>::to<&lane::free_idle_pages>(this)};
+  /// Private copies, by slot: of each header that has arrived, and of `data_head_` after each
+  /// packet that was sent.
+  std::array<slot_header, lane_slots> headers_{};
+  std::array<std::uint32_t, lane_slots> data_ends_{};
+};
+
+}  // namespace adverb::detail::shm
