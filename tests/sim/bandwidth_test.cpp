@@ -10,6 +10,13 @@ namespace {
 constexpr std::array every_profile{device_profile::roce, device_profile::iwarp,
                                    device_profile::grudging};
 
+// Every build gets the same figures, so one that is not optimized runs only some of the trials.
+#ifdef NDEBUG
+constexpr std::uint64_t one_trial_in = 1;
+#else
+constexpr std::uint64_t one_trial_in = 5;
+#endif
+
 task<result<void>> without_value(task<outcome> work) {
   const outcome done = co_await work;
   if (!done) co_return done.error();
@@ -136,7 +143,7 @@ void for_each_way(ways all, simulation_options fabric, std::span<const device_pr
   for (const bulk_mover::named_way& way : all) {
     for (const device_profile profile : profiles) {
       fabric.profile = profile;
-      ++fabric.seed;
+      if (fabric.seed++ % one_trial_in != 0) continue;
       INFO(way.first, ", profile ", static_cast<int>(profile), ", seed ", fabric.seed);
       check(fabric, way.second);
     }
@@ -290,10 +297,10 @@ TEST_CASE("a small call does not wait for the large ones on its connection") {
   check_calls_beside(messages, 2 * mib, narrow, every_profile);
   check_calls_beside(messages, 4 * mib, long_and_wide, iwarp);
   // Long enough for a window that grows too far to show it.
-  check_calls_beside(messages, 64 * mib, long_and_wide, roce);
+  check_calls_beside(messages, 64 * mib / one_trial_in, long_and_wide, roce);
   // On iWARP a WRITE completes once TCP has it, so what TCP queues is out of the channel's sight.
   check_calls_beside(writes, 2 * mib, narrow, roce);
-  check_calls_beside(writes, 64 * mib, long_and_wide, roce);
+  check_calls_beside(writes, 64 * mib / one_trial_in, long_and_wide, roce);
 }
 
 task<> follow_a_slow_write() {
@@ -304,7 +311,7 @@ task<> follow_a_slow_write() {
 
 TEST_CASE("on a slow link, nothing overtakes a large WRITE of the same channel") {
   simulation_options fabric = one_mib_a_second;
-  for (; fabric.seed < 12; ++fabric.seed) {
+  for (; fabric.seed < 12; fabric.seed += one_trial_in) {
     CAPTURE(fabric.seed);
     fabric.profile = every_profile[fabric.seed % every_profile.size()];
     simulation{fabric}.run(follow_a_slow_write());

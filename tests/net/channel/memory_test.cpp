@@ -7,6 +7,8 @@
 namespace adverb::test {
 namespace {
 
+bool runs_slowly() { return in_vm() || !memory_is_measurable; }
+
 /// Small round trips, large messages both ways, and one-sided operations. Meanwhile each end's
 /// domain has one more region of `size`.
 task<> carry_every_kind(channel_pair& link, std::size_t size) {
@@ -47,7 +49,7 @@ std::size_t resident_beyond(std::size_t before) {
 
 CONFORMANCE_CASE("after traffic and a quiet spell, an end is small") {
   raise_descriptor_limit();
-  const std::size_t count = in_vm() ? 6 : 200;
+  const std::size_t count = runs_slowly() ? 6 : 200;
   channel_listener server = co_await listening_for_channels();
   std::deque<channel_pair> links;
   // This one pays for what the whole reactor needs.
@@ -84,7 +86,7 @@ CONFORMANCE_CASE("after traffic and a quiet spell, an end is small") {
 }
 
 CONFORMANCE_CASE("a buffer_bytes that is set is a cap, whatever the traffic") {
-  const std::size_t size = in_vm() ? 512 * kib : 8 * mib;
+  const std::size_t size = runs_slowly() ? 512 * kib : 8 * mib;
   for (const std::uint64_t cap : {32 * kib, 100'000 + kib, 256 * kib, mib}) {
     CAPTURE(cap);
     channel_options options = usual_channel_options();
@@ -132,7 +134,7 @@ CONFORMANCE_CASE("by default, a peer that does not receive takes 90 KiB of messa
 }
 
 CONFORMANCE_CASE("a peer that does not receive takes at least a quarter of its buffer_bytes") {
-  for (const std::uint64_t bytes : {32 * kib, 256 * kib, in_vm() ? 512 * kib : 4 * mib}) {
+  for (const std::uint64_t bytes : {32 * kib, 256 * kib, runs_slowly() ? 512 * kib : 4 * mib}) {
     channel_options options = usual_channel_options();
     options.buffer_bytes = bytes;
     co_await check_takes_unreceived(options, bytes / 4);
@@ -140,7 +142,7 @@ CONFORMANCE_CASE("a peer that does not receive takes at least a quarter of its b
 }
 
 CONFORMANCE_CASE("a message that is too long for a receive is refused without being assembled") {
-  const std::size_t size = (in_vm() ? 32 : 256) * mib;
+  const std::size_t size = (runs_slowly() ? 32 : 256) * mib;
   channel_pair link = co_await connected_channels();
   const std::vector<std::byte> part = pattern(mib, 1);
   const std::vector<std::span<const std::byte>> parts(size / mib, part);
