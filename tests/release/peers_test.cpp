@@ -88,6 +88,7 @@ task<> check_perf(const pairing& ends) {
         "adverb-perf run", server,
         fmt::format("--test {} --size 200000 --depth 3 --seconds 0.01 --wait sleep", test));
     co_await check_succeeds(client, test);
+    if (in_vm()) break;  // Each client takes seconds there.
   }
   co_await stop_server(server);
 }
