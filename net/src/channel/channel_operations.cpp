@@ -7,11 +7,6 @@
 
 namespace adverb::detail {
 
-message_send::message_send(const counted_ptr<channel_state>& owner, gather_list parts) noexcept
-    : channel_wait(owner), later_(parts) {
-  for (const std::span<const std::byte> part : parts) remaining += part.size();
-}
-
 void message_send::prepare_offer(registered_slice memory) {
   if (!has(origin_of(memory).region->allowed, access::remote_read)) return;
   if (const result<remote_slice> described = owner_->connection().describe(memory))
@@ -25,7 +20,12 @@ void message_send::report(const wait_report& above) const {
   report_as({"send to", &owner_->connection().peer_address()}, above);
 }
 
-void message_send::gather_next(std::byte* into, std::size_t count) noexcept {
+[[gnu::noinline]] void message_send::gather_all(std::byte* into) const noexcept {
+  for (const std::span<const std::byte> part : later_) into = std::copy_n(part.data(), part.size(), into);
+}
+
+void message_send::copy_next(std::byte* into, std::size_t count) noexcept {
+  remaining -= count;
   while (count > 0) {
     while (current_.empty()) {
       current_ = later_.front();

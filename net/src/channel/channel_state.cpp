@@ -67,15 +67,15 @@ result<void> channel_state::start(const channel_greeting& peer, role side) {
   if (own_.has(channel_feature::lane)) {
     lane_ = find_lane_provider()->open_lane(
         std::min(own_.lane_bytes, peer.lane_bytes),
-        {callback<>::to<&message_reader::resume>(&reader_),
+        {reader_,
          callback<>::to<&message_writer::resume>(&writer_),
          call<&channel_state::on_violation, const char*>()});
     input_.restart(*lane_);
     gate.admits_writes = false;
   }
   if (own_.has(channel_feature::interleaving)) reader_.expect_any_order();
-  credits_.open(peer.packets);
-  inbox_.open(own_);
+  credits_.open(peer.packets, own_.has(channel_feature::elastic));
+  inbox_.open(own_, reader_);
   meter_.open(lane_.get(), own_.has(channel_feature::progress));
   liveness_.start(own_.liveness_limit, peer.liveness_limit);
   // The end that connects is the first to send. iWARP demands it, and until then that end has
@@ -105,11 +105,8 @@ void channel_state::let_transfers_take_turns() noexcept {
 
 // Running
 
-void channel_state::on_packet() noexcept {
-  if (!outbox_.is_open() && !fault_) [[unlikely]] {
-    open_output();
-  }
-  reader_.resume();
+void channel_state::on_first_packet() noexcept {
+  if (!outbox_.is_open()) open_output();
 }
 
 void channel_state::on_flags(const packet_header& header,

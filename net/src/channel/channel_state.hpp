@@ -90,7 +90,7 @@ class channel_state final : public channel_base, packet_observer {
 
   void on_flags(const packet_header& header,
                 std::span<const std::byte> attachment) noexcept override;
-  void on_packet() noexcept override;
+  void on_first_packet() noexcept override;
   [[nodiscard]] bool is_receiving() const noexcept override { return reader_.is_receiving(); }
   void on_room() noexcept;
   void review_transfers() noexcept { pacer_.review(); }
@@ -114,7 +114,8 @@ class channel_state final : public channel_base, packet_observer {
 
   packet_memory memory_;
   credit_ledger credits_;
-  packet_outbox outbox_{port_, credits_, memory_, call<&channel_state::on_room>()};
+  packet_outbox outbox_{port_, credits_, memory_, call<&channel_state::on_room>(),
+ callback<packet_header&>::to<&packet_inbox::post_emptied>(&inbox_)};
   packet_inbox inbox_{port_, credits_, memory_, outbox_, *this};
   std::unique_ptr<packet_lane> lane_;
   progress_meter meter_{port_, inbox_, outbox_, gate.bytes_moved};

@@ -136,7 +136,7 @@ class consumption : detail::pinned {
     const result<void> parsed = detail::read_tensor_content(
         reply.bytes().subspan(1), [&](std::span<const std::byte> chunk) {
           fits = fits && chunk.size() <= room.size();
-          if (fits) room = {std::ranges::copy(chunk, room.begin()).out, room.end()};
+          if (fits) room = {std::copy_n(chunk.begin(), chunk.size(), room.begin()), room.end()};
         });
     return parsed && fits && room.empty() ? result<void>{} : malformed_reply();
   }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 
 // A channel writes its messages to a link of packets, and reads them from one. A queue pair can be
 // made into such a link, and a transport may have a faster one of its own, which is called a lane.
@@ -29,6 +30,16 @@ class packet_sink : pinned {
     return {next_, end_};
   }
 
+  /// `reserve` for exactly `size` small bytes, and `commit`. Gives null if there is less room.
+  [[nodiscard]] std::byte* try_append(std::size_t size) noexcept {
+    if (static_cast<std::size_t>(end_ - next_) < size) {
+      if (size > capacity_) return nullptr;
+      open_packet(size, traffic_class::small);
+      if (static_cast<std::size_t>(end_ - next_) < size) return nullptr;
+    }
+    return std::exchange(next_, next_ + size);
+  }
+
   void commit(std::size_t written) noexcept { next_ += written; }
 
   /// How much the next packet is likely to hold.
@@ -43,6 +54,19 @@ class packet_sink : pinned {
   std::byte* next_ = nullptr;
   std::byte* end_ = nullptr;
   std::size_t capacity_ = 0;
+};
+
+/// Hears of the packets that a link receives.
+class packet_consumer {
+ public:
+  /// Is shown a packet that no other is ahead of. Says whether it has used all of it up, and if not
+  /// it must have changed nothing. The link then holds the packet.
+  [[nodiscard]] virtual bool try_consume(std::span<const std::byte> packet) noexcept = 0;
+  /// The link holds more packets than before.
+  virtual void resume() noexcept = 0;
+
+ protected:
+  ~packet_consumer() = default;
 };
 
 /// The receiving half. The peer is held back while the packets that have arrived are not released.
@@ -70,7 +94,7 @@ class packet_source : pinned {
 class packet_lane : public packet_sink, public packet_source {
  public:
   struct handlers {
-    callback<> on_arrival;
+    packet_consumer& consumer;
     callback<> on_room;
     callback<const char*> on_violation;
   };

@@ -42,9 +42,17 @@ class posted_requests : pinned {
     size_ += count;
   }
 
-  /// Whether `cqe` is the common case: the success of the oldest request, which a coroutine awaits.
-  [[nodiscard]] bool can_wake_oldest(const ibv_wc& cqe) const noexcept {
-    return oldest_ != nullptr && is_plain_success(*oldest_, cqe);
+  /// Whether `cqe` is the common case, which the next three are for.
+  [[nodiscard]] bool is_success_of_oldest(const ibv_wc& cqe) const noexcept {
+    return oldest_ != nullptr && oldest_->native.wr_id == cqe.wr_id && cqe.status == IBV_WC_SUCCESS;
+  }
+
+  /// If no coroutine awaits it.
+  [[gnu::always_inline]] void call_back_oldest(const ibv_wc& cqe) noexcept {
+    Entry& entry = *oldest_;
+    record(entry, cqe, bytes_received);
+    pop_succeeded(entry);
+    if (entry.on_end != nullptr) (*entry.on_end)();
   }
 
   [[gnu::always_inline]] void wake_oldest(const ibv_wc& cqe) noexcept {
@@ -56,7 +64,7 @@ class posted_requests : pinned {
     sleeper.wake_into(ready);
   }
 
-  /// The same for as long as `can_wake_oldest`, which holds for the first. Gives how many are left.
+  /// The same for as long as CQEs are of that kind, as the first is. Gives how many are left.
   [[gnu::always_inline]] std::size_t wake_several(std::span<const ibv_wc> cqes) noexcept {
     scheduler::batch ready{scheduler_};
     const ibv_wc* const end = cqes.data() + std::min<std::size_t>(cqes.size(), size_);
@@ -64,7 +72,7 @@ class posted_requests : pinned {
     Entry* entry = oldest_;
     std::uint64_t bytes = bytes_received;
     do {
-      // `is_plain_success`, spelt out so that g++ lays the loop out as one straight line.
+      // One test at a time, so that g++ lays the loop out as one straight line.
       if (entry->native.wr_id != cqe->wr_id) [[unlikely]]
         break;
       if (cqe->status != IBV_WC_SUCCESS) [[unlikely]]
@@ -120,11 +128,6 @@ class posted_requests : pinned {
   std::uint64_t bytes_received = 0;
 
  private:
-  static bool is_plain_success(const Entry& entry, const ibv_wc& cqe) noexcept {
-    return entry.native.wr_id == cqe.wr_id && cqe.status == IBV_WC_SUCCESS &&
-           entry.awaited_by != nullptr;
-  }
-
   static void record(Entry& entry, const ibv_wc& cqe, std::uint64_t& bytes) noexcept {
     if constexpr (!Entry::is_send) {
       entry.received.copy_from(cqe);

@@ -181,12 +181,21 @@ void work_queue<Entry>::on_refused_post(int status) noexcept {
 
 template <class Entry>
 std::size_t work_queue<Entry>::on_completions(std::span<const ibv_wc> cqes) noexcept {
-  if (needs_follow_up_ || !posted_.can_wake_oldest(cqes.front())) [[unlikely]] {
+  if (needs_follow_up_ || !posted_.is_success_of_oldest(cqes.front())) [[unlikely]] {
     return take_any(cqes);
+  }
+  if (posted_.oldest()->awaited_by == nullptr) [[unlikely]] {
+    return call_back_oldest(cqes);
   }
   if (cqes.size() > 1) return wake_several(cqes);
   posted_.wake_oldest(cqes.front());
   return 0;
+}
+
+template <class Entry>
+std::size_t work_queue<Entry>::call_back_oldest(std::span<const ibv_wc> cqes) noexcept {
+  posted_.call_back_oldest(cqes.front());
+  return cqes.size() - 1;
 }
 
 template <class Entry>

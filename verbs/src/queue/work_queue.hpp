@@ -39,8 +39,9 @@ class work_queue final : completion_sink, memory_user {
   void post() noexcept;
   /// The same at any time, ahead of the doorbell.
   void post_now() noexcept {
+    if (pending_.size() == 0) return;
     pending_.cancel_doorbell();
-    if (pending_.size() > 0) post();
+    post();
   }
 
   /// Fails a chain as cancelled if the device has none of it. Otherwise marks it as stopping, and
@@ -72,6 +73,7 @@ class work_queue final : completion_sink, memory_user {
   [[gnu::cold, gnu::noinline]] void on_refused_post(int status) noexcept;
   /// These two return as `on_completions` does.
   [[gnu::noinline]] std::size_t wake_several(std::span<const ibv_wc> cqes) noexcept;
+  [[gnu::noinline]] std::size_t call_back_oldest(std::span<const ibv_wc> cqes) noexcept;
   [[gnu::noinline]] std::size_t take_any(std::span<const ibv_wc> cqes) noexcept;
   [[gnu::cold, gnu::noinline]] void take_failure(const ibv_wc& cqe) noexcept;
   [[gnu::noinline]] void follow_up() noexcept;

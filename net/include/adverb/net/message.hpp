@@ -37,7 +37,7 @@ class message {
   static message copy_of(std::span<const std::span<const std::byte>> parts);
   static message copy_of(std::span<const std::byte> bytes) {
     detail::heap_bytes copy = detail::allocate_bytes(bytes.size());
-    std::ranges::copy(bytes, copy.get());
+    std::copy_n(bytes.data(), bytes.size(), copy.get());
     return {std::move(copy), bytes.size()};
   }
   static message copy_of(std::string_view text) { return copy_of(std::as_bytes(std::span{text})); }
@@ -72,7 +72,7 @@ inline message message::copy_of(std::span<const std::span<const std::byte>> part
   for (const std::span<const std::byte> part : parts) size += part.size();
   detail::heap_bytes copy = detail::allocate_bytes(size);
   std::byte* next = copy.get();
-  for (const std::span<const std::byte> part : parts) next = std::ranges::copy(part, next).out;
+  for (const std::span<const std::byte> part : parts) next = std::copy_n(part.data(), part.size(), next);
   return {std::move(copy), size};
 }
 

@@ -98,6 +98,13 @@ struct packet_header {
     std::uint32_t sizes = 0;
   };
 
+  /// Whether a header has neither flags nor credits, and wants receives of this size.
+  static bool says_only(std::span<const std::byte, wire_size> wire, size_class wanted) noexcept {
+    std::uint32_t word = 0;
+    get<0>(wire, word);
+    return word == std::uint32_t{wanted} << 28U;
+  }
+
   static packet_header decode(std::span<const std::byte, wire_size> wire, layout bits) noexcept {
     std::uint32_t word = 0;
     get<0>(wire, word);
@@ -111,7 +118,7 @@ struct packet_header {
   /// How many receives of each kind were posted again since the last packet.
   std::uint32_t control_credits = 0;
   std::uint32_t data_credits = 0;
-  size_class posted = 0;  ///< The smallest of those receives.
+  size_class posted = 0;  ///< The size of those receives.
   size_class wanted = 0;  ///< What this end would like the peer's receives to be.
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -14,10 +13,14 @@ enum class packet_class : bool { control, data };
 /// one that is too short.
 ///
 /// A data packet keeps its receive until the program has taken its messages. A control packet has
-/// no records, and its receive is posted again at once, so it gets through to a slow reader.
+/// no records, and gives its receive back at once, so it gets through to a slow reader.
 class credit_ledger {
  public:
-  void open(std::uint32_t peer_packets) noexcept { data_ = peer_packets_ = peer_packets; }
+  /// An `elastic` end returns its data credits in batches, which saves doorbells.
+  void open(std::uint32_t peer_packets, bool elastic) noexcept {
+    data_ = peer_packets_ = peer_packets;
+    least_repayment_ = elastic ? batch : 1;
+  }
 
   [[nodiscard]] std::uint32_t data_credits() const noexcept { return data_; }
   /// That of the receive that the next packet will land in.
@@ -31,27 +34,31 @@ class credit_ledger {
   /// Whether what is owed is worth a packet of its own. One control credit never is: that packet
   /// would be answered in turn, for ever.
   [[nodiscard]] bool repayment_due() const noexcept {
-    // Smaller batches would use up the control credits, and larger ones let the link run dry.
-    constexpr std::uint32_t batch = 4;
-    return owed_control_ > 1 || (owed_data_ > 0 && owed_data_ >= std::min(peer_data_, batch));
+    return owed_data_ >= batch || owed_control_ > 1 || (peer_data_ == 0 && owed_data_ > 0);
   }
 
-  /// Pays for a packet, and has it carry all that is owed.
-  void spend(packet_class kind, packet_header& header) noexcept {
+  /// Whether a packet that goes anyway should carry what is owed.
+  [[nodiscard]] bool repayment_worthwhile() const noexcept {
+    return owed_data_ >= least_repayment_ || owed_control_ > 0 || peer_data_ < batch;
+  }
+
+  void spend(packet_class kind) noexcept {
     --(kind == packet_class::data ? data_ : control_);
     sizes_ >>= 4U;
+  }
+
+  /// Has a packet carry all that is owed. Those receives must be posted ahead of it.
+  void repay(packet_header& header) noexcept {
     peer_data_ += owed_data_;
-    header.posted = owed_data_ + owed_control_ > 0 ? owed_size_ : 0;
     header.data_credits = std::exchange(owed_data_, 0);
     header.control_credits = std::exchange(owed_control_, 0);
-    owed_size_ = largest_size;
   }
 
   /// Says whether the peer had the credit for this packet, and owed what it returns.
   [[nodiscard]] bool admit(packet_class kind, const packet_header& header) noexcept {
-    if (kind == packet_class::data ? peer_data_-- == 0 : owed_control_ == control_packets) {
-      return false;
-    }
+    if (kind == packet_class::data ? peer_data_ == 0 : owed_control_ == control_packets) return false;
+    kind == packet_class::data ? --peer_data_ : ++owed_control_;
+    if (header.data_credits + header.control_credits == 0) return true;
     const std::uint32_t before = data_ + control_;
     data_ += header.data_credits;
     control_ += header.control_credits;
@@ -63,14 +70,11 @@ class credit_ledger {
     return true;
   }
 
-  /// In place of one that a packet of this kind had taken.
-  void on_receive_posted(packet_class kind, size_class size) noexcept {
-    ++(kind == packet_class::data ? owed_data_ : owed_control_);
-    owed_size_ = std::min(owed_size_, size);
-  }
+  void on_data_packet_released() noexcept { ++owed_data_; }
 
  private:
-  static constexpr size_class largest_size = 15;
+  /// Smaller batches would use up the control credits, and larger ones let the link run dry.
+  static constexpr std::uint32_t batch = 4;
   static_assert(data_packets + control_packets <= 16, "`sizes_` has 4 bits for each receive");
 
   /// Of the peer's receives, oldest in the lowest bits. Packets take them in that order.
@@ -82,7 +86,7 @@ class credit_ledger {
   std::uint32_t peer_data_ = data_packets;
   std::uint32_t owed_data_ = 0;
   std::uint32_t owed_control_ = 0;
-  size_class owed_size_ = largest_size;
+  std::uint32_t least_repayment_ = 1;
 };
 
 }  // namespace adverb::detail

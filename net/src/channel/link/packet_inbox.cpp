@@ -23,66 +23,101 @@ packet_inbox::packet_inbox(const protocol_port& port, credit_ledger& credits, pa
   for (slot& each : slots_) each.request.emplace(callback<>::to<&packet_inbox::on_received>(this));
 }
 
-void packet_inbox::open(const channel_greeting& agreed) noexcept {
+void packet_inbox::open(const channel_greeting& agreed, packet_consumer& consumer) noexcept {
+  consumer_ = &consumer;
   header_layout_ = packet_header::layout::of(agreed);
   takes_records_ = !agreed.has(channel_feature::lane);
   buffers_ = memory_.base();
-  for (slot& each : slots_) post(each);
+  for (slot& each : slots_) emptied_.push_back(each);
+  packet_header unsent;
+  post_emptied(unsent);
+  port_.ring_doorbells();
 }
 
-inline void packet_inbox::post(slot& free) noexcept {
-  if (free.buffers != buffers_) [[unlikely]] {
-    free.buffers = buffers_;
-    free.memory = buffers_->for_receive(static_cast<std::size_t>(&free - slots_.data()));
+void packet_inbox::post_emptied(packet_header& header) noexcept {
+  header.posted = buffers_->size();
+  while (!emptied_.empty()) {
+    slot& free = emptied_.pop_front();
+    if (free.buffers != buffers_) [[unlikely]] {
+      free.buffers = buffers_;
+      const registered_slice memory = buffers_->for_receive(static_cast<std::size_t>(&free - slots_.data()));
+      free.start = memory.bytes().data();
+      port_.attach(*free.request, memory);
+    }
+    if (port_.post_receive(*free.request)) posted_.push_back(free);
   }
-  if (!shut_ && port_.post_receive(*free.request, free.memory)) posted_.push_back(free);
 }
 
-void packet_inbox::recycle(slot& emptied, packet_class kind) noexcept {
-  post(emptied);
-  credits_.on_receive_posted(kind, buffers_->size());
-  outbox_.reconsider();
-}
-
+// The usual packet has records, and no flags.
 void packet_inbox::on_received() noexcept {
   slot& full = posted_.pop_front();
+  const work_completion completion = full.request->completion();
+  if (!is_running_ || full.request->failed() || completion.opcode() != opcode::recv ||
+      completion.byte_length() <= packet_header::wire_size) [[unlikely]] {
+    return take_any(full);
+  }
+  const std::span packet{full.start, completion.byte_length()};
+  const std::span<const std::byte> records = packet.subspan(packet_header::wire_size);
+  if (!packet_header::says_only(packet.first<packet_header::wire_size>(), buffers_->size()) ||
+      !credits_.admit(packet_class::data, {})) {
+    return take_any(full);
+  }
+  ++packets_received_;
+  record_bytes_ += records.size();
+  if (held_packets_ == 0 && consumer_->try_consume(records)) return recycle_data(full);
+  hold(full, records);
+  consumer_->resume();
+}
+
+void packet_inbox::take_any(slot& full) noexcept {
   if (shut_ || full.request->failed()) return;
   const work_completion completion = full.request->completion();
   if (completion.opcode() != opcode::recv || completion.byte_length() < packet_header::wire_size) {
     return observer_.on_violation("the peer sent something that is no packet");
   }
-  const std::span<const std::byte> packet = full.memory.bytes().first(completion.byte_length());
+  const std::span packet{full.start, completion.byte_length()};
   const packet_header header =
       packet_header::decode(packet.first<packet_header::wire_size>(), header_layout_);
   std::span<const std::byte> records = packet.subspan(packet_header::wire_size);
-  std::span<const std::byte> attachment;
-  if (header.flags != 0) [[unlikely]] {
-    attachment = split_attachment(header, records);
-    if (header.has(packet_flag::offer) && records.empty()) {
-      return observer_.on_violation("the peer made an offer of nothing");
-    }
+  const std::span<const std::byte> attachment = split_attachment(header, records);
+  if (header.has(packet_flag::offer) && records.empty()) {
+    return observer_.on_violation("the peer made an offer of nothing");
   }
-
-  const packet_class kind = records.empty() ? packet_class::control : packet_class::data;
-  if (!credits_.admit(kind, header)) {
+  if (!records.empty() && !takes_records_) {
+    return observer_.on_violation("the peer sent records beside the lane");
+  }
+  if (!credits_.admit(records.empty() ? packet_class::control : packet_class::data, header)) {
     return observer_.on_violation("the peer did not keep to its credits");
   }
-  ++packets_received_;
-  if (header.wanted != buffers_->size()) resize(header.wanted);
-  if (kind == packet_class::data) {
-    if (!takes_records_) return observer_.on_violation("the peer sent records beside the lane");
-    full.records = records;
-    record_bytes_ += records.size();
-    backlog_.push_back(full);
-    ++held_packets_;
+
+  if (packets_received_++ == 0) {
+    is_running_ = takes_records_;
+    observer_.on_first_packet();
   }
-  // The attachment lies in the buffer, which may go when its slot is posted again.
-  const counted_ptr<packet_buffers> keep_buffer = full.buffers;
-  if (kind == packet_class::control) recycle(full, kind);
+  record_bytes_ += records.size();
+  if (header.wanted != buffers_->size()) resize(header.wanted);
   outbox_.on_credits(header);
+  // The observer may send, which posts this slot again, perhaps with another buffer.
+  const counted_ptr<packet_buffers> keeps_attachment = full.buffers;
+  records.empty() ? emptied_.push_back(full) : hold(full, records);
   if (header.flags != 0) observer_.on_flags(header, attachment);
-  observer_.on_packet();
+  if (!records.empty()) consumer_->resume();
+  outbox_.reconsider();
   outbox_.retry_refused();
+}
+
+void packet_inbox::hold(slot& full, std::span<const std::byte> records) noexcept {
+  full.records = records;
+  backlog_.push_back(full);
+  ++held_packets_;
+  // It may have taken the peer's last credit.
+  outbox_.reconsider();
+}
+
+inline void packet_inbox::recycle_data(slot& emptied) noexcept {
+  emptied_.push_back(emptied);
+  credits_.on_data_packet_released();
+  outbox_.reconsider();
 }
 
 void packet_inbox::resize(size_class wanted) noexcept {
@@ -98,7 +133,7 @@ void packet_inbox::resize(size_class wanted) noexcept {
 
 void packet_inbox::release() noexcept {
   --held_packets_;
-  recycle(backlog_.pop_front(), packet_class::data);
+  recycle_data(backlog_.pop_front());
 }
 
 std::size_t packet_inbox::held_bytes() noexcept {

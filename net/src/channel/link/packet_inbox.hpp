@@ -17,14 +17,13 @@
 
 namespace adverb::detail {
 
-/// Hears what arrives, while completions are being delivered.
+/// Hears of all but the records that arrive, while completions are being delivered.
 class packet_observer {
  public:
+  virtual void on_first_packet() noexcept = 0;
   /// `attachment` is the part of the packet that its flags call for. Its records are in the inbox.
   virtual void on_flags(const packet_header& header,
                         std::span<const std::byte> attachment) noexcept = 0;
-  /// After `on_flags`, if there were any.
-  virtual void on_packet() noexcept = 0;
   virtual void on_violation(const char* rule) noexcept = 0;
   /// Whether the program waits for a message, and so a larger window would serve it.
   [[nodiscard]] virtual bool is_receiving() const noexcept = 0;
@@ -40,9 +39,14 @@ class packet_inbox final : public packet_source {
                packet_outbox& outbox, packet_observer& observer) noexcept;
 
   /// Posts the receives.
-  void open(const channel_greeting& agreed) noexcept;
+  void open(const channel_greeting& agreed, packet_consumer& consumer) noexcept;
+  /// Posts those that were emptied since the last call, and tells `header` their size.
+  void post_emptied(packet_header& header) noexcept;
   /// Ignores the packets that are still to come.
-  void shut() noexcept { shut_ = true; }
+  void shut() noexcept {
+    shut_ = true;
+    is_running_ = false;
+  }
 
   [[nodiscard]] std::span<const std::byte> peek() noexcept override {
     return backlog_.front().records;
@@ -59,14 +63,15 @@ class packet_inbox final : public packet_source {
  private:
   struct slot : list_node {
     counted_ptr<packet_buffers> buffers;
-    registered_slice memory;
+    const std::byte* start = nullptr;
     std::span<const std::byte> records;
     std::optional<standing_request<receive_entry>> request;
   };
 
-  void post(slot& free) noexcept;
-  void recycle(slot& emptied, packet_class kind) noexcept;
   void on_received() noexcept;
+  [[gnu::noinline]] void take_any(slot& full) noexcept;
+  void hold(slot& full, std::span<const std::byte> records) noexcept;
+  void recycle_data(slot& emptied) noexcept;
   [[gnu::noinline]] void resize(size_class wanted) noexcept;
 
   const protocol_port& port_;
@@ -74,12 +79,16 @@ class packet_inbox final : public packet_source {
   packet_memory& memory_;
   packet_outbox& outbox_;
   packet_observer& observer_;
+  packet_consumer* consumer_ = nullptr;
   counted_ptr<packet_buffers> buffers_;  ///< For the receives that are posted from now on.
   packet_header::layout header_layout_;
   bool takes_records_ = false;
   bool shut_ = false;
+  /// Records may come, and nothing has to be done first.
+  bool is_running_ = false;
   intrusive_list<slot> posted_;
   intrusive_list<slot> backlog_;
+  intrusive_list<slot> emptied_;  ///< They are posted with the packet that returns their credits.
   std::uint64_t packets_received_ = 0;
   std::uint64_t record_bytes_ = 0;
   time_point next_shrink_;

@@ -5,10 +5,11 @@
 namespace adverb::detail {
 
 packet_outbox::packet_outbox(const protocol_port& port, credit_ledger& credits,
-                             packet_memory& memory, callback<> on_room) noexcept
+                             packet_memory& memory, callback<> on_room, callback<packet_header&> post_receives) noexcept
     : port_(port),
       credits_(credits),
       on_room_(on_room),
+      post_receives_(post_receives),
       sizer_(memory, callback<>::to<&packet_outbox::on_shrink>(this)) {
   for (slot& each : slots_) each.request.emplace(callback<>::to<&packet_outbox::retry_refused>(this));
 }
@@ -26,34 +27,45 @@ void packet_outbox::open() noexcept {
 void packet_outbox::shut() noexcept {
   open_ = false;
   next_ = end_ = nullptr;
-  flush_.cancel();
   sizer_.shut();
 }
 
 void packet_outbox::open_packet(std::size_t /*wanted*/, traffic_class kind) noexcept {
+  if (next_ != nullptr || credits_.data_credits() <= kept_from_bulk || !open_ ||
+      slot_->request->in_flight() || slot_->buffers != sizer_.buffers()) [[unlikely]] {
+    return open_any_packet(kind);
+  }
+  open_claimed_packet();
+}
+
+void packet_outbox::open_any_packet(traffic_class kind) noexcept {
   const bool last_was_full = next_ != nullptr;
-  if (last_was_full) dispatch(packet_class::data);
-  const std::uint32_t kept_back = kind == traffic_class::bulk && sizer_.is_elastic()
-                                      ? data_packets - packet_sizer::bulk_packets
-                                      : 0;
-  if (credits_.data_credits() > kept_back && claim_slot()) [[likely]] {
-    capacity_ = sizer_.packet_bytes(credits_.next_size()) - packet_header::wire_size;
-    end_ = next_ + capacity_;
-    flush_.request();
+  if (last_was_full) dispatch_early(packet_class::data);
+  const bool keeps_some = kind == traffic_class::bulk && sizer_.is_elastic();
+  if (credits_.data_credits() > (keeps_some ? kept_from_bulk : 0) && claim_slot()) {
+    open_claimed_packet();
   } else {
     refused_ = stalled_ = true;
   }
   if (last_was_full) sizer_.on_packet_full(next_ == nullptr);
 }
 
-inline bool packet_outbox::claim_slot() noexcept {
-  slot& free = slots_[slot_];
-  if (!open_ || free.request->in_flight()) return false;
-  if (free.buffers != sizer_.buffers()) [[unlikely]] {
-    free.buffers = sizer_.buffers();
-    free.memory = free.buffers->for_send(slot_);
+[[gnu::always_inline]] inline void packet_outbox::open_claimed_packet() noexcept {
+  capacity_ = sizer_.packet_bytes(credits_.next_size()) - packet_header::wire_size;
+  next_ = slot_->start + packet_header::wire_size;
+  end_ = next_ + capacity_;
+  scheduler::running().defer(flush_);
+}
+
+bool packet_outbox::claim_slot() noexcept {
+  if (!open_ || slot_->request->in_flight()) return false;
+  if (slot_->buffers != sizer_.buffers()) {
+    slot_->buffers = sizer_.buffers();
+    const registered_slice memory = slot_->buffers->for_send(static_cast<std::size_t>(slot_ - slots_.data()));
+    slot_->start = memory.bytes().data();
+    port_.attach(*slot_->request, memory);
   }
-  next_ = free.memory.bytes().data() + packet_header::wire_size;
+  next_ = slot_->start + packet_header::wire_size;
   return true;
 }
 
@@ -65,7 +77,7 @@ bool packet_outbox::begin_control_packet() noexcept {
 
 void packet_outbox::seal_with(packet_flag flag) noexcept {
   flags_ |= static_cast<std::uint16_t>(flag);
-  dispatch(packet_class::data);
+  dispatch_early(packet_class::data);
 }
 
 void packet_outbox::signal(packet_flag flag) noexcept {
@@ -85,32 +97,46 @@ void packet_outbox::on_shrink() noexcept {
 }
 
 bool packet_outbox::send_control(packet_flag flag, std::span<const std::byte> body) noexcept {
-  if (next_ != nullptr) dispatch(packet_class::data);
+  if (next_ != nullptr) dispatch_early(packet_class::data);
   if (!begin_control_packet()) return false;
   next_ = std::ranges::copy(body, next_).out;
   flags_ |= static_cast<std::uint16_t>(flag);
-  dispatch(packet_class::control);
+  dispatch_early(packet_class::control);
   return true;
 }
 
-void packet_outbox::dispatch(packet_class kind) noexcept {
-  slot& full = slots_[slot_];
-  std::byte* const start = full.memory.bytes().data();
-  const auto length = static_cast<std::size_t>(next_ - start);
+[[gnu::always_inline]] inline void packet_outbox::dispatch(packet_class kind) noexcept {
+  slot& full = *slot_;
+  const auto length = static_cast<std::uint32_t>(next_ - full.start);
   next_ = end_ = nullptr;
-  packet_header header{.flags = std::exchange(flags_, 0), .wanted = sizer_.wanted()};
-  credits_.spend(kind, header);
-  header.encode(start);
+  credits_.spend(kind);
+  if (credits_.repayment_worthwhile() || packets_due_ > 0 || flags_ != 0) [[unlikely]] {
+    write_full_header();
+  } else {
+    packet_header{.wanted = sizer_.wanted()}.encode(full.start);
+  }
   full.data_bytes = kind == packet_class::data ? length : 0;
   if (kind == packet_class::data) sizer_.on_data_sent(length);
-  port_.post_send(*full.request, full.memory.slice(0, length));
-  slot_ = slot_ + 1 == slots_.size() ? 0 : slot_ + 1;
+  slot_ = &full == &slots_.back() ? slots_.data() : &full + 1;
   active_ = true;
+  port_.post_send(*full.request, length);
+}
+
+void packet_outbox::write_full_header() noexcept {
+  packet_header header{.flags = std::exchange(flags_, 0), .wanted = sizer_.wanted()};
+  credits_.repay(header);
+  post_receives_(header);
+  header.encode(slot_->start);
   if (packets_due_ > 0 && --packets_due_ > 0) flush_.request();
 }
 
+void packet_outbox::dispatch_early(packet_class kind) noexcept {
+  dispatch(kind);
+  flush_.request();
+}
+
 void packet_outbox::flush() noexcept {
-  if (next_ != nullptr) {
+  if (next_ != nullptr) [[likely]] {
     dispatch(packet_class::data);
   } else if (control_is_due() && begin_control_packet()) {
     dispatch(packet_class::control);
@@ -119,7 +145,7 @@ void packet_outbox::flush() noexcept {
 }
 
 bool packet_outbox::has_sent_all() noexcept {
-  const slot& last = slots_[(slot_ + slots_.size() - 1) % slots_.size()];
+  const slot& last = slot_ == slots_.data() ? slots_.back() : *(slot_ - 1);
   if (flags_ == 0 && !last.request->in_flight()) return true;
   refused_ = true;
   return false;

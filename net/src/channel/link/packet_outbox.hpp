@@ -20,9 +20,10 @@ namespace adverb::detail {
 /// credit, so what is written here needs nothing more of the peer's program in order to arrive.
 class packet_outbox final : public packet_sink {
  public:
-  /// `on_room` is called when something that was refused is worth another try.
+  /// `on_room` is called when something that was refused is worth another try. `post_receives` must
+  /// post those that are owed to the peer, and put their size in the header that says so.
   packet_outbox(const protocol_port& port, credit_ledger& credits, packet_memory& memory,
-                callback<> on_room) noexcept;
+                callback<> on_room, callback<packet_header&> post_receives) noexcept;
 
   /// Must come before all else.
   void configure(bool elastic, std::uint32_t fixed_packet_bytes) noexcept;
@@ -41,13 +42,14 @@ class packet_outbox final : public packet_sink {
 
   /// The ledger has admitted a packet with this header.
   void on_credits(const packet_header& header) noexcept {
-    sizer_.on_credits(header, stalled_);
-    reconsider();
+    if (header.data_credits + header.control_credits > 0) sizer_.on_credits(header, stalled_);
   }
 
   /// To be called when what is owed has changed.
   void reconsider() noexcept {
-    if (control_is_due() && open_) flush_.request();
+    if (control_is_due() && open_) [[unlikely]] {
+      flush_.request();
+    }
   }
 
   /// Calls `on_room` if something was refused.
@@ -69,10 +71,12 @@ class packet_outbox final : public packet_sink {
   [[nodiscard]] std::uint64_t bytes_in_flight() const noexcept;
 
  private:
+  static constexpr std::uint32_t kept_from_bulk = data_packets - packet_sizer::bulk_packets;
+
   struct slot {
     counted_ptr<packet_buffers> buffers;
-    registered_slice memory;
-    std::size_t data_bytes = 0;
+    std::byte* start = nullptr;
+    std::uint32_t data_bytes = 0;
     std::optional<standing_request<send_entry>> request;
   };
 
@@ -84,15 +88,20 @@ class packet_outbox final : public packet_sink {
   /// Makes room for a packet, and says whether the device is done with its buffer.
   [[nodiscard]] bool claim_slot() noexcept;
   [[nodiscard]] bool begin_control_packet() noexcept;
+  [[gnu::noinline]] void open_any_packet(traffic_class kind) noexcept;
+  void open_claimed_packet() noexcept;
+  /// Queues the open packet. It goes out with the next `flush`.
   void dispatch(packet_class kind) noexcept;
+  [[gnu::noinline]] void dispatch_early(packet_class kind) noexcept;
+  [[gnu::noinline]] void write_full_header() noexcept;
   void flush() noexcept;
   void on_shrink() noexcept;
 
   const protocol_port& port_;
   credit_ledger& credits_;
   callback<> on_room_;
+  callback<packet_header&> post_receives_;
   std::uint32_t flags_ = 0;  ///< For the next packet.
-  std::uint32_t slot_ = 0;
   std::uint32_t packets_due_ = 0;  ///< As control packets, if there are no records to send.
   bool open_ = false;
   bool active_ = false;
@@ -101,6 +110,7 @@ class packet_outbox final : public packet_sink {
   deferred flush_{callback<>::to<&packet_outbox::flush>(this)};
   packet_sizer sizer_;
   std::array<slot, data_packets> slots_;
+  slot* slot_ = slots_.data();  ///< For the open packet, or else the next.
 };
 
 }  // namespace adverb::detail

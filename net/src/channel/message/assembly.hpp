@@ -25,7 +25,7 @@ class assembly {
   [[nodiscard]] bool on_heap() const noexcept { return heap_ != nullptr; }
 
   void append(std::span<const std::byte> part) noexcept {
-    std::ranges::copy(part, start_ + filled_);
+    std::copy_n(part.data(), part.size(), start_ + filled_);
     filled_ += part.size();
   }
 

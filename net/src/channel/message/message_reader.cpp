@@ -14,6 +14,20 @@ bool message_reader::start_in_line(pending_receive& receive, bool stopped) noexc
   return (waiting_.empty() && serve(receive)) || enlist(receive);
 }
 
+bool message_reader::take_next(pending_receive& receive) noexcept {
+  return take_whole(receive, input_.records()) || start_in_line(receive, false);
+}
+
+// A receive that waits has used up all that came before, unless something special holds.
+bool message_reader::try_consume(std::span<const std::byte> packet) noexcept {
+  if (waiting_.empty() || is_special_ || packet.size() < record_header::wire_size) return false;
+  const std::uint32_t length = record_header::whole_length(packet.first<record_header::wire_size>());
+  const std::span<const std::byte> body = packet.subspan(record_header::wire_size);
+  if (length != body.size() || length > whole_limit_ || !waiting_.front().try_fill(body)) return false;
+  waiting_.pop_front().complete();
+  return true;
+}
+
 void message_reader::resume() noexcept {
   while (!waiting_.empty()) {
     const std::span<const std::byte> records = input_.records();

@@ -4,6 +4,7 @@
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/verbs/internal/memory_user.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -18,7 +19,7 @@ namespace adverb::detail {
 
 /// Turns records into messages, but only while a receive waits. So what the program does not ask
 /// for stays in the input, and holds the peer back.
-class message_reader final : memory_user {
+class message_reader final : public packet_consumer, memory_user {
  public:
   struct handlers {
     callback<> on_any_order;
@@ -32,6 +33,7 @@ class message_reader final : memory_user {
                  std::uint64_t max_message_bytes, const handlers& its_handlers) noexcept
       : input_(input),
         limit_(max_message_bytes),
+        whole_limit_(static_cast<std::uint32_t>(std::min<std::uint64_t>(limit_, 0xff'ffff))),
         port_(pacer.port()),
         handlers_(its_handlers),
         offers_(outbox, pacer, callback<bool>::to<&message_reader::on_pulled>(this)) {}
@@ -48,17 +50,17 @@ class message_reader final : memory_user {
 
   /// Says whether `receive` has ended already.
   [[gnu::always_inline]] bool start(pending_receive& receive, bool stopped) noexcept {
-    if (!stopped && waiting_.empty() && !is_special_) [[likely]] {
-      const std::span<const std::byte> records = input_.records();
-      if (records.empty()) return enlist(receive);
-      if (take_whole(receive, records)) return true;
+    if (stopped || is_special_) [[unlikely]] {
+      return start_in_line(receive, stopped);
     }
-    return start_in_line(receive, stopped);
+    return input_.empty() || !waiting_.empty() ? enlist(receive) : take_next(receive);
   }
 
   void stop(pending_receive& receive) noexcept;
+  /// Takes a packet that is one whole message, if a receive waits for it.
+  bool try_consume(std::span<const std::byte> packet) noexcept override;
   /// Serves the receives that wait, as far as records have come.
-  void resume() noexcept;
+  void resume() noexcept override;
 
   void on_offer(remote_slice offer) noexcept;
   void on_withdrawal() noexcept { offers_.on_withdrawal(); }
@@ -80,25 +82,28 @@ class message_reader final : memory_user {
   [[gnu::always_inline]] bool take_whole(pending_receive& receive,
                                          std::span<const std::byte> records) noexcept {
     if (records.size() < record_header::wire_size) return false;
-    const record_header header = record_header::decode(records.first<record_header::wire_size>());
+    const std::uint32_t length = record_header::whole_length(records.first<record_header::wire_size>());
     const std::span<const std::byte> rest = records.subspan(record_header::wire_size);
-    if (header.kind != record_kind::whole || header.stream != 0 || header.length > rest.size() ||
-        header.length > limit_ || !receive.try_fill(rest.first(header.length))) {
+    if (length > whole_limit_ || length > rest.size() || !receive.try_fill(rest.first(length))) {
       return false;
     }
-    input_.consume(record_header::wire_size + header.length);
+    input_.consume(record_header::wire_size + length);
     return true;
   }
 
   /// Gives false, since the receive has not ended.
   bool enlist(pending_receive& receive) noexcept {
     waiting_.push_back(receive);
-    if (origin_of(receive.into).region != nullptr) note_new_use();
+    return origin_of(receive.into).region != nullptr && note_region();
+  }
+  [[gnu::noinline]] bool note_region() noexcept {
+    note_new_use();
     return false;
   }
 
   /// These say whether `receive` has its outcome.
   [[gnu::noinline]] bool start_in_line(pending_receive& receive, bool stopped) noexcept;
+  [[gnu::noinline]] bool take_next(pending_receive& receive) noexcept;
   [[gnu::noinline]] bool serve(pending_receive& receive) noexcept;
   bool serve_from_nothing(pending_receive& receive) noexcept;
   bool take_record(pending_receive& receive, std::span<const std::byte> records) noexcept;
@@ -120,6 +125,7 @@ class message_reader final : memory_user {
 
   record_input& input_;
   std::uint64_t limit_;
+  std::uint32_t whole_limit_;  ///< The same, but no more than a record can hold.
   intrusive_list<pending_receive> waiting_;
   /// Something other than the next record may decide what a receive gives.
   bool is_special_ = false;

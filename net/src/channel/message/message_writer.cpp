@@ -147,6 +147,12 @@ message_writer::step message_writer::write_part(message_send& send, traffic_clas
   return send.remaining == 0 ? step::finished : step::advanced;
 }
 
+void message_writer::write(std::span<std::byte> room, record_header header,
+                           message_send& send) noexcept {
+  sink_->commit(record_header::wire_size + header.length);
+  send.copy_next(header.encode(room.data()), header.length);
+}
+
 bool message_writer::write_empty(record_kind kind, stream_number stream) noexcept {
   const std::span<std::byte> room = sink_->reserve(record_header::wire_size);
   if (room.empty()) return false;

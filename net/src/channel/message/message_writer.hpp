@@ -50,15 +50,15 @@ class message_writer final : memory_user {
   /// Says whether `send` has ended already.
   [[gnu::always_inline]] bool start(message_send& send, bool stopped) noexcept {
     const std::uint64_t size = record_header::wire_size + send.remaining;
-    if (size <= direct_limit_ && size <= sink_->capacity() && !stopped && writes_.is_clear())
-        [[likely]] {
-      const std::span<std::byte> room = sink_->reserve(size);
-      if (room.size() >= size) [[likely]] {
-        write(room, {record_kind::whole, send.remaining}, send);
-        return true;
-      }
+    if (size > direct_limit_ || stopped || !writes_.is_clear()) [[unlikely]] {
+      return start_in_line(send, stopped);
     }
-    return start_in_line(send, stopped);
+    std::byte* const room = sink_->try_append(size);
+    if (room == nullptr) [[unlikely]] {
+      return start_in_line(send, false);
+    }
+    send.copy_all(record_header{record_kind::whole, send.remaining}.encode(room));
+    return true;
   }
 
   void stop(message_send& send) noexcept;
@@ -91,12 +91,6 @@ class message_writer final : memory_user {
   void list_regions(std::vector<region_name>& names) override;
   void on_region_destroyed() noexcept override;
 
-  [[gnu::always_inline]] void write(std::span<std::byte> room, record_header header,
-                                    message_send& send) noexcept {
-    sink_->commit(record_header::wire_size + header.length);
-    send.copy_next(header.encode(room.data()), header.length);
-  }
-
   [[gnu::noinline]] bool start_in_line(message_send& send, bool stopped) noexcept;
   [[gnu::cold, gnu::noinline]] bool refuse(message_send& send, bool stopped) const noexcept;
   /// Says whether the whole message is in packets now.
@@ -107,6 +101,7 @@ class message_writer final : memory_user {
   step write_part(message_send& send, traffic_class kind) noexcept;
   /// Says whether any stream but the first has advanced.
   bool take_bulk_turn(traffic_class kind) noexcept;
+  void write(std::span<std::byte> room, record_header header, message_send& send) noexcept;
   bool write_empty(record_kind kind, stream_number stream) noexcept;
   void write_owed() noexcept;
   [[nodiscard]] bool has_open_offer() noexcept;

@@ -66,6 +66,11 @@ struct record_header {
             static_cast<stream_number>(word >> 28U)};
   }
 
+  /// The length of a `whole` of stream 0, and a huge number for any other record.
+  static std::uint32_t whole_length(std::span<const std::byte, wire_size> wire) noexcept {
+    return load_once<std::uint32_t>(wire) - (static_cast<std::uint32_t>(record_kind::whole) << 24U);
+  }
+
   record_kind kind;
   std::size_t length;
   stream_number stream = 0;

@@ -26,6 +26,8 @@ class record_input : pinned {
   /// Drops the records that have arrived, and takes later ones from `source`.
   void restart(packet_source& source) noexcept;
 
+  [[nodiscard]] bool empty() const noexcept { return unread_.empty() && !source_->has_packet(); }
+
   /// Some of the oldest records, or nothing. The peer may be able to change them.
   [[nodiscard]] std::span<const std::byte> records() noexcept {
     if (unread_.empty() && source_->has_packet()) unread_ = source_->peek();

@@ -1,6 +1,7 @@
 #include "lane.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "ring_link.hpp"
@@ -24,7 +25,8 @@ lane::lane(ring_link& link, shared_mapping<lane_layout> memory, role side, std::
       own_released_(memory_->released[side == role::accepting ? 0 : 1].packets),
       peer_released_(memory_->released[side == role::accepting ? 1 : 0].packets),
       data_bytes_(data_bytes),
-      handlers_(its_handlers) {
+      handlers_(its_handlers),
+      watch_from_(least_lane_bytes_freed) {
   capacity_ = std::min(largest_packet, data_bytes / 4);
 }
 
@@ -34,14 +36,21 @@ lane::~lane() {
 
 void lane::on_link_gone() noexcept {
   catch_up();
+  detach();
+}
+
+void lane::detach() noexcept {
   link_ = nullptr;
   start_ = next_ = end_ = nullptr;
+  // The turn never ends, so no packet is opened in a slot.
+  in_turn_ = true;
   end_turn_.cancel();
   quiet_.cancel();
 }
 
 void lane::violate() noexcept {
-  if (link_ != nullptr) std::exchange(link_, nullptr)->forget_lane();
+  if (link_ != nullptr) link_->forget_lane();
+  detach();
   handlers_.on_violation("the peer corrupted the shared memory");
 }
 
@@ -49,21 +58,24 @@ void lane::violate() noexcept {
 
 void lane::open_packet(std::size_t wanted, traffic_class kind) noexcept {
   // A turn's first packet is likely to be its only one. Later records are packed together.
-  if (std::exchange(in_turn_, true)) return open_in_data_area(wanted, kind);
-  end_turn_.request();
-  if (wanted > slot_payload_bytes || kind == traffic_class::bulk ||
-      published_ - freed_ == lane_slots || link_ == nullptr) {
+  if (in_turn_ || wanted > slot_payload_bytes || kind == traffic_class::bulk ||
+      published_ - freed_ == lane_slots) {
     return open_in_data_area(wanted, kind);
   }
+  in_turn_ = true;
   start_ = next_ = out_.slots[published_ % lane_slots].payload.data();
   end_ = start_ + slot_payload_bytes;
   place_ = slot_header::in_slot;
+  scheduler::running().defer(end_turn_);
 }
 
 void lane::open_in_data_area(std::size_t wanted, traffic_class kind) noexcept {
   publish();
+  if (link_ == nullptr) return;
+  in_turn_ = true;
+  end_turn_.request();
   wanted = std::min(wanted, capacity_);
-  if (link_ == nullptr || try_data_area(wanted, kind)) return;
+  if (try_data_area(wanted, kind)) return;
   if (!std::exchange(refreshed_, true)) refresh();
   if (link_ != nullptr && !try_data_area(wanted, kind)) blocked_ = true;
 }
@@ -107,9 +119,13 @@ void lane::flush() noexcept { publish(); }
 void lane::end_turn() noexcept {
   publish();
   in_turn_ = refreshed_ = false;
-  if (link_ == nullptr) return;
   link_->on_lane_written();
-  if (touched_ - touched_when_freed_ >= least_lane_bytes_freed) quiet_.watch(least_lane_bytes_freed);
+  if (touched_ >= watch_from_) watch_for_quiet();
+}
+
+void lane::watch_for_quiet() noexcept {
+  watch_from_ = std::numeric_limits<std::uint64_t>::max();
+  quiet_.watch(least_lane_bytes_freed);
 }
 
 void lane::refresh() noexcept {
@@ -127,18 +143,34 @@ void lane::free_idle_pages() noexcept {
   if (link_ == nullptr) return;
   if (freed_ != published_ || start_ != nullptr) return quiet_.watch(least_lane_bytes_freed);
   free_pages(std::as_writable_bytes(std::span{&out_, 1}));
-  touched_when_freed_ = touched_;
+  watch_from_ = touched_ + least_lane_bytes_freed;
 }
 
 // Receiving
 
 void lane::report() noexcept {
-  if (is_ready(arrived_)) {
-    catch_up();
-    handlers_.on_arrival();
+  // The one load of this header: all else goes by the private copy.
+  const slot_header header = next_slot_->header.load();
+  if (header.mark == next_mark_ && header.place == slot_header::in_slot &&
+      header.length <= slot_payload_bytes && held_packets_ == 0 && !blocked_ &&
+      handlers_.consumer.try_consume({next_slot_->payload.data(), header.length})) [[likely]] {
+    bytes_received += header.length;
+    expect_next();
+    return count_release(arrived_, header.length);
   }
-  if (!blocked_) [[likely]]
-    return;
+  report_any();
+}
+
+inline void lane::expect_next() noexcept {
+  next_slot_ = &in_.slots[++arrived_ % lane_slots];
+  next_mark_ = slot_header::mark_of(arrived_);
+}
+
+void lane::report_any() noexcept {
+  const std::uint32_t before = arrived_;
+  catch_up();
+  if (arrived_ != before) handlers_.consumer.resume();
+  if (!blocked_) return;
   refresh();
   if (!std::exchange(freed_while_blocked_, false)) return;
   blocked_ = false;
@@ -148,14 +180,14 @@ void lane::report() noexcept {
 
 void lane::catch_up() noexcept {
   while (link_ != nullptr) {
-    // The one load of this header: all else goes by the private copy.
-    const slot_header header = in_.slots[arrived_ % lane_slots].header.load();
-    if (header.mark != slot_header::mark_of(arrived_)) return;
+    const slot_header header = next_slot_->header.load();
+    if (header.mark != next_mark_) return;
     const bool fits = header.place == slot_header::in_slot
                           ? header.length <= slot_payload_bytes
                           : (header.place * cache_line) + header.length <= data_bytes_;
     if (!fits || header.length == 0 || held_packets_ == lane_slots) return violate();
-    headers_[arrived_++ % lane_slots] = header;
+    headers_[arrived_ % lane_slots] = header;
+    expect_next();
     ++held_packets_;
     held_bytes_ += header.length;
     bytes_received += header.length;
@@ -173,11 +205,15 @@ void lane::release() noexcept {
   const std::uint32_t oldest = arrived_ - held_packets_--;
   const std::uint32_t length = headers_[oldest % lane_slots].length;
   held_bytes_ -= length;
-  own_released_.store(oldest + 1, std::memory_order_release);
-  // A writer waits only on a lane that is over half full, and so hears well before that is empty.
-  released_bytes_ += std::max(length, data_bytes_ / lane_slots);
-  if (released_bytes_ < data_bytes_ / 4 || link_ == nullptr) return;
-  released_bytes_ = 0;
+  count_release(oldest + 1, length);
+}
+
+inline void lane::count_release(std::uint32_t packets, std::uint32_t length) noexcept {
+  own_released_.store(packets, std::memory_order_release);
+  // A writer waits only on a lane that is over a quarter full, and so hears before that is empty.
+  until_telling_ -= static_cast<std::int32_t>(std::max(length, slot_share_));
+  if (until_telling_ > 0 || link_ == nullptr) return;
+  until_telling_ = static_cast<std::int32_t>(data_bytes_ / 4);
   link_->on_lane_released();
 }
 

@@ -36,8 +36,9 @@ class lane final : public packet_lane {
 
   /// Whether a packet has arrived, or room that is waited for, since this end last looked.
   [[nodiscard]] bool has_news() const noexcept {
-    return is_ready(arrived_) ||
-           (blocked_ && (freed_while_blocked_ || peer_released_.load() != freed_));
+    // A packet that fills its slot then crosses from the peer's cache in one go.
+    __builtin_prefetch(&next_slot_->payload.back());
+    return next_slot_->header.load().mark == next_mark_ || (blocked_ && has_room_news());
   }
 
   void report() noexcept;
@@ -47,18 +48,24 @@ class lane final : public packet_lane {
  private:
   static constexpr std::uint32_t cache_line = 64;
 
-  [[nodiscard]] bool is_ready(std::uint32_t number) const noexcept {
-    return in_.slots[number % lane_slots].header.load().mark == slot_header::mark_of(number);
+  [[nodiscard]] bool has_room_news() const noexcept {
+    return freed_while_blocked_ || peer_released_.load() != freed_;
   }
+
+  void expect_next() noexcept;
+  void count_release(std::uint32_t packets, std::uint32_t length) noexcept;
+  [[gnu::noinline]] void report_any() noexcept;
 
   void open_packet(std::size_t wanted, traffic_class kind) noexcept override;
   [[gnu::noinline]] void open_in_data_area(std::size_t wanted, traffic_class kind) noexcept;
   [[nodiscard]] bool try_data_area(std::size_t wanted, traffic_class kind) noexcept;
   void publish() noexcept;
+  [[gnu::noinline]] void watch_for_quiet() noexcept;
   void end_turn() noexcept;
   /// Reads how much the peer has released.
   void refresh() noexcept;
   void free_idle_pages() noexcept;
+  void detach() noexcept;
   [[gnu::cold, gnu::noinline]] void violate() noexcept;
 
   ring_link* link_;  ///< Null once the connection has ended, or the peer has broken a rule.
@@ -82,15 +89,19 @@ class lane final : public packet_lane {
   std::uint32_t freed_ = 0;  ///< As many packets were released when this end last looked.
   std::uint32_t data_head_ = 0;
   std::uint32_t data_tail_ = 0;
-  /// How much of the memory was written, slots included, and how much when pages were last freed.
+  /// How much of the memory was written, slots included, and at how much to watch for quiet.
   std::uint64_t touched_ = 0;
-  std::uint64_t touched_when_freed_ = 0;
+  std::uint64_t watch_from_;
 
   // Receiving.
+  const lane_slot* next_slot_ = in_.slots.data();
+  std::uint32_t next_mark_ = slot_header::mark_of(0);
   std::uint32_t arrived_ = 0;
   std::uint32_t held_bytes_ = 0;
-  /// Since the writer was last told. A packet counts as at least a slot's share of the data area.
-  std::uint32_t released_bytes_ = 0;
+  /// The writer is told once this much more has been released. A packet counts as at least a
+  /// slot's share of the data area.
+  std::int32_t until_telling_ = 0;
+  std::uint32_t slot_share_ = data_bytes_ / lane_slots;
 
   deferred end_turn_{callback<>::to<&lane::end_turn>(this)};
   quiet_timer quiet_{touched_, callback<>::to<&lane::free_idle_pages>(this)};

@@ -90,6 +90,7 @@ result<std::size_t> ring_link::read(std::span<iovec> into) {
                        std::memcpy(own, ring, size);
                      });
   taken_ += count;
+  next_bytes_ = &in_data_[std::min(taken_ % ring_bytes, ring_bytes - 192)];
   // A writer waits only on a full ring, and so will hear of it well before that is empty.
   if (taken_ - told_taken_ >= bytes_per_call) {
     in_.taken.store(told_taken_ = taken_);

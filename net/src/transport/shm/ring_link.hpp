@@ -58,8 +58,7 @@ class ring_link final : public byte_link, public lane_provider {
   /// Whether the peer has written, or has made room that is waited for, since this end last looked.
   [[nodiscard]] bool has_news() const noexcept {
     // The next bytes then cross from the peer's cache together with the news of them.
-    for (std::size_t ahead = 0; ahead <= 128; ahead += 64)
-      __builtin_prefetch(&in_data_[(taken_ + ahead) % ring_bytes]);
+    for (std::size_t ahead = 0; ahead <= 128; ahead += 64) __builtin_prefetch(next_bytes_ + ahead);
     return in_.written.load() != peer_written_ || (blocked_ && out_.taken.load() != peer_taken_);
   }
 
@@ -83,6 +82,8 @@ class ring_link final : public byte_link, public lane_provider {
   ring_control& out_;
   std::span<std::byte, ring_bytes> in_data_;
   std::span<std::byte, ring_bytes> out_data_;
+  /// At `taken_`, or a little before that near the end of the ring.
+  const std::byte* next_bytes_ = in_data_.data();
   std::uint64_t taken_ = 0;
   std::uint64_t told_taken_ = 0;
   std::uint64_t written_ = 0;

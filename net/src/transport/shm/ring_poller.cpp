@@ -37,17 +37,21 @@ bool ring_poller::poll() noexcept {
   // The last link takes this along.
   const counted_ptr<ring_poller> alive{this};
   bool found = false;
-  for (std::size_t i = 0; i < awake_.size(); ++i) {
-    if (awake_[i] != nullptr && awake_[i]->lane_has_news()) {
-      awake_[i]->report_lane();
+  // A report can wake other links, which are looked at in the next turn.
+  const std::size_t count = awake_.size();
+  for (std::size_t i = 0; i < count; ++i) {
+    ring_link* link = awake_[i];
+    if (link != nullptr && link->lane_has_news()) {
+      link->report_lane();
       found = true;
+      link = awake_[i];
     }
-    if (awake_[i] != nullptr && awake_[i]->has_news()) {
-      awake_[i]->report();
+    if (link != nullptr && link->has_news()) {
+      link->report();
       found = true;
     }
   }
-  looks_ += awake_.size();
+  looks_ += count;
   if (looks_ >= looks_between_reviews) retire_idle();
   return found;
 }

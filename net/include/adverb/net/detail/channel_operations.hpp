@@ -14,7 +14,6 @@
 #include <coroutine>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <span>
 
@@ -71,7 +70,10 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
 
   message_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept
       : channel_wait(owner), remaining(bytes.size()), current_(bytes) {}
-  message_send(const counted_ptr<channel_state>& owner, gather_list parts) noexcept;
+  message_send(const counted_ptr<channel_state>& owner, gather_list parts) noexcept
+      : channel_wait(owner), later_(parts) {
+    for (const std::span<const std::byte> part : parts) remaining += part.size();
+  }
   [[gnu::always_inline]] message_send(const counted_ptr<channel_state>& owner,
                                       const registered_slice& memory)
       : message_send(owner, memory.bytes()) {
@@ -93,10 +95,12 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
   }
 
   /// Moves the next `count` bytes of the message to `into`.
-  void copy_next(std::byte* into, std::size_t count) noexcept {
-    remaining -= count;
-    if (count == 0 || count > current_.size()) return gather_next(into, count);
-    std::memcpy(into, std::exchange(current_, current_.subspan(count)).data(), count);
+  void copy_next(std::byte* into, std::size_t count) noexcept;
+
+  /// The same for all of a message of which nothing was moved yet.
+  void copy_all(std::byte* into) const noexcept {
+    if (!later_.empty()) return gather_all(into);
+    std::copy_n(current_.data(), current_.size(), into);
   }
 
   std::uint64_t remaining = 0;
@@ -114,7 +118,7 @@ class [[nodiscard]] message_send final : public channel_wait<message_send> {
   void report(const wait_report& above) const override;
 
   void prepare_offer(registered_slice memory);
-  void gather_next(std::byte* into, std::size_t count) noexcept;
+  void gather_all(std::byte* into) const noexcept;
 
   std::span<const std::byte> current_;
   gather_list later_;
@@ -137,8 +141,8 @@ class pending_receive : public channel_wait<pending_receive> {
       return true;
     }
     if (bytes.size() > into.size()) return false;
-    std::ranges::copy(bytes, into.bytes().begin());
     filled = bytes.size();
+    std::copy_n(bytes.data(), bytes.size(), into.bytes().data());
     return true;
   }
 

@@ -25,6 +25,12 @@ class pending_requests : pinned {
   /// for a READ or an atomic.
   [[gnu::always_inline]] void push(Entry& entry, bool fetches, std::uint32_t length,
                                    scheduler& here) noexcept {
+    append(entry, fetches, length);
+    request_doorbell(here);
+  }
+
+  /// The same for a caller that rings the doorbell itself.
+  [[gnu::always_inline]] void append(Entry& entry, bool fetches, std::uint32_t length) noexcept {
     Entry& before = *last_;
     if constexpr (Entry::is_send) {
       bytes += length;
@@ -36,7 +42,6 @@ class pending_requests : pinned {
     before.native.next = &entry.native;
     last_ = &entry;
     ++size_;
-    request_doorbell(here);
   }
 
   /// To precede the `push` of a request that may stall on RNR, which would delay the CQE that

@@ -48,9 +48,30 @@ class protocol_port {
   protocol_port(const queue_pair& connection, callback<> on_ended,
                 callback<connection_counters&> add_counters) noexcept;
 
-  bool post_receive(standing_request<receive_entry>& work, registered_slice into) const noexcept;
-  /// The protocol's credits must guarantee that the peer has a receive posted.
-  bool post_send(standing_request<send_entry>& work, registered_slice from) const noexcept;
+  /// Points a receive or a SEND at memory of the queue pair's domain, for all of its later posts.
+  template <class Entry>
+  void attach(standing_request<Entry>& work, const registered_slice& memory) const noexcept {
+    const bool is_valid = try_lay_out_plain(base().rules(), Entry::is_send ? opcode::send : opcode::recv,
+                                            memory, nullptr, send_flags::none, 0, work.entry_, work.element_);
+    expects(is_valid, "a protocol's buffers must suit its queue pair");
+  }
+
+  /// These two need `attach` before, and `ring_doorbells` after.
+  bool post_receive(standing_request<receive_entry>& work) const noexcept {
+    return post_attached(work.entry_, 0);
+  }
+
+  /// Sends the first `length` bytes. The protocol's credits must guarantee that the peer has a
+  /// receive posted.
+  bool post_send(standing_request<send_entry>& work, std::uint32_t length) const noexcept {
+    const request_rules& rules = base().rules();
+    work.element_.length = length;
+    work.entry_.native.send_flags = length <= rules.limits.max_inline_bytes
+                                        ? unsigned{IBV_SEND_INLINE}
+                                        : rules.flags_unless_inline;
+    return post_attached(work.entry_, length);
+  }
+
   /// A READ or a WRITE, which gets a CQE of its own.
   bool post_one_sided(standing_request<send_entry>& work, opcode kind, const transfer& piece,
                       send_flags flags = send_flags::none) const noexcept;
@@ -73,6 +94,19 @@ class protocol_port {
   [[nodiscard]] error with_context(const error& failure, literal operation) const;
 
  private:
+  [[nodiscard]] queue_pair_base& base() const noexcept { return queue_pair_base::of(owner_); }
+
+  template <class Entry>
+  [[gnu::always_inline]] bool post_attached(Entry& entry, std::uint32_t length) const noexcept {
+    entry.state = {.stage = entry_stage::in_flight};
+    pending_requests<Entry>& pending = base().template pending<Entry>();
+    if (!pending.is_open_to(scheduler::of_this_thread())) [[unlikely]] {
+      return base().submit({&entry, 1}, post_error::none);
+    }
+    pending.append(entry, false, length);
+    return true;
+  }
+
   counted_ptr<queue_pair_state> owner_;
 };
 
