@@ -57,7 +57,7 @@ CONFORMANCE_CASE("a large request has a CQE of its own, and so has the one befor
 CONFORMANCE_CASE("a chain has a CQE for every 256 KiB") {
   connection link = co_await connected();
   const device_tap tap{link.client};
-  std::vector<task<outcome>> writes(0);
+  std::vector<task<outcome>> writes;
   while (writes.size() < 18) writes.push_back(write_of(link, 32 * kib));
   co_await all_succeed(std::move(writes));
   CHECK(signals(tap) ==
