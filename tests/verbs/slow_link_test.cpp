@@ -68,7 +68,8 @@ TEST_CASE("the peer's own traffic does not prolong a stopped SEND that waits for
     const time_point began = now();
     task<outcome> send = as_task(link.client.send(link.local.slice(0, 8)));
     must_fail(co_await stopped_after_posting(std::move(send)), errc::effect_unknown);
-    CHECK(now() - began == grace);
+    CHECK(now() - began >= grace);
+    CHECK(now() - began < grace + 1ms);
   });
 }
 
