@@ -180,7 +180,7 @@ TASK_TEST_CASE("a WRITE that is half through stops when its region goes") {
   brief.reset();
   const bytes more = pattern(100, 1);
   co_await link.peer.send(more);
-  co_await link.peer.expect("0b 02", header_size);
+  co_await link.peer.expect_after_signs_of_life("0a", "0b 02");
   co_await check_ended(link.qp);
   CHECK(is_zero(std::span{own}.subspan(1)));
 }

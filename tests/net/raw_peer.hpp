@@ -49,6 +49,14 @@ class raw_peer {
     CHECK(to_hex(got) == to_hex(wanted));
   }
 
+  /// Checks the next header, past any `counters` frames that only show a payload to be arriving.
+  task<> expect_after_signs_of_life(std::string_view sign, std::string_view hex) {
+    bytes got = from_hex(sign, header_size);
+    const bytes skipped = got;
+    while (got == skipped) must(co_await socket_.read_exactly(got));
+    CHECK(to_hex(got) == to_hex(from_hex(hex, header_size)));
+  }
+
   task<> skip(std::size_t size) {
     bytes got(size);
     must(co_await socket_.read_exactly(got));

@@ -81,7 +81,8 @@ TASK_TEST_CASE("answers have a fixed form, and requests are understood a byte at
   const work_completion received = must(co_await receive.completion());
   CHECK(received.immediate() == 0x01020304U);
   CHECK(received.source_queue_pair() == 0x2a);
-  co_await link.peer.expect("0a 00 0000 00000000 01000000 01000000", header_size);
+  co_await link.peer.expect_after_signs_of_life("0a 00 0000 00000000 00000000 01000000",
+                                                "0a 00 0000 00000000 01000000 01000000");
 
   const std::string read = "05 00 0000 02000000 00000000 00000000" + place;
   co_await link.peer.send(read);
