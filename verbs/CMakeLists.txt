@@ -11,10 +11,12 @@ adverb_add_sources(verbs data_path
   src/queue/shared_receive_queue.cpp
   src/queue/work_queue.cpp)
 adverb_add_sources(verbs builtin
+  src/builtin/block_cache.cpp
   src/builtin/builtin_driver.cpp
   src/builtin/builtin_endpoint.cpp
   src/builtin/completion_ring.cpp
-  src/builtin/frame_stream.cpp
+  src/builtin/frame_reader.cpp
+  src/builtin/frame_writer.cpp
   src/builtin/key_table.cpp
   src/builtin/requester.cpp
   src/builtin/responder.cpp

@@ -34,6 +34,9 @@ class memory_cursor {
 
   [[nodiscard]] bool accessible(const key_table& keys) const noexcept {
     if (rights_ == own_memory || remaining_ == 0) return true;
+    if (list_.size() == 1) [[likely]] {
+      return keys.allows(list_.front(), rights_);
+    }
     for (const ibv_sge& element : list_) {
       if (!keys.allows(element, rights_) && element.length > 0) return false;
     }
@@ -75,19 +78,13 @@ class memory_cursor {
       remaining_ = 0;
       return touch([&] { std::memcpy(next_byte(), bytes.data(), bytes.size()); });
     }
-    consume(bytes.size(), [&bytes](std::span<std::byte> stretch) {
-      std::memcpy(stretch.data(), bytes.data(), stretch.size());
-      bytes = bytes.subspan(stretch.size());
-    });
+    scatter(bytes);
   }
 
   void copy_rest_to(std::byte* next) const noexcept {
     if (is_one_stretch(remaining_))
       return touch([&] { std::memcpy(next, next_byte(), remaining_); });
-    memory_cursor{*this}.consume(remaining_, [&next](std::span<std::byte> stretch) {
-      std::memcpy(next, stretch.data(), stretch.size());
-      next += stretch.size();
-    });
+    memory_cursor{*this}.gather(next);
   }
 
   /// Writes up to `limit` of the remaining bytes as vectors, and returns the end of those.
@@ -99,6 +96,20 @@ class memory_cursor {
   }
 
  private:
+  [[gnu::noinline]] void scatter(std::span<const std::byte> bytes) noexcept {
+    consume(bytes.size(), [&bytes](std::span<std::byte> stretch) {
+      std::memcpy(stretch.data(), bytes.data(), stretch.size());
+      bytes = bytes.subspan(stretch.size());
+    });
+  }
+
+  [[gnu::noinline]] void gather(std::byte* next) noexcept {
+    consume(remaining_, [&next](std::span<std::byte> stretch) {
+      std::memcpy(next, stretch.data(), stretch.size());
+      next += stretch.size();
+    });
+  }
+
   /// Whether `count` bytes are all the rest, and lie in one element, as they mostly do.
   [[nodiscard]] bool is_one_stretch(std::size_t count) const noexcept {
     return count == remaining_ && count > 0 && list_.size() == 1;

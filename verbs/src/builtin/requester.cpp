@@ -46,20 +46,22 @@ ibv_wc_status status_for(refusal_reason reason) noexcept {
 requester::requester(connection_context& context, const ibv_qp_cap& capacity,
                      unsigned response_rights)
     : context_(context),
-      queue_(capacity.max_send_wr, capacity.max_send_sge),
+      queue_(capacity),
       response_rights_(response_rights),
       inline_limit_(capacity.max_inline_data),
-      inline_data_(queue_.size() * inline_limit_) {}
+      element_limit_(capacity.max_send_sge) {}
 
 int requester::post(const ibv_send_wr& request) noexcept {
   if (queue_.full()) return ENOMEM;
-  if (request.opcode >= traits_by_opcode.size() || !queue_.takes(request.num_sge)) return EINVAL;
+  if (request.opcode >= traits_by_opcode.size() ||
+      static_cast<std::uint32_t>(request.num_sge) > element_limit_)
+    return EINVAL;
   const auto kind = static_cast<opcode>(request.opcode);
   const std::span list{request.sg_list, static_cast<std::size_t>(request.num_sge)};
   const std::uint64_t length = length_of(list);
   if (length > max_message_bytes || (is_atomic(kind) && length != atomic_size)) return EINVAL;
 
-  work& slot = queue_[queue_.posted];
+  work& slot = queue_.next();
   slot.id = request.wr_id;
   slot.header = {.kind = traits_by_opcode[request.opcode].frame,
                  .length = static_cast<std::uint32_t>(length),
@@ -83,12 +85,16 @@ int requester::post(const ibv_send_wr& request) noexcept {
   }
 
   if ((request.send_flags & IBV_SEND_INLINE) == 0) {
-    slot.list = queue_.keep(list);
+    auto* const kept = reinterpret_cast<ibv_sge*>(send_slots<work>::tail_of(slot));
+    for (std::size_t i = 0; i < list.size(); ++i)
+      kept[i] = {list[i].addr, list[i].length, list[i].lkey};
+    slot.list = {kept, list.size()};
   } else if (is_fetch(kind) || length > inline_limit_) {
     return EINVAL;
   } else {
-    std::byte* const copy = inline_data_.data() + (queue_.index_of(queue_.posted) * inline_limit_);
+    std::byte* const copy = send_slots<work>::tail_of(slot);
     memory_cursor{list, slot.header.length, memory_cursor::own_memory}.copy_rest_to(copy);
+    slot.list = {};
     slot.own_payload = element_for({copy, length});
   }
   ++queue_.posted;
@@ -98,8 +104,9 @@ int requester::post(const ibv_send_wr& request) noexcept {
 
 void requester::fill(frame_writer& writer) noexcept {
   starved_.reset();
-  while (sent_ != queue_.posted && writer.has_room() && may_send(queue_[sent_], writer)) {
-    const work& next = queue_[sent_];
+  while (added_ != queue_.posted && writer.has_room()) {
+    work& next = queue_[added_];
+    if (!may_send(next, writer)) return;
     const memory_cursor payload =
         next.own_payload.length > 0
             ? memory_cursor{{&next.own_payload, 1},
@@ -108,15 +115,24 @@ void requester::fill(frame_writer& writer) noexcept {
             : memory_cursor{next.list, next.kind == opcode::read ? 0 : next.header.length, 0U};
     if (!payload.accessible(context_.keys)) {
       // The requests before it finish first.
-      if (queue_.completed == sent_) fail_sending(IBV_WC_LOC_PROT_ERR);
+      if (queue_.completed == added_) fail_next(IBV_WC_LOC_PROT_ERR);
       return;
     }
-    if (writer.add(next.header, payload)) on_frame_taken();
+    writer.add(next.header, payload);
+    if (is_fetch(next.kind)) ++fetches_under_way_;
+    if (needs_receive(next.kind)) ++peer_receives_used_;
+    next.gathered = !frame_writer::copies(payload.remaining());
+    if (added_++ == sent_ && !next.gathered) on_frame_taken();
   }
 }
 
-bool requester::awaits_peer() const noexcept {
-  return queue_.completed != sent_ || (sent_ != queue_.posted && !lacks_receive(queue_[sent_]));
+void requester::on_payload_written() noexcept {
+  on_frame_taken();
+  while (sent_ != added_ && !queue_[sent_].gathered) on_frame_taken();
+}
+
+bool requester::awaits_peer() noexcept {
+  return queue_.completed != added_ || (added_ != queue_.posted && !lacks_receive(queue_[added_]));
 }
 
 inline bool requester::lacks_receive(const work& next) const noexcept {
@@ -129,6 +145,8 @@ inline bool requester::may_send(const work& next, frame_writer& writer) noexcept
   if (is_fetch(next.kind))
     return fetches_under_way_ < std::min(context_.own.outgoing_reads, context_.peer.incoming_reads);
   if (!lacks_receive(next)) return true;
+  // The peer may be waiting for the requests before it, so its retries must not count yet.
+  if (sent_ != added_) return false;
 
   // Holding a message back until the peer has a receive keeps the link free for responses. A peer
   // whose receives are shared has to be told how many are wanted.
@@ -140,31 +158,27 @@ inline bool requester::may_send(const work& next, frame_writer& writer) noexcept
   return false;
 }
 
-void requester::on_frame_taken() noexcept {
-  const opcode kind = queue_[sent_++].kind;
-  if (is_fetch(kind)) ++fetches_under_way_;
-  if (needs_receive(kind)) ++peer_receives_used_;
-}
-
 void requester::on_counters(link_counters counters) noexcept {
   // Believing this would give a buffer back that is still being sent.
   if (counters.requests_done - acknowledged_ > sent_ - acknowledged_) {
     return context_.violate("the peer acknowledged a request that was not sent");
   }
-  acknowledged_ = counters.requests_done;
   peer_receives_posted_ = counters.receives_posted;
-  complete_in_order();
+  if (std::exchange(acknowledged_, counters.requests_done) != counters.requests_done)
+    complete_in_order();
 }
 
 bool requester::on_response_header(const frame_header& header, memory_cursor& target) noexcept {
   const bool atomic = header.kind == frame_kind::atomic_response;
-  const work& asked = queue_[next_unanswered()];
-  if (fetches_under_way_ == 0 || atomic != is_atomic(asked.kind) ||
-      header.length != (atomic ? 0 : asked.header.length)) {
+  const std::uint32_t serial = next_unanswered();
+  work* const asked = serial != sent_ ? &queue_[serial] : nullptr;
+  if (asked == nullptr || atomic != is_atomic(asked->kind) ||
+      header.length != (atomic ? 0 : asked->header.length)) {
     context_.violate("the peer sent a response that matches no request");
     return false;
   }
-  target = {asked.list, atomic ? atomic_size : header.length, response_rights_};
+  answering_ = asked;
+  target = {asked->list, atomic ? atomic_size : header.length, response_rights_};
   if (!target.accessible(context_.keys)) {
     fail_receiving(IBV_WC_LOC_PROT_ERR);
     return false;
@@ -174,7 +188,7 @@ bool requester::on_response_header(const frame_header& header, memory_cursor& ta
 }
 
 void requester::on_response() noexcept {
-  queue_[next_unanswered()].unanswered = false;
+  answering_->unanswered = false;
   --fetches_under_way_;
   complete_in_order();
 }
@@ -197,6 +211,7 @@ void requester::complete_in_order() noexcept {
     const work& done = queue_[queue_.completed++];
     if (done.signalled) report(done);
   }
+  queue_.restart_if_empty();
 }
 
 void requester::report(const work& done) noexcept {

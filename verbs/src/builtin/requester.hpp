@@ -9,11 +9,10 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "connection_context.hpp"
-#include "frame_stream.hpp"
-#include "slot_ring.hpp"
+#include "frame_writer.hpp"
+#include "send_slots.hpp"
 
 namespace adverb::detail::builtin {
 
@@ -30,18 +29,21 @@ class requester : pinned {
 
   /// Adds the requests that may go now.
   void fill(frame_writer& writer) noexcept;
-  virtual void on_frame_taken() noexcept;
+  /// As in `frame_source`.
+  void on_payload_written() noexcept;
   /// The number of the next request, while it is held back only for want of a receive at the peer.
   [[nodiscard]] std::optional<std::uint32_t> starved() const noexcept { return starved_; }
   /// As in `link_progress`.
-  [[nodiscard]] bool awaits_peer() const noexcept;
+  [[nodiscard]] bool awaits_peer() noexcept;
 
   virtual void on_counters(link_counters counters) noexcept;
   bool on_response_header(const frame_header& header, memory_cursor& target) noexcept;
   void on_response() noexcept;
   virtual void on_refusal(const frame_header& header) noexcept;
 
-  /// Fail the connection, and with `status` the request that is going out or being answered.
+  /// Fail the connection, and with `status` the request that is next to go, is going out, or is
+  /// being answered.
+  void fail_next(ibv_wc_status status) noexcept { blame(added_, status); }
   void fail_sending(ibv_wc_status status) noexcept { blame(sent_, status); }
   void fail_receiving(ibv_wc_status status) noexcept { blame(next_unanswered(), status); }
   /// Completes every request that is left, in error.
@@ -58,17 +60,20 @@ class requester : pinned {
     ibv_wc_status failure = IBV_WC_WR_FLUSH_ERR;
     bool signalled = false;
     bool fenced = false;
+    bool gathered = false;    ///< The writer has not copied its payload.
     bool unanswered = false;  ///< A READ or atomic whose response is still to come.
   };
 
   [[nodiscard]] bool is_outstanding(std::uint32_t serial) const noexcept {
     return serial - queue_.completed < queue_.posted - queue_.completed;
   }
+  /// The writer is done with the next request.
+  virtual void on_frame_taken() noexcept { ++sent_; }
   void complete_in_order() noexcept;
   void report(const work& done) noexcept;
 
   connection_context& context_;
-  slot_ring<work> queue_;
+  send_slots<work> queue_;
   std::uint32_t sent_ = 0;
   std::uint32_t acknowledged_ = 0;
 
@@ -80,7 +85,10 @@ class requester : pinned {
 
   unsigned response_rights_;
   std::uint32_t inline_limit_;
-  std::vector<std::byte> inline_data_;
+  std::uint32_t element_limit_;
+  /// The writer has the requests from `sent_` up to this one.
+  std::uint32_t added_ = 0;
+  work* answering_ = nullptr;  ///< Whose response is coming in.
   std::uint32_t fetches_under_way_ = 0;
   std::uint32_t peer_receives_posted_ = 0;
   std::uint32_t peer_receives_used_ = 0;

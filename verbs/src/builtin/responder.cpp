@@ -72,7 +72,7 @@ bool responder::on_request_header(const frame_header& header, memory_cursor& pay
     return false;
   }
   if ((atomic || header.kind == frame_kind::read) &&
-      response_count_ == context_.own.incoming_reads) {
+      responses_queued_ - responses_written_ == context_.own.incoming_reads) {
     context_.violate("the peer has more READs and atomics under way than was agreed");
     return false;
   }
@@ -190,32 +190,40 @@ void responder::run_atomic(const frame_header& header) noexcept {
 
 void responder::queue_response(frame_kind kind, std::uint32_t length,
                                std::uint64_t old_value) noexcept {
-  if (responses_.empty()) responses_.resize(std::bit_ceil(context_.own.incoming_reads + 0U));
-  response& added = responses_[(first_response_ + response_count_++) & (responses_.size() - 1)];
+  if (responses_.empty()) [[unlikely]] {
+    response_mask_ = std::bit_ceil(context_.own.incoming_reads + 0U) - 1;
+    responses_.resize(response_mask_ + 1);
+  }
+  response& added = response_at(responses_queued_++);
   added.header = {.kind = kind, .length = length, .address = old_value};
   added.source = {target_.addr, target_.length, target_.lkey};
   added.request_number = requests_done_;
 }
 
 void responder::fill(frame_writer& writer) noexcept {
-  while (response_count_ > 0 && writer.has_room()) {
-    const response& next = responses_[first_response_];
+  while (responses_added_ != responses_queued_ && writer.has_room()) {
+    const response& next = response_at(responses_added_);
     const memory_cursor payload{{&next.source, 1}, next.header.length, IBV_ACCESS_REMOTE_READ};
     if (!payload.accessible(context_.keys)) {
       // The region went while the READ waited its turn.
       refuse_access({.kind = frame_kind::read});
       refusal_->immediate = next.request_number;
-      response_count_ = 0;
-    } else if (writer.add(next.header, payload)) {
-      on_frame_taken();
+      responses_queued_ = responses_added_;
+      break;
     }
+    writer.add(next.header, payload);
+    if (responses_added_++ == responses_written_ && frame_writer::copies(next.header.length))
+      ++responses_written_;
   }
   if (refusal_ && writer.has_room()) writer.add(*std::exchange(refusal_, std::nullopt));
 }
 
-void responder::on_frame_taken() noexcept {
-  first_response_ = (first_response_ + 1) & (responses_.size() - 1);
-  --response_count_;
+void responder::on_payload_written() noexcept {
+  ++responses_written_;
+  while (responses_written_ != responses_added_ &&
+         frame_writer::copies(response_at(responses_written_).header.length)) {
+    ++responses_written_;
+  }
 }
 
 bool responder::owes_counters() const noexcept {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "connection_context.hpp"
-#include "frame_stream.hpp"
-#include "slot_ring.hpp"
+#include "frame_writer.hpp"
+#include "receive_slots.hpp"
 
 namespace adverb::detail::builtin {
 
@@ -38,7 +38,8 @@ class responder : pinned {
 
   /// Adds the responses, and after those the refusal, if there is one.
   void fill(frame_writer& writer) noexcept;
-  void on_frame_taken() noexcept;
+  /// As in `frame_source`.
+  void on_payload_written() noexcept;
 
   /// Whether the peer needs our counters, even if no other frame will carry them.
   [[nodiscard]] bool owes_counters() const noexcept;
@@ -63,6 +64,9 @@ class responder : pinned {
     std::uint32_t request_number = 0;
   };
 
+  response& response_at(std::uint32_t serial) noexcept {
+    return responses_[serial & response_mask_];
+  }
   bool place_message(const frame_header& header, memory_cursor& payload) noexcept;
   bool open_target(const frame_header& header, memory_cursor& payload, unsigned rights) noexcept;
   bool has_receive() noexcept;
@@ -74,12 +78,16 @@ class responder : pinned {
                                            const char* cause) noexcept;
 
   connection_context& context_;
-  slot_ring<receive> receives_;
+  receive_slots<receive> receives_;
   soft_shared_queue::claim claim_;
   std::uint32_t receives_wished_ = 0;
   std::vector<response> responses_;
-  std::size_t first_response_ = 0;
-  std::size_t response_count_ = 0;
+  /// Serial numbers. The writer has those up to `responses_added_`, and is done with those up to
+  /// `responses_written_`.
+  std::uint32_t responses_written_ = 0;
+  std::uint32_t responses_added_ = 0;
+  std::uint32_t responses_queued_ = 0;
+  std::uint32_t response_mask_ = 0;
   std::optional<frame_header> refusal_;
   ibv_sge target_{};  ///< The memory that the request now coming in names.
   atomic_operands operands_{};

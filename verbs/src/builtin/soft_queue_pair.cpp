@@ -184,9 +184,12 @@ void soft_queue_pair::transmit() noexcept {
 
 result<void> soft_queue_pair::write_link() noexcept {
   const auto pin = keys_.pin();
-  if (!writer_.unfinished().accessible(keys_)) {
-    // Half a frame is out, so the peer can't be told.
-    if (last_to_fill_ == half::requester) requester_->fail_sending(IBV_WC_LOC_PROT_ERR);
+  const std::span unfinished = writer_.unfinished();
+  for (const frame_writer::gathered_payload& each : unfinished) {
+    if (each.rest.accessible(keys_)) continue;
+    // Its header is in the batch already, so the peer can't be told.
+    if (&each == unfinished.data() && is_request(each.kind))
+      requester_->fail_sending(IBV_WC_LOC_PROT_ERR);
     context_.fail(error{errc::disconnected}.with_cause("a region went while the peer read it"));
     return {};
   }
@@ -218,11 +221,11 @@ inline void soft_queue_pair::fill_from(half source) noexcept {
   if (!writer_.has_room()) last_to_fill_ = source;
 }
 
-void soft_queue_pair::on_frame_taken() noexcept {
-  if (last_to_fill_ == half::requester) {
-    requester_->on_frame_taken();
+void soft_queue_pair::on_payload_written(frame_kind kind) noexcept {
+  if (is_request(kind)) {
+    requester_->on_payload_written();
   } else {
-    responder_.on_frame_taken();
+    responder_.on_payload_written();
   }
 }
 
@@ -235,7 +238,7 @@ void soft_queue_pair::watch_starvation() noexcept {
 }
 
 void soft_queue_pair::on_starved_too_long() noexcept {
-  requester_->fail_sending(IBV_WC_RNR_RETRY_EXC_ERR);
+  requester_->fail_next(IBV_WC_RNR_RETRY_EXC_ERR);
   act_on_fault();
 }
 

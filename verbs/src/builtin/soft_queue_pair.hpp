@@ -14,7 +14,8 @@
 
 #include "builtin_driver.hpp"
 #include "connection_context.hpp"
-#include "frame_stream.hpp"
+#include "frame_reader.hpp"
+#include "frame_writer.hpp"
 #include "requester.hpp"
 #include "responder.hpp"
 
@@ -48,7 +49,7 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
                  memory_cursor& payload) noexcept override;
   bool on_payload(const frame_header& header) noexcept override;
   void fill(frame_writer& writer) noexcept override;
-  void on_frame_taken() noexcept override;
+  void on_payload_written(frame_kind kind) noexcept override;
 
   void fill_from(half source) noexcept;
   void receive() noexcept;
@@ -72,7 +73,7 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   connection_context context_;
   std::unique_ptr<requester> requester_;
   responder responder_;
-  frame_reader reader_;
+  frame_reader reader_{link_};
   frame_writer writer_;
   half last_to_fill_ = half::responder;  ///< Whose frame used up the writer's room.
   bool closing_ = false;

@@ -19,14 +19,6 @@ class iwarp_requester final : public requester {
     return requester::post(request);
   }
 
-  void on_frame_taken() noexcept override {
-    requester::on_frame_taken();
-    work& taken = queue_[sent_ - 1];
-    acknowledged_ = sent_;
-    if (!taken.unanswered && std::exchange(taken.signalled, false)) report(taken);
-    complete_in_order();
-  }
-
   /// iWARP has no acknowledgements of its own.
   void on_counters(link_counters /*counters*/) noexcept override {}
 
@@ -34,6 +26,15 @@ class iwarp_requester final : public requester {
     if (is_outstanding(header.immediate)) return requester::on_refusal(header);
     context_.fail(
         error{errc::disconnected}.with_cause("the peer refused a request that had completed"));
+  }
+
+ protected:
+  void on_frame_taken() noexcept override {
+    requester::on_frame_taken();
+    work& taken = queue_[sent_ - 1];
+    acknowledged_ = sent_;
+    if (!taken.unanswered && std::exchange(taken.signalled, false)) report(taken);
+    complete_in_order();
   }
 };
 

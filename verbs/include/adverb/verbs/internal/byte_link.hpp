@@ -33,6 +33,8 @@ class byte_link : pinned {
 
   /// How many bytes moved, or 0 for none just now. The end of the stream is an error.
   virtual result<std::size_t> read(std::span<iovec> into) = 0;
+  /// From this size on, a `read` for each payload costs less than copying it out of a buffer.
+  [[nodiscard]] virtual std::uint32_t least_direct_read() const noexcept { return 4U << 10U; }
   /// Whether the next `read` is sure to give 0.
   [[nodiscard]] virtual bool drained() const noexcept = 0;
   virtual result<std::size_t> write(std::span<iovec> from) = 0;

@@ -11,32 +11,28 @@
 
 namespace adverb::detail::builtin {
 
-/// Work requests as the device keeps them, each with a copy of its scatter/gather list, found by
+/// The work requests of a receive queue, each with a copy of its scatter/gather list, found by
 /// serial numbers that wrap.
 template <class Work>
-class slot_ring {
+class receive_slots {
  public:
-  slot_ring(std::uint32_t depth, std::uint32_t max_elements)
+  receive_slots(std::uint32_t depth, std::uint32_t max_elements)
       : works_(std::bit_ceil(depth)),
         elements_(works_.size() * max_elements),
         mask_(std::bit_ceil(depth) - 1),
         depth_(depth),
         max_elements_(max_elements) {}
 
-  [[nodiscard]] std::size_t size() const noexcept { return works_.size(); }
-  [[nodiscard]] std::size_t index_of(std::uint32_t serial) const noexcept { return serial & mask_; }
   [[nodiscard]] bool full() const noexcept { return posted - freed >= depth_; }
   [[nodiscard]] bool takes(int elements) const noexcept {
     return elements >= 0 && static_cast<std::uint32_t>(elements) <= max_elements_;
   }
 
-  Work& operator[](std::uint32_t serial) noexcept { return works_[index_of(serial)]; }
-
-  const Work& operator[](std::uint32_t serial) const noexcept { return works_[index_of(serial)]; }
+  Work& operator[](std::uint32_t serial) noexcept { return works_[serial & mask_]; }
 
   /// Copies the list of the work request that is being posted.
   std::span<const ibv_sge> keep(std::span<const ibv_sge> list) noexcept {
-    const std::span kept{&elements_[index_of(posted) * max_elements_], list.size()};
+    const std::span kept{&elements_[std::size_t{posted & mask_} * max_elements_], list.size()};
     for (std::size_t i = 0; i < list.size(); ++i)
       kept[i] = {list[i].addr, list[i].length, list[i].lkey};
     return kept;

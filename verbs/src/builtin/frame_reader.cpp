@@ -1,22 +1,20 @@
-#include "frame_stream.hpp"
+#include "frame_reader.hpp"
 
 #include <adverb/verbs/detail/opcodes.hpp>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 namespace adverb::detail::builtin {
 namespace {
 
-constexpr std::uint32_t bytes_per_pump = 1U << 20U;
-constexpr int calls_per_pump = 8;
-
-using vectors = std::array<iovec, most_elements + 1>;
+constexpr std::size_t read_buffer_bytes = 128U << 10U;
+/// Enough for a few small frames, and the header of the next large one.
+constexpr std::size_t short_read_bytes = 1024;
 
 /// One for all of a thread's connections, since each leaves it empty.
 std::span<std::byte> read_buffer() {
-  thread_local std::array<std::byte, batch_bytes> buffer;
+  thread_local std::array<std::byte, read_buffer_bytes> buffer;
   return buffer;
 }
 
@@ -25,11 +23,9 @@ std::span<std::byte> read_buffer() {
 result<pump_result> frame_reader::pump(byte_link& link, frame_sink& sink) {
   std::size_t total = 0;
   for (int call = 0; call < calls_per_pump && total < bytes_per_pump; ++call) {
-    const std::uint32_t direct =
-        payload_.remaining() > largest_copied_payload ? payload_.remaining() : 0;
-    // Large payloads tend to come in a row, and only the next header is wanted in the buffer then.
-    const auto buffer = read_buffer().first(direct > 0 ? largest_copied_payload : batch_bytes);
-    vectors into;
+    const std::uint32_t direct = payload_.remaining() > short_read_bytes ? payload_.remaining() : 0;
+    const auto buffer = read_buffer().first(expects_large_ ? short_read_bytes : read_buffer_bytes);
+    std::array<iovec, most_elements + 1> into;
     iovec* const last = direct > 0 ? payload_.describe(into.data(), direct) : into.data();
     *last = {buffer.data(), buffer.size()};
     const result<std::size_t> count =
@@ -40,6 +36,8 @@ result<pump_result> frame_reader::pump(byte_link& link, frame_sink& sink) {
     bytes_read_ += *count;
 
     const std::size_t placed = std::min<std::size_t>(*count, direct);
+    // Until `parse` meets the next large payload.
+    if (*count - placed == buffer.size()) expects_large_ = false;
     if (placed > 0) payload_.skip(placed);
     if (placed > 0 && payload_.remaining() == 0 && !sink.on_payload(header_))
       return pump_result::all;
@@ -57,6 +55,7 @@ bool frame_reader::parse(std::span<const std::byte> bytes, frame_sink& sink) noe
           std::span<const std::byte, frame_header::wire_size>{wire, frame_header::wire_size});
       const bool accepted = sink.on_header(header_, counters, payload_);
       if (carries_one_sided_data(header_.kind)) one_sided_begun_ += payload_.remaining();
+      if (payload_.remaining() >= least_large_) expects_large_ = true;
       if (!accepted) return false;
     }
     const std::size_t taken = std::min<std::size_t>(bytes.size(), payload_.remaining());
@@ -77,38 +76,5 @@ const std::byte* frame_reader::take_header(std::span<const std::byte>& bytes) no
   partial_size_ = (partial_size_ + taken) % partial_header_.size();
   return partial_size_ == 0 ? partial_header_.data() : nullptr;
 }
-
-void frame_writer::write_preamble(std::span<const std::byte> bytes) {
-  std::ranges::copy(bytes, extend(bytes.size()));
-}
-
-result<pump_result> frame_writer::pump(byte_link& link, frame_source& source) {
-  std::size_t total = 0;
-  for (int call = 0; call < calls_per_pump && total < bytes_per_pump; ++call) {
-    if (has_room()) source.fill(*this);
-    const bool is_all = has_room();
-    const std::size_t unwritten = staged_size_ - written_;
-    if (unwritten == 0 && payload_.remaining() == 0) return pump_result::all;
-    vectors from;
-    from[0] = {staged_.data() + written_, unwritten};
-    iovec* const end = is_all ? &from[1] : payload_.describe(&from[1], bytes_per_pump);
-    const result<std::size_t> count =
-        payload_.touch([&] { return link.write({from.data(), end}); });
-    if (!count) return count.error();
-    if (*count == 0) return pump_result::all;
-    total += *count;
-
-    written_ += std::min(*count, unwritten);
-    if (written_ == staged_size_) written_ = staged_size_ = 0;
-    if (is_all && staged_size_ == 0) return pump_result::all;
-    if (*count > unwritten) {
-      payload_.skip(*count - unwritten);
-      if (payload_.remaining() == 0) source.on_frame_taken();
-    }
-  }
-  return pump_result::budget_spent;
-}
-
-void frame_writer::grow() { staged_.resize(std::bit_ceil(staged_size_)); }
 
 }  // namespace adverb::detail::builtin
