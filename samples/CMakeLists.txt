@@ -30,6 +30,7 @@ add_library(adverb_kv STATIC
   kv/resp_server.cpp
   kv/resp_steps.cpp
   kv/shard.cpp
+  kv/slot_cache.cpp
   kv/store.cpp)
 target_include_directories(adverb_kv PUBLIC .)
 target_link_libraries(adverb_kv PUBLIC adverb::adverb PkgConfig::libxxhash)

@@ -23,53 +23,65 @@ task<result<client>> client::connect(std::string address, adverb::channel_option
   options.connection.outgoing_reads = 128;
   result<adverb::rpc_client> server = co_await adverb::rpc_client::connect(address, options);
   if (!server) co_return server.error();
-  const result<message> layout = co_await server->call("layout");
+  const result<message> layout = co_await server->call("layout", spoils_old_entries);
   if (!layout) co_return layout.error();
-  if (layout->size() != layout_bytes{}.size()) {
+  constexpr std::size_t layout_size = layout_bytes{}.size();
+  if (layout->size() < layout_size) {
     co_return adverb::error{adverb::errc::protocol_violation, "connect to"}
         .with_peer(address)
         .with_cause("it is no store");
   }
   geometry shape{};
   std::memcpy(&shape, layout->bytes().data(), sizeof shape);
-  const auto memory = adverb::remote_slice::decode(layout->bytes().subspan(sizeof shape));
+  const auto memory = adverb::remote_slice::decode(
+      layout->bytes().subspan(sizeof shape, adverb::remote_slice::wire_size));
   if (!memory) co_return memory.error();
 
   auto buffers = adverb::buffer_pool::create(server->channel().domain(), for_small_entries);
   if (!buffers) co_return buffers.error();
-  co_return client{std::move(*server), shape, *memory, std::move(*buffers), verify};
+  const bool may_cache = layout->text().substr(layout_size) == spoils_old_entries;
+  co_return client{std::move(*server), shape, *memory, std::move(*buffers), verify, may_cache};
 }
 
 task<result<bool>> client::get(std::string_view key, std::string& value) {
   if (key.size() > max_key_bytes) co_return check_limits(key).error();
   const key_location where = shape_.locate(key);
-  const adverb::remote_slice shard =
-      memory_.slice(where.shard * shape_.shard_bytes, shape_.shard_bytes);
-  result<adverb::pooled_buffer> buffer = co_await small_buffers_.acquire();
+  std::optional<slot> source = known_slots_.find(where.tag);
+  bool from_cache = source.has_value();
+  std::optional<adverb::pooled_buffer> buffer = small_buffers_.try_acquire();
 
   // Each round is one READ: of the bucket, or of the entry that `source` points to.
-  std::optional<slot> source;
-  for (int tries = 0; buffer && tries < tries_before_asking;) {
-    const adverb::registered_slice into = buffer->slice(0, source ? source->size : sizeof(bucket));
+  for (int tries = 0; tries < tries_before_asking;) {
+    const std::uint64_t size = source ? source->size : sizeof(bucket);
+    if (!buffer || size > buffer->size()) {
+      result<adverb::pooled_buffer> larger = co_await acquire_buffer(size);
+      if (!larger) co_return larger.error();
+      buffer = std::move(*larger);
+    }
+    const adverb::registered_slice into = buffer->slice(0, size);
     const std::uint64_t offset =
-        source ? source->place * unit_bytes : where.bucket * sizeof(bucket);
+        (where.shard * shape_.shard_bytes) +
+        (source ? source->place * unit_bytes : where.bucket * sizeof(bucket));
     ++counted_.reads;
-    const auto read = co_await channel().read(into, shard.slice(offset, into.size()));
+    const auto read = co_await channel().read(into, memory_.slice(offset, size));
     if (!read) co_return read.error();
 
     const lookup outcome = source ? look_at_entry(into.bytes(), *source, key, value)
                                   : look_at_bucket(into.bytes(), where, source);
+    if (outcome == lookup::found && may_cache_ && !from_cache && source)
+      known_slots_.remember(*source);
     if (outcome == lookup::found || outcome == lookup::missing) co_return outcome == lookup::found;
-    if (outcome == lookup::ask_the_server) break;
-    if (outcome == lookup::raced) {
+    if (std::exchange(from_cache, false)) {
+      known_slots_.forget(where.tag);
+      source.reset();
+    } else if (outcome == lookup::ask_the_server) {
+      break;
+    } else if (outcome == lookup::raced) {
       source.reset();
       ++tries;
       ++counted_.retries;
-    } else if (source->size > buffer->size()) {
-      buffer = co_await acquire_large_buffer();
     }
   }
-  if (!buffer) co_return buffer.error();
   co_return co_await get_by_rpc(key, value);
 }
 
@@ -105,7 +117,8 @@ task<result<bool>> client::get_by_rpc(std::string_view key, std::string& value) 
   co_return reply->size() > 0;
 }
 
-task<result<adverb::pooled_buffer>> client::acquire_large_buffer() {
+task<result<adverb::pooled_buffer>> client::acquire_buffer(std::uint64_t size) {
+  if (size <= for_small_entries.buffer_size) co_return co_await small_buffers_.acquire();
   if (!large_buffers_) {
     auto made = adverb::buffer_pool::create(channel().domain(), for_large_entries);
     if (!made) co_return made.error();

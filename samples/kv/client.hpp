@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "kv/layout.hpp"
+#include "kv/slot_cache.hpp"
 
 namespace kv {
 
@@ -41,19 +42,20 @@ class client {
   enum class lookup : std::uint8_t { found, missing, read_the_entry, raced, ask_the_server };
 
   client(adverb::rpc_client server, geometry shape, adverb::remote_slice memory,
-         adverb::buffer_pool small, entry_check verify) noexcept
+         adverb::buffer_pool small, entry_check verify, bool may_cache)
       : server_(std::move(server)),
         shape_(shape),
         memory_(memory),
         small_buffers_(std::move(small)),
-        verify_(verify) {}
+        verify_(verify),
+        may_cache_(may_cache) {}
 
   static lookup look_at_bucket(std::span<const std::byte> bytes, key_location where,
                                std::optional<slot>& source) noexcept;
   lookup look_at_entry(std::span<const std::byte> bytes, const slot& source, std::string_view key,
                        std::string& value) const;
   adverb::task<adverb::result<bool>> get_by_rpc(std::string_view key, std::string& value);
-  adverb::task<adverb::result<adverb::pooled_buffer>> acquire_large_buffer();
+  adverb::task<adverb::result<adverb::pooled_buffer>> acquire_buffer(std::uint64_t size);
 
   adverb::rpc_client server_;
   geometry shape_;
@@ -61,6 +63,8 @@ class client {
   adverb::buffer_pool small_buffers_;
   std::optional<adverb::buffer_pool> large_buffers_;
   entry_check verify_;
+  bool may_cache_;
+  slot_cache known_slots_;
   statistics counted_;
 };
 

@@ -5,7 +5,8 @@
 // A key's hash picks a shard and a bucket in it. A slot of the bucket points to the key's entry.
 // The server changes both under its readers, so each carries a checksum, and an entry repeats its
 // slot's version. A whole bucket and a whole entry of that version give the value at the bucket's
-// READ.
+// READ. The server spoils an entry's checksum before it replaces or deletes the entry, so a client
+// that remembers a slot needs only the entry: if that is whole, it is current.
 
 #include <adverb/verbs/remote_slice.hpp>
 
@@ -108,6 +109,10 @@ struct geometry {
   std::uint32_t shards;
   std::uint32_t buckets;
 };
+
+/// As the request of the method "layout", asks whether the server spoils old entries. One that does
+/// adds it to its reply.
+inline constexpr std::string_view spoils_old_entries = "s";
 
 /// The reply to the method "layout".
 using layout_bytes = std::array<std::byte, sizeof(geometry) + adverb::remote_slice::wire_size>;

@@ -10,12 +10,13 @@ using adverb::result;
 using adverb::rpc_context;
 using adverb::task;
 
-task<result<message>> layout(store& data, rpc_context& call, message /*request*/) {
+task<result<message>> layout(store& data, rpc_context& call, message request) {
   const result<adverb::remote_slice> memory = call.channel().describe(data.memory());
   if (!memory) co_return memory.error();
   const auto where = memory->encode();
-  const std::array<std::span<const std::byte>, 2> parts{std::as_bytes(std::span{&data.shape(), 1}),
-                                                        where};
+  const std::string_view promise = request.text() == spoils_old_entries ? spoils_old_entries : "";
+  const std::array<std::span<const std::byte>, 3> parts{std::as_bytes(std::span{&data.shape(), 1}),
+                                                        where, std::as_bytes(std::span{promise})};
   co_return message::copy_of(parts);
 }
 

@@ -56,6 +56,7 @@ adverb::result<void> shard::set(key_location where, std::string_view key, std::s
       !is_free(old) && heap::same_block(old.size, size) ? old.place : heap_.allocate(size);
   if (place == 0 && size < old.size) {
     // A full store still takes a shorter value: the old one's block has room for it.
+    spoil_entry(old);
     heap_.free(std::exchange(at.found->place, 0));
     place = heap_.allocate(size);
   }
@@ -69,8 +70,10 @@ adverb::result<void> shard::set(key_location where, std::string_view key, std::s
   const slot fresh{where.tag, place, size, ++last_version_};
   write_entry(fresh, key, value);
   const slot replaced = std::exchange(*at.found, fresh);
+  const bool moved = !is_free(replaced) && replaced.place != place;
+  if (moved) spoil_entry(replaced);
   seal(*at.owner);
-  if (!is_free(replaced) && replaced.place != place) heap_.free(replaced.place);
+  if (moved) heap_.free(replaced.place);
   return {};
 }
 
@@ -78,6 +81,7 @@ bool shard::erase(key_location where, std::string_view key) noexcept {
   const position at = find(where, key);
   if (at.found == nullptr) return false;
   const slot old = std::exchange(*at.found, {});
+  spoil_entry(old);
   seal(*at.owner);
   heap_.free(old.place);
   if (at.previous != nullptr && std::ranges::all_of(at.owner->slots, is_free)) {
@@ -110,6 +114,8 @@ void shard::write_entry(const slot& target, std::string_view key,
   header.checksum = entry_digest(bytes);
   std::memcpy(bytes.data(), &header.checksum, sizeof header.checksum);
 }
+
+void shard::spoil_entry(const slot& used) const noexcept { bytes_of(used).front() ^= std::byte{1}; }
 
 void shard::prefetch_bucket(key_location where) const noexcept {
   __builtin_prefetch(home_of(where));

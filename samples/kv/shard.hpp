@@ -47,6 +47,8 @@ class alignas(64) shard {
   [[nodiscard]] position find(key_location where, std::string_view key) const noexcept;
   [[nodiscard]] position make_room(key_location where) noexcept;
   void write_entry(const slot& target, std::string_view key, std::string_view value) const noexcept;
+  /// For clients that remember its slot. It must come before the bucket is sealed.
+  void spoil_entry(const slot& used) const noexcept;
 
   std::span<std::byte> memory_;
   heap heap_;

@@ -37,6 +37,34 @@ CONFORMANCE_CASE("binary keys and values up to the limits are stored, and a GET 
   co_await with_store(8 * mib, use);
 }
 
+CONFORMANCE_CASE("a second GET is one READ, and yet sees every change by another client") {
+  auto use = [](std::string address) -> task<> {
+    kv::client reader = co_await kv_client_of(address);
+    kv::client writer = co_await kv_client_of(address);
+    // Blocks that are freed join a free one before them, and so keep their bytes.
+    std::vector<std::string> keys;
+    while (keys.size() < 40) keys.push_back(std::to_string(keys.size()));
+    for (const std::size_t size : {10U, 11U, 500U, 3000U, 10U, 0U}) {
+      std::optional<std::string> expected;
+      if (size > 0) expected.emplace(size, 'v');
+      for (const std::string& key : keys) {
+        if (expected) {
+          must(co_await writer.set(key, *expected));
+        } else {
+          must(co_await writer.del(key));
+        }
+        const auto first = co_await value_of(reader, key);
+        const std::uint64_t reads = reader.counted().reads;
+        const auto second = co_await value_of(reader, key);
+        CHECK((first == expected && second == expected));
+        CHECK(reader.counted().reads == reads + 1);
+      }
+    }
+    CHECK(reader.counted().retries == 0);
+  };
+  co_await with_store(8 * mib, use);
+}
+
 CONFORMANCE_CASE("a full store refuses more, loses nothing, and has room again after deletes") {
   auto use = [](std::string address) -> task<> {
     kv::client store = co_await kv_client_of(address);
@@ -81,6 +109,7 @@ CONFORMANCE_CASE("a client's key does not let it write, and a malformed request 
     must_fail(co_await raw.call("set"), errc::protocol_violation);
     must_fail(co_await raw.call("set", "\xff\xff!"), errc::protocol_violation);
     const message layout = must(co_await raw.call("layout"));
+    CHECK(layout.size() == kv::layout_bytes{}.size());
     const remote_slice memory =
         must(remote_slice::decode(layout.bytes().last(remote_slice::wire_size)));
     const region junk = must(raw.channel().domain().allocate(8));

@@ -33,7 +33,7 @@ CONFORMANCE_CASE("adverb-kv's commands set, get, delete and measure") {
   CHECK(missing.output() == "");
 
   process bench = command("bench", "--keys 200 --seconds 0.05");
-  co_await check_succeeds(bench, "2.00 READs for each GET");
+  co_await check_succeeds(bench, "READs for each GET; 0 retries; 0 went by RPC");
   co_await stop_server(server);
 }
 
