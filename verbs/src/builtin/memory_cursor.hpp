@@ -32,15 +32,10 @@ class memory_cursor {
 
   [[nodiscard]] std::uint32_t remaining() const noexcept { return remaining_; }
 
-  [[nodiscard]] bool accessible(const key_table& keys) const noexcept {
+  [[nodiscard, gnu::always_inline]] bool accessible(const key_table& keys) const noexcept {
     if (rights_ == own_memory || remaining_ == 0) return true;
-    if (list_.size() == 1) [[likely]] {
-      return keys.allows(list_.front(), rights_);
-    }
-    for (const ibv_sge& element : list_) {
-      if (!keys.allows(element, rights_) && element.length > 0) return false;
-    }
-    return true;
+    return list_.size() == 1 ? keys.allows(list_.front(), rights_)
+                             : allows_all(keys, list_, rights_);
   }
 
   /// Calls `copy`, which reads or writes this memory.
@@ -81,7 +76,7 @@ class memory_cursor {
     scatter(bytes);
   }
 
-  void copy_rest_to(std::byte* next) const noexcept {
+  [[gnu::always_inline]] void copy_rest_to(std::byte* next) const noexcept {
     if (is_one_stretch(remaining_))
       return touch([&] { std::memcpy(next, next_byte(), remaining_); });
     memory_cursor{*this}.gather(next);
@@ -96,6 +91,13 @@ class memory_cursor {
   }
 
  private:
+  [[gnu::noinline]] static bool allows_all(const key_table& keys, std::span<const ibv_sge> list,
+                                           unsigned rights) noexcept {
+    return std::ranges::all_of(list, [&](const ibv_sge& element) {
+      return element.length == 0 || keys.allows(element, rights);
+    });
+  }
+
   [[gnu::noinline]] void scatter(std::span<const std::byte> bytes) noexcept {
     consume(bytes.size(), [&bytes](std::span<std::byte> stretch) {
       std::memcpy(stretch.data(), bytes.data(), stretch.size());
