@@ -46,6 +46,11 @@ task<result<client>> client::connect(std::string address, adverb::channel_option
 task<result<bool>> client::get(std::string_view key, std::string& value) {
   if (key.size() > max_key_bytes) co_return check_limits(key).error();
   const key_location where = shape_.locate(key);
+  if (known_slots_.is_large()) {
+    // The miss would cost as much as a READ, so the other GETs run meanwhile.
+    known_slots_.prefetch(where.tag);
+    co_await adverb::yield();
+  }
   std::optional<slot> source = known_slots_.find(where.tag);
   bool from_cache = source.has_value();
   std::optional<adverb::pooled_buffer> buffer = small_buffers_.try_acquire();
@@ -66,10 +71,8 @@ task<result<bool>> client::get(std::string_view key, std::string& value) {
     const auto read = co_await channel().read(into, memory_.slice(offset, size));
     if (!read) co_return read.error();
 
-    const lookup outcome = source ? look_at_entry(into.bytes(), *source, key, value)
+    const lookup outcome = source ? look_at_entry(into.bytes(), *source, from_cache, key, value)
                                   : look_at_bucket(into.bytes(), where, source);
-    if (outcome == lookup::found && may_cache_ && !from_cache && source)
-      known_slots_.remember(*source);
     if (outcome == lookup::found || outcome == lookup::missing) co_return outcome == lookup::found;
     if (std::exchange(from_cache, false)) {
       known_slots_.forget(where.tag);
@@ -100,12 +103,13 @@ client::lookup client::look_at_bucket(std::span<const std::byte> bytes, key_loca
 }
 
 client::lookup client::look_at_entry(std::span<const std::byte> bytes, const slot& source,
-                                     std::string_view key, std::string& value) const {
+                                     bool from_cache, std::string_view key, std::string& value) {
   if (!verify_(bytes, source)) return lookup::raced;
   const entry found = split_entry(bytes);
   // Two keys of a bucket may have one tag.
   if (found.key != key) return lookup::ask_the_server;
   value = found.value;
+  if (may_cache_ && !from_cache) known_slots_.remember(source);
   return lookup::found;
 }
 

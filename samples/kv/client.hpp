@@ -52,8 +52,8 @@ class client {
 
   static lookup look_at_bucket(std::span<const std::byte> bytes, key_location where,
                                std::optional<slot>& source) noexcept;
-  lookup look_at_entry(std::span<const std::byte> bytes, const slot& source, std::string_view key,
-                       std::string& value) const;
+  lookup look_at_entry(std::span<const std::byte> bytes, const slot& source, bool from_cache,
+                       std::string_view key, std::string& value);
   adverb::task<adverb::result<bool>> get_by_rpc(std::string_view key, std::string& value);
   adverb::task<adverb::result<adverb::pooled_buffer>> acquire_buffer(std::uint64_t size);
 

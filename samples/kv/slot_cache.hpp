@@ -14,11 +14,17 @@ namespace kv {
 class slot_cache {
  public:
   [[nodiscard]] std::optional<slot> find(std::uint32_t tag) const noexcept {
-    for (const slot& each : sets_[tag & mask_].ways) {
-      if (each.tag == tag && each.place != 0) return each;
-    }
-    return std::nullopt;
+    // Without a branch on the way that holds it, which can't be predicted.
+    const auto& ways = sets_[tag & mask_].ways;
+    std::size_t way = 0;
+    for (std::size_t i = 1; i < ways.size(); ++i) way |= ways[i].tag == tag ? i : 0;
+    if (ways[way].tag != tag || ways[way].place == 0) return std::nullopt;
+    return ways[way];
   }
+
+  /// Whether a `find` is likely to miss the CPU's caches.
+  [[nodiscard]] bool is_large() const noexcept { return mask_ >= 4096; }
+  void prefetch(std::uint32_t tag) const noexcept { __builtin_prefetch(&sets_[tag & mask_]); }
 
   void remember(const slot& seen);
   void forget(std::uint32_t tag) noexcept;

@@ -65,6 +65,24 @@ CONFORMANCE_CASE("a second GET is one READ, and yet sees every change by another
   co_await with_store(8 * mib, use);
 }
 
+TEST_CASE("the slot cache keeps nearly all slots while it grows, and gives none for another tag") {
+  constexpr std::uint32_t count = 20'000;
+  const auto tag_of = [](std::uint32_t i) {
+    return static_cast<std::uint32_t>(XXH3_64bits(&i, sizeof i));
+  };
+  kv::slot_cache cache;
+  for (std::uint32_t i = 1; i <= count; ++i) cache.remember({tag_of(i), i, 0, 0});
+  std::uint32_t right = 0;
+  std::uint32_t wrong = 0;
+  for (std::uint32_t i = 1; i <= 2 * count; ++i) {
+    if (const auto found = cache.find(tag_of(i))) ++(found->place == i ? right : wrong);
+  }
+  CHECK(right > count / 100 * 98);
+  CHECK(wrong == 0);
+  cache.forget(tag_of(count));
+  CHECK_FALSE(cache.find(tag_of(count)).has_value());
+}
+
 CONFORMANCE_CASE("a full store refuses more, loses nothing, and has room again after deletes") {
   auto use = [](std::string address) -> task<> {
     kv::client store = co_await kv_client_of(address);
