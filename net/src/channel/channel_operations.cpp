@@ -7,25 +7,8 @@
 
 namespace adverb::detail {
 
-void message_send::prepare_offer(registered_slice memory) {
-  if (!has(origin_of(memory).region->allowed, access::remote_read)) return;
-  if (const result<remote_slice> described = owner_->connection().describe(memory))
-    offer = *described;
-}
-
-bool message_send::start(bool stopped) noexcept { return owner_->writer().start(*this, stopped); }
-void message_send::on_stop() noexcept { owner_->writer().stop(*this); }
-
-void message_send::report(const wait_report& above) const {
-  report_as({"send to", &owner_->connection().peer_address()}, above);
-}
-
-[[gnu::noinline]] void message_send::gather_all(std::byte* into) const noexcept {
-  for (const std::span<const std::byte> part : later_) into = std::copy_n(part.data(), part.size(), into);
-}
-
-void message_send::copy_next(std::byte* into, std::size_t count) noexcept {
-  remaining -= count;
+void outgoing_bytes::move_to(std::byte* into, std::size_t count) noexcept {
+  size_ -= count;
   while (count > 0) {
     while (current_.empty()) {
       current_ = later_.front();
@@ -37,6 +20,33 @@ void message_send::copy_next(std::byte* into, std::size_t count) noexcept {
     into += length;
     count -= length;
   }
+}
+
+bool try_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept {
+  return owner->writer().try_send(bytes);
+}
+
+bool try_send(const counted_ptr<channel_state>& owner, outgoing_bytes::gather_list parts) noexcept {
+  return owner->writer().try_send(parts);
+}
+
+pending_send& message_send::make_pending() noexcept {
+  pending_send& send =
+      pending_.emplace(owner_, parts_.empty() ? outgoing_bytes{memory_.bytes()} : outgoing_bytes{parts_});
+    // Below this, copying costs less than the two more round trips.
+  constexpr std::uint64_t smallest_offer = 128U << 10U;
+  send.region = origin_of(memory_).region;
+  if (send.region != nullptr && memory_.size() >= smallest_offer && has(send.region->allowed, access::remote_read)) {
+    if (const result<remote_slice> described = owner_->connection().describe(memory_)) send.offer = *described;
+  }
+  return send;
+}
+
+bool pending_send::start(bool stopped) noexcept { return owner_->writer().start(*this, stopped); }
+void pending_send::on_stop() noexcept { owner_->writer().stop(*this); }
+
+void pending_send::report(const wait_report& above) const {
+  report_as({"send to", &owner_->connection().peer_address()}, above);
 }
 
 bool pending_receive::start(bool stopped) noexcept {

@@ -57,7 +57,9 @@ void rpc_client_state::cancel(std::uint32_t id) {
   note_rare_state("call cancelled");
   cancel_message& added = cancels_.emplace_front(*this, id);
   added.place = cancels_.begin();
-  if (added.send.start(false)) return added.forget();
+  pending_send& send = added.send.make_pending();
+  send.call_instead_of_resuming(callback<>::to<&cancel_message::forget>(&added));
+  if (send.start(false)) return added.forget();
   note_rare_state("cancel waits for credit");
 }
 
@@ -65,9 +67,7 @@ rpc_client_state::cancel_message::cancel_message(rpc_client_state& client,
                                                  std::uint32_t id) noexcept
     : owner(client),
       wire(short_header{rpc_kind::cancel, id}.encode()),
-      send(client.connection_.send(wire)) {
-  send.call_instead_of_resuming(callback<>::to<&cancel_message::forget>(this));
-}
+      send(client.connection_.send(wire)) {}
 
 void rpc_client_state::receive_replies() noexcept {
   while (!failure_ && reply_.start(false)) take_reply();

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <utility>
 
 // A channel writes its messages to a link of packets, and reads them from one. A queue pair can be
 // made into such a link, and a transport may have a faster one of its own, which is called a lane.
@@ -30,17 +29,14 @@ class packet_sink : pinned {
     return {next_, end_};
   }
 
-  /// `reserve` for exactly `size` small bytes, and `commit`. Gives null if there is less room.
-  [[nodiscard]] std::byte* try_append(std::size_t size) noexcept {
-    if (static_cast<std::size_t>(end_ - next_) < size) {
-      if (size > capacity_) return nullptr;
-      open_packet(size, traffic_class::small);
-      if (static_cast<std::size_t>(end_ - next_) < size) return nullptr;
-    }
-    return std::exchange(next_, next_ + size);
-  }
-
   void commit(std::size_t written) noexcept { next_ += written; }
+
+  [[nodiscard]] std::span<std::byte> open_room() const noexcept { return {next_, end_}; }
+
+  /// The quick way to begin a packet, while none is open, with a word and up to `short_bytes` after
+  /// it. If it says no, `reserve` may still succeed.
+  [[nodiscard]] virtual bool try_begin(std::uint32_t word, std::span<const std::byte> rest) noexcept = 0;
+  static constexpr std::size_t short_bytes = 116;
 
   /// How much the next packet is likely to hold.
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }

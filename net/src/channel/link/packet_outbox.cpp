@@ -1,6 +1,7 @@
 #include "packet_outbox.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace adverb::detail {
 
@@ -30,15 +31,19 @@ void packet_outbox::shut() noexcept {
   sizer_.shut();
 }
 
-void packet_outbox::open_packet(std::size_t /*wanted*/, traffic_class kind) noexcept {
-  if (next_ != nullptr || credits_.data_credits() <= kept_from_bulk || !open_ ||
-      slot_->request->in_flight() || slot_->buffers != sizer_.buffers()) [[unlikely]] {
-    return open_any_packet(kind);
+bool packet_outbox::try_begin(std::uint32_t word, std::span<const std::byte> rest) noexcept {
+  if (credits_.data_credits() == 0 || !open_ || slot_->request->in_flight() ||
+      slot_->buffers != sizer_.buffers()) {
+    return false;
   }
   open_claimed_packet();
+  std::byte* const start = std::exchange(next_, next_ + sizeof word + rest.size());
+  std::memcpy(start, &word, sizeof word);
+  std::copy_n(rest.data(), rest.size(), start + sizeof word);
+  return true;
 }
 
-void packet_outbox::open_any_packet(traffic_class kind) noexcept {
+void packet_outbox::open_packet(std::size_t /*wanted*/, traffic_class kind) noexcept {
   const bool last_was_full = next_ != nullptr;
   if (last_was_full) dispatch_early(packet_class::data);
   const bool keeps_some = kind == traffic_class::bulk && sizer_.is_elastic();

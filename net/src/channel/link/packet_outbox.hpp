@@ -32,6 +32,8 @@ class packet_outbox final : public packet_sink {
   void shut() noexcept;
   [[nodiscard]] bool is_open() const noexcept { return open_; }
 
+  [[nodiscard]] bool try_begin(std::uint32_t word, std::span<const std::byte> rest) noexcept override;
+
   /// Sends the packet that is being filled, so that nothing more joins it.
   void seal_with(packet_flag flag) noexcept;
   /// Has the next packet carry `flag`, and sees to it that there is one.
@@ -88,7 +90,6 @@ class packet_outbox final : public packet_sink {
   /// Makes room for a packet, and says whether the device is done with its buffer.
   [[nodiscard]] bool claim_slot() noexcept;
   [[nodiscard]] bool begin_control_packet() noexcept;
-  [[gnu::noinline]] void open_any_packet(traffic_class kind) noexcept;
   void open_claimed_packet() noexcept;
   /// Queues the open packet. It goes out with the next `flush`.
   void dispatch(packet_class kind) noexcept;

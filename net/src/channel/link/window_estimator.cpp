@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
-#include <cstdlib>
 
 namespace adverb::detail {
 
@@ -18,7 +16,6 @@ void window_estimator::end_probe(std::uint64_t delivered, bool had_more) noexcep
   const duration latency = std::max(now() - sent_at_, duration{1});
   // So little is in flight at the smallest window that a longer round trip is the path's own.
   round_trip_ = window_ == smallest ? latency : std::min(round_trip_, latency);
-  static const bool dbg = getenv("DBG"); if (dbg) fprintf(stderr,"DBG %p t=%ld lat=%ld rt=%ld deliv=%lu win=%lu more=%d\n",static_cast<void*>(this),now().time_since_epoch().count()/1000,latency.count()/1000,round_trip_.count()/1000,delivered-delivered_before_,window_,had_more);
   if (!had_more) return;
   // It covers the time between turns at both ends, which on a short link is most of the wait.
   constexpr std::chrono::microseconds slack{250};

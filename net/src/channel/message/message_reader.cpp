@@ -23,7 +23,19 @@ bool message_reader::try_consume(std::span<const std::byte> packet) noexcept {
   if (waiting_.empty() || is_special_ || packet.size() < record_header::wire_size) return false;
   const std::uint32_t length = record_header::whole_length(packet.first<record_header::wire_size>());
   const std::span<const std::byte> body = packet.subspan(record_header::wire_size);
-  if (length != body.size() || length > whole_limit_ || !waiting_.front().try_fill(body)) return false;
+  if (length != body.size() || length > whole_limit_) return false;
+  pending_receive& oldest = waiting_.front();
+  if (oldest.owned != nullptr || oldest.calls_back()) return hand_over(body);
+  if (length > oldest.into.size()) return false;
+  waiting_.pop_front();
+  oldest.filled = length;
+  std::copy_n(body.data(), body.size(), oldest.into.bytes().data());
+  oldest.wake();
+  return true;
+}
+
+bool message_reader::hand_over(std::span<const std::byte> body) noexcept {
+  if (!waiting_.front().try_fill(body)) return false;
   waiting_.pop_front().complete();
   return true;
 }
@@ -169,8 +181,8 @@ bool message_reader::begin_assembly(pending_receive& receive, stream_number stre
 }
 
 void message_reader::deliver(pending_receive& receive, std::optional<assembly>& complete) noexcept {
-  if (receive.takes_ownership) {
-    receive.owned = complete->release();
+  if (receive.owned != nullptr) {
+    *receive.owned = complete->release();
   } else if (!complete->on_heap()) {
     receive.filled = complete->bytes().size();
   } else if (!receive.try_fill(complete->bytes())) {

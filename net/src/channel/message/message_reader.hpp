@@ -101,6 +101,9 @@ class message_reader final : public packet_consumer, memory_user {
     return false;
   }
 
+  /// The end of `try_consume`, for a receive of any kind.
+  [[gnu::noinline]] bool hand_over(std::span<const std::byte> body) noexcept;
+
   /// These say whether `receive` has its outcome.
   [[gnu::noinline]] bool start_in_line(pending_receive& receive, bool stopped) noexcept;
   [[gnu::noinline]] bool take_next(pending_receive& receive) noexcept;

@@ -12,7 +12,7 @@ namespace {
 constexpr literal sending = "send to";
 constexpr std::uint32_t owes_any_order = 1U << message_streams;
 
-traffic_class class_of(const message_send& send) noexcept {
+traffic_class class_of(const pending_send& send) noexcept {
   return send.is_bulk ? traffic_class::bulk : traffic_class::small;
 }
 
@@ -31,20 +31,38 @@ void message_writer::allow_overtaking() noexcept {
 
 void message_writer::update_direct_limit() noexcept {
   const bool is_clear = !refusal_ && owed_ == 0 && streams_[0].empty();
-  direct_limit_ = is_clear ? record_header::wire_size + std::min(limit_, small_bytes) : 0;
+  direct_below_ = is_clear ? std::min(limit_, small_bytes) + 1 : 0;
 }
 
-bool message_writer::start_in_line(message_send& send, bool stopped) noexcept {
-  if (stopped || refusal_ || send.remaining > limit_) return refuse(send, stopped);
-  send.is_bulk = send.remaining > small_bytes;
-  send.stream = allows_overtaking_ && peer_allows_overtaking_ ? stream_for(send.remaining) : 0;
+bool message_writer::try_send(outgoing_bytes::gather_list parts) noexcept {
+  const record_header header{record_kind::whole, outgoing_bytes{parts}.size()};
+  if (!may_go_directly(header)) return false;
+  const auto gather = [parts](std::byte* into) {
+    for (const std::span<const std::byte> part : parts) into = std::copy_n(part.data(), part.size(), into);
+  };
+  const std::span<std::byte> room = sink_->open_room();
+  if (room.size() >= record_header::wire_size + header.length) {
+    sink_->commit(record_header::wire_size + header.length);
+    gather(header.encode(room.data()));
+    return true;
+  }
+  if (room.data() != nullptr || header.length > packet_sink::short_bytes) return false;
+  std::array<std::byte, packet_sink::short_bytes> joined;
+  gather(joined.data());
+  return sink_->try_begin(header.word(), std::span{joined}.first(header.length));
+}
+
+bool message_writer::start(pending_send& send, bool stopped) noexcept {
+  if (stopped || refusal_ || send.rest.size() > limit_) return refuse(send, stopped);
+  send.is_bulk = send.rest.size() > small_bytes;
+  send.stream = allows_overtaking_ && peer_allows_overtaking_ ? stream_for(send.rest.size()) : 0;
   send.after_writes = follows_writes_ ? writes_.position() : 0;
   // An offer would hold up all other messages, and a lane is faster than a READ.
   if (allows_overtaking_ || sink_ != &outbox_) send.offer.reset();
 
   const bool is_first = send.stream == 0 ? streams_[0].empty() : idle();
   if (is_first && advance(send)) return true;
-  if (send.reached != message_send::stage::offered) ++stalls_;
+  if (send.reached != pending_send::stage::offered) ++stalls_;
   streams_[send.stream].push_back(send);
   ++waiting_;
   update_direct_limit();
@@ -52,11 +70,11 @@ bool message_writer::start_in_line(message_send& send, bool stopped) noexcept {
   return false;
 }
 
-bool message_writer::refuse(message_send& send, bool stopped) const noexcept {
+bool message_writer::refuse(pending_send& send, bool stopped) const noexcept {
   error why = stopped ? errc::cancelled : refusal_.value_or(errc::too_large);
   if (why == errc::too_large) {
     why = why.with_cause(
-                 fmt::format("the message has {} bytes, and may have {}", send.remaining, limit_))
+                 fmt::format("the message has {} bytes, and may have {}", send.rest.size(), limit_))
               .with_remedy("raise max_message_bytes at both ends");
   }
   send.failure = port_.with_context(why, sending);
@@ -68,7 +86,7 @@ void message_writer::resume() noexcept {
   if (owed_ != 0) write_owed();
   // Small messages could otherwise take all the room for ever.
   if (std::exchange(bulk_was_passed_over_, false)) take_bulk_turn(traffic_class::small);
-  intrusive_list<message_send>& in_order = streams_[0];
+  intrusive_list<pending_send>& in_order = streams_[0];
   for (; !in_order.empty() && advance(in_order.front()); bulk_was_passed_over_ = !idle()) {
     finish(in_order.front(), std::nullopt);
   }
@@ -90,45 +108,45 @@ bool message_writer::take_bulk_turn(traffic_class kind) noexcept {
   return false;
 }
 
-bool message_writer::advance(message_send& send) noexcept {
+bool message_writer::advance(pending_send& send) noexcept {
   step taken = step::advanced;
   while (taken == step::advanced) taken = take_step(send, class_of(send));
   return taken == step::finished;
 }
 
-message_writer::step message_writer::take_step(message_send& send, traffic_class kind) noexcept {
+message_writer::step message_writer::take_step(pending_send& send, traffic_class kind) noexcept {
   switch (send.reached) {
-    case message_send::stage::fresh: return begin(send, kind);
-    case message_send::stage::streaming: return write_part(send, kind);
-    case message_send::stage::offered: break;
-    case message_send::stage::taken:
+    case pending_send::stage::fresh: return begin(send, kind);
+    case pending_send::stage::streaming: return write_part(send, kind);
+    case pending_send::stage::offered: break;
+    case pending_send::stage::taken:
       if (write_empty(record_kind::confirm, 0)) return step::finished;
   }
   return step::blocked;
 }
 
-message_writer::step message_writer::begin(message_send& send, traffic_class kind) noexcept {
+message_writer::step message_writer::begin(pending_send& send, traffic_class kind) noexcept {
   if (owed_ != 0 || !writes_.has_passed(send.after_writes)) return step::blocked;
   // An offer leaves the link idle for two round trips.
   if (send.offer && meter_.is_far()) send.offer.reset();
   message_length_bytes length{};
-  const std::size_t whole = record_header::wire_size + send.remaining;
+  const std::size_t whole = record_header::wire_size + send.rest.size();
   const std::size_t opening =
       record_header::wire_size + length.size() + (send.offer ? remote_slice::wire_size : 0);
   const bool may_fit = !send.offer && whole <= sink_->capacity();
   const std::span<std::byte> room = sink_->reserve(may_fit ? whole : opening, kind);
   if (room.empty()) return step::blocked;
   if (!send.offer && whole <= room.size()) {
-    write(room, {record_kind::whole, send.remaining, send.stream}, send);
+    write(room, {record_kind::whole, send.rest.size(), send.stream}, send);
     return step::finished;
   }
 
-  put<0>(length, send.remaining);
+  put<0>(length, send.rest.size());
   std::byte* const body =
       record_header{record_kind::begin, length.size(), send.stream}.encode(room.data());
   std::ranges::copy(length, body);
   sink_->commit(opening);
-  send.reached = send.offer ? message_send::stage::offered : message_send::stage::streaming;
+  send.reached = send.offer ? pending_send::stage::offered : pending_send::stage::streaming;
   if (send.offer) {
     std::ranges::copy(send.offer->encode(), body + length.size());
     outbox_.seal_with(packet_flag::offer);
@@ -136,21 +154,21 @@ message_writer::step message_writer::begin(message_send& send, traffic_class kin
   return step::advanced;
 }
 
-message_writer::step message_writer::write_part(message_send& send, traffic_class kind) noexcept {
+message_writer::step message_writer::write_part(pending_send& send, traffic_class kind) noexcept {
   // A packet with less room than this is not worth a part.
-  const std::uint64_t least = std::min<std::uint64_t>(send.remaining, sink_->capacity() / 8);
+  const std::uint64_t least = std::min<std::uint64_t>(send.rest.size(), sink_->capacity() / 8);
   const std::span<std::byte> room = sink_->reserve(record_header::wire_size + least, kind);
   if (room.empty()) return step::blocked;
   const std::size_t length =
-      std::min<std::uint64_t>(send.remaining, room.size() - record_header::wire_size);
+      std::min<std::uint64_t>(send.rest.size(), room.size() - record_header::wire_size);
   write(room, {record_kind::part, length, send.stream}, send);
-  return send.remaining == 0 ? step::finished : step::advanced;
+  return send.rest.size() == 0 ? step::finished : step::advanced;
 }
 
 void message_writer::write(std::span<std::byte> room, record_header header,
-                           message_send& send) noexcept {
+                           pending_send& send) noexcept {
   sink_->commit(record_header::wire_size + header.length);
-  send.copy_next(header.encode(room.data()), header.length);
+  send.rest.move_to(header.encode(room.data()), header.length);
 }
 
 bool message_writer::write_empty(record_kind kind, stream_number stream) noexcept {
@@ -175,30 +193,30 @@ void message_writer::write_owed() noexcept {
 }
 
 bool message_writer::has_open_offer() noexcept {
-  return !streams_[0].empty() && streams_[0].front().reached == message_send::stage::offered;
+  return !streams_[0].empty() && streams_[0].front().reached == pending_send::stage::offered;
 }
 
 bool message_writer::on_answer(bool taken) noexcept {
   if (!has_open_offer()) return false;
   withdrawal_.reset();
-  message_send& send = streams_[0].front();
-  send.reached = taken ? message_send::stage::taken : message_send::stage::streaming;
+  pending_send& send = streams_[0].front();
+  send.reached = taken ? pending_send::stage::taken : pending_send::stage::streaming;
   send.stopping ? stop(send) : resume();
   return true;
 }
 
-void message_writer::stop(message_send& send) noexcept {
-  if (send.reached == message_send::stage::offered) {
+void message_writer::stop(pending_send& send) noexcept {
+  if (send.reached == pending_send::stage::offered) {
     send.stopping = true;
     outbox_.signal(packet_flag::withdraw);
     return withdrawal_
-        .emplace(meter_, grace_period_, send.remaining,
+        .emplace(meter_, grace_period_, send.rest.size(),
                  callback<>::to<&message_writer::on_grace_over>(this))
         .grace.start();
   }
-  const bool delivered = send.reached == message_send::stage::taken && !frozen_ && advance(send);
+  const bool delivered = send.reached == pending_send::stage::taken && !frozen_ && advance(send);
   if (delivered) note_rare_state("stopped send delivered");
-  if (!delivered && send.reached != message_send::stage::fresh) owed_ |= 1U << send.stream;
+  if (!delivered && send.reached != pending_send::stage::fresh) owed_ |= 1U << send.stream;
   finish(send, delivered ? std::nullopt : std::optional<error>{errc::cancelled});
   if (idle() && refusal_) return on_drained_();
   resume();
@@ -219,15 +237,15 @@ void message_writer::refuse_more(const error& reason) noexcept {
 
 std::uint64_t message_writer::backlog() noexcept {
   std::uint64_t sum = 0;
-  for (intrusive_list<message_send>& stream : streams_) {
-    for (const message_send& send : stream) sum += send.remaining;
+  for (intrusive_list<pending_send>& stream : streams_) {
+    for (const pending_send& send : stream) sum += send.rest.size();
   }
   return sum;
 }
 
 void message_writer::list_regions(std::vector<region_name>& names) {
-  for (intrusive_list<message_send>& stream : streams_) {
-    for (const message_send& send : stream) names.push_back(region_name::of(send.region));
+  for (intrusive_list<pending_send>& stream : streams_) {
+    for (const pending_send& send : stream) names.push_back(region_name::of(send.region));
   }
 }
 
@@ -242,15 +260,15 @@ void message_writer::fail_all(const error& reason) noexcept {
   frozen_ = true;
   if (!refusal_) refusal_ = reason;
   update_direct_limit();
-  for (intrusive_list<message_send>& stream : streams_) {
+  for (intrusive_list<pending_send>& stream : streams_) {
     while (!stream.empty()) {
-      message_send& send = stream.front();
+      pending_send& send = stream.front();
       finish(send, send.stopping ? reason.with_code(errc::cancelled) : reason);
     }
   }
 }
 
-void message_writer::finish(message_send& send, std::optional<error> failure) noexcept {
+void message_writer::finish(pending_send& send, std::optional<error> failure) noexcept {
   if (failure) send.failure = port_.with_context(*failure, sending);
   send.unlink();
   --waiting_;

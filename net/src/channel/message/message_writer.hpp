@@ -4,6 +4,7 @@
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/verbs/internal/memory_user.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -47,21 +48,24 @@ class message_writer final : memory_user {
   /// What is still to be written.
   [[nodiscard]] std::uint64_t backlog() noexcept;
 
-  /// Says whether `send` has ended already.
-  [[gnu::always_inline]] bool start(message_send& send, bool stopped) noexcept {
-    const std::uint64_t size = record_header::wire_size + send.remaining;
-    if (size > direct_limit_ || stopped || !writes_.is_clear()) [[unlikely]] {
-      return start_in_line(send, stopped);
+  /// Writes a small message, if nothing is ahead of it and there is room. Says whether it did.
+  [[gnu::always_inline]] bool try_send(std::span<const std::byte> bytes) noexcept {
+    const record_header header{record_kind::whole, bytes.size()};
+    if (!may_go_directly(header)) return false;
+    const std::span<std::byte> room = sink_->open_room();
+    if (room.data() == nullptr) {
+      return bytes.size() <= packet_sink::short_bytes && sink_->try_begin(header.word(), bytes);
     }
-    std::byte* const room = sink_->try_append(size);
-    if (room == nullptr) [[unlikely]] {
-      return start_in_line(send, false);
-    }
-    send.copy_all(record_header{record_kind::whole, send.remaining}.encode(room));
+    if (room.size() < record_header::wire_size + header.length) return false;
+    sink_->commit(record_header::wire_size + header.length);
+    std::copy_n(bytes.data(), bytes.size(), header.encode(room.data()));
     return true;
   }
+  bool try_send(outgoing_bytes::gather_list parts) noexcept;
 
-  void stop(message_send& send) noexcept;
+  /// Says whether `send` has ended already.
+  bool start(pending_send& send, bool stopped) noexcept;
+  void stop(pending_send& send) noexcept;
   /// Goes on with the sends that wait, as far as there is room.
   void resume() noexcept;
   /// Says whether an offer was open.
@@ -91,21 +95,24 @@ class message_writer final : memory_user {
   void list_regions(std::vector<region_name>& names) override;
   void on_region_destroyed() noexcept override;
 
-  [[gnu::noinline]] bool start_in_line(message_send& send, bool stopped) noexcept;
-  [[gnu::cold, gnu::noinline]] bool refuse(message_send& send, bool stopped) const noexcept;
+  [[nodiscard]] bool may_go_directly(const record_header& header) const noexcept {
+    return header.length < direct_below_ && writes_.is_clear();
+  }
+
+  [[gnu::cold, gnu::noinline]] bool refuse(pending_send& send, bool stopped) const noexcept;
   /// Says whether the whole message is in packets now.
-  bool advance(message_send& send) noexcept;
+  bool advance(pending_send& send) noexcept;
   /// Writes at most one packet's worth.
-  step take_step(message_send& send, traffic_class kind) noexcept;
-  step begin(message_send& send, traffic_class kind) noexcept;
-  step write_part(message_send& send, traffic_class kind) noexcept;
+  step take_step(pending_send& send, traffic_class kind) noexcept;
+  step begin(pending_send& send, traffic_class kind) noexcept;
+  step write_part(pending_send& send, traffic_class kind) noexcept;
   /// Says whether any stream but the first has advanced.
   bool take_bulk_turn(traffic_class kind) noexcept;
-  void write(std::span<std::byte> room, record_header header, message_send& send) noexcept;
+  void write(std::span<std::byte> room, record_header header, pending_send& send) noexcept;
   bool write_empty(record_kind kind, stream_number stream) noexcept;
   void write_owed() noexcept;
   [[nodiscard]] bool has_open_offer() noexcept;
-  void finish(message_send& send, std::optional<error> failure) noexcept;
+  void finish(pending_send& send, std::optional<error> failure) noexcept;
   void update_direct_limit() noexcept;
   void on_grace_over() noexcept;
 
@@ -113,15 +120,15 @@ class message_writer final : memory_user {
   packet_outbox& outbox_;
   packet_sink* sink_;
   write_barrier& writes_;
-  /// The longest record that may be written at once. It is 0 while anything must go before.
-  std::uint64_t direct_limit_ = 0;
+  /// A shorter message may be written at once. It is 0 while anything must go before.
+  std::uint64_t direct_below_ = 0;
   std::uint64_t limit_ = 0;
   std::uint64_t stalls_ = 0;
   progress_meter& meter_;
   duration grace_period_;
   callback<> on_drained_;
   callback<const error&> abort_channel_;
-  std::array<intrusive_list<message_send>, message_streams> streams_;
+  std::array<intrusive_list<pending_send>, message_streams> streams_;
   std::size_t waiting_ = 0;
   stream_number last_turn_ = 0;
   /// A bit for each stream that owes a `drop`, and above them one for `any_order`.

@@ -53,11 +53,15 @@ struct record_header {
 
   /// Returns where the body goes.
   std::byte* encode(std::byte* into) const noexcept {
-    const std::uint32_t word = swap_if_big_endian(static_cast<std::uint32_t>(length) |
-                                                  (static_cast<std::uint32_t>(kind) << 24U) |
-                                                  (std::uint32_t{stream} << 28U));
-    std::memcpy(into, &word, sizeof word);
+    const std::uint32_t bytes = word();
+    std::memcpy(into, &bytes, sizeof bytes);
     return into + wire_size;
+  }
+
+  /// In the wire's byte order.
+  [[nodiscard]] std::uint32_t word() const noexcept {
+    return swap_if_big_endian(static_cast<std::uint32_t>(length) |
+                              (static_cast<std::uint32_t>(kind) << 24U) | (std::uint32_t{stream} << 28U));
   }
 
   static record_header decode(std::span<const std::byte, wire_size> wire) noexcept {

@@ -1,9 +1,11 @@
 #include "lane.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <utility>
 
+#include "copy_for_peer.hpp"
 #include "ring_link.hpp"
 
 namespace adverb::detail::shm {
@@ -56,21 +58,26 @@ void lane::violate() noexcept {
 
 // Sending
 
-void lane::open_packet(std::size_t wanted, traffic_class kind) noexcept {
-  // A turn's first packet is likely to be its only one. Later records are packed together.
-  if (in_turn_ || wanted > slot_payload_bytes || kind == traffic_class::bulk ||
-      published_ - freed_ == lane_slots) {
-    return open_in_data_area(wanted, kind);
-  }
+// A turn's first message is likely to be its only one. Later ones are packed together.
+bool lane::try_begin(std::uint32_t word, std::span<const std::byte> rest) noexcept {
+  static_assert(sizeof word + short_bytes == slot_payload_bytes);
+  if (in_turn_ || published_ - freed_ == lane_slots) return false;
   in_turn_ = true;
-  start_ = next_ = out_.slots[published_ % lane_slots].payload.data();
-  end_ = start_ + slot_payload_bytes;
-  place_ = slot_header::in_slot;
+  // The reader takes back each cache line that it spins on as soon as it can. So both are fetched
+  // together, and the one with the mark is written last and in one go.
+  const std::uint32_t number = count_packet(sizeof word + rest.size());
+  lane_slot& slot = out_.slots[number % lane_slots];
+  prefetch_for_writing(&slot);
+  prefetch_for_writing(&slot.payload[rest.size()]);
+  copy_back_to_front(&slot.payload[sizeof word], rest);
+  std::memcpy(slot.payload.data(), &word, sizeof word);
+  slot.publish(number, sizeof word + rest.size(), slot_header::in_slot);
   scheduler::running().defer(end_turn_);
+  return true;
 }
 
-void lane::open_in_data_area(std::size_t wanted, traffic_class kind) noexcept {
-  publish();
+void lane::open_packet(std::size_t wanted, traffic_class kind) noexcept {
+  flush();
   if (link_ == nullptr) return;
   in_turn_ = true;
   end_turn_.request();
@@ -90,37 +97,38 @@ bool lane::try_data_area(std::size_t wanted, traffic_class kind) noexcept {
   if (head - data_tail_ + wanted > limit) return false;
 
   data_head_ = head;
-  place_ = static_cast<std::uint16_t>(offset / cache_line);
   start_ = next_ = &out_.data[offset];
   end_ = start_ + std::min<std::size_t>(
                       {capacity_, data_bytes_ - offset, limit - (head - data_tail_)});
   return true;
 }
 
-[[gnu::always_inline]] inline void lane::publish() noexcept {
-  if (start_ == nullptr) return;
-  const auto length = static_cast<std::uint32_t>(next_ - start_);
-  const std::uint32_t number = published_++;
-  out_.slots[number % lane_slots].header.store(
-      {slot_header::mark_of(number), static_cast<std::uint16_t>(length), place_},
-      std::memory_order_release);
-  if (place_ != slot_header::in_slot) {
-    data_head_ += (length + cache_line - 1) / cache_line * cache_line;
-    touched_ += length;
-  }
-  data_ends_[number % lane_slots] = data_head_;
+[[gnu::always_inline]] inline std::uint32_t lane::count_packet(std::size_t length) noexcept {
+  data_ends_[published_ % lane_slots] = data_head_;
   touched_ += sizeof(lane_slot);
   bytes_sent += length;
+  return published_++;
+}
+
+void lane::publish() noexcept {
+  const auto length = static_cast<std::uint32_t>(next_ - start_);
+  const auto place = static_cast<std::uint16_t>((start_ - out_.data.data()) / cache_line);
+  data_head_ += (length + cache_line - 1) / cache_line * cache_line;
+  touched_ += length;
+  const std::uint32_t number = count_packet(length);
+  out_.slots[number % lane_slots].publish(number, length, place);
   start_ = next_ = end_ = nullptr;
 }
 
-void lane::flush() noexcept { publish(); }
+void lane::flush() noexcept {
+  if (start_ != nullptr) publish();
+}
 
 void lane::end_turn() noexcept {
-  publish();
+  flush();
   in_turn_ = refreshed_ = false;
-  link_->on_lane_written();
   if (touched_ >= watch_from_) watch_for_quiet();
+  link_->on_lane_written();
 }
 
 void lane::watch_for_quiet() noexcept {
@@ -147,24 +155,6 @@ void lane::free_idle_pages() noexcept {
 }
 
 // Receiving
-
-void lane::report() noexcept {
-  // The one load of this header: all else goes by the private copy.
-  const slot_header header = next_slot_->header.load();
-  if (header.mark == next_mark_ && header.place == slot_header::in_slot &&
-      header.length <= slot_payload_bytes && held_packets_ == 0 && !blocked_ &&
-      handlers_.consumer.try_consume({next_slot_->payload.data(), header.length})) [[likely]] {
-    bytes_received += header.length;
-    expect_next();
-    return count_release(arrived_, header.length);
-  }
-  report_any();
-}
-
-inline void lane::expect_next() noexcept {
-  next_slot_ = &in_.slots[++arrived_ % lane_slots];
-  next_mark_ = slot_header::mark_of(arrived_);
-}
 
 void lane::report_any() noexcept {
   const std::uint32_t before = arrived_;
@@ -205,16 +195,12 @@ void lane::release() noexcept {
   const std::uint32_t oldest = arrived_ - held_packets_--;
   const std::uint32_t length = headers_[oldest % lane_slots].length;
   held_bytes_ -= length;
-  count_release(oldest + 1, length);
+  count_release(oldest + 1, std::max(length, slot_share_));
 }
 
-inline void lane::count_release(std::uint32_t packets, std::uint32_t length) noexcept {
-  own_released_.store(packets, std::memory_order_release);
-  // A writer waits only on a lane that is over a quarter full, and so hears before that is empty.
-  until_telling_ -= static_cast<std::int32_t>(std::max(length, slot_share_));
-  if (until_telling_ > 0 || link_ == nullptr) return;
+void lane::tell_writer() noexcept {
   until_telling_ = static_cast<std::int32_t>(data_bytes_ / 4);
-  link_->on_lane_released();
+  if (link_ != nullptr) link_->on_lane_released();
 }
 
 bool lane::is_crowded() const noexcept {

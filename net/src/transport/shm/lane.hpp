@@ -16,7 +16,8 @@ namespace adverb::detail::shm {
 class ring_link;
 
 /// A channel's packets through shared memory, with no work request, key or completion. Each packet
-/// has a slot, and one that doesn't fit in it has a stretch of the data area too. The reader's count
+/// has a slot. A short message that is its turn's first goes in the slot, at once. All other
+/// packets have a stretch of the data area too. The reader's count
 /// of released packets is the only flow control.
 ///
 /// Its `ring_link` polls it, and wakes a peer that sleeps.
@@ -26,6 +27,7 @@ class lane final : public packet_lane {
        const handlers& its_handlers) noexcept;
   ~lane() override;
 
+  [[nodiscard]] bool try_begin(std::uint32_t word, std::span<const std::byte> rest) noexcept override;
   void flush() noexcept override;
   void catch_up() noexcept override;
 
@@ -41,7 +43,20 @@ class lane final : public packet_lane {
     return next_slot_->header.load().mark == next_mark_ || (blocked_ && has_room_news());
   }
 
-  void report() noexcept;
+  /// Passes the news on. Most often it is one packet in its slot, which a receive waits for.
+  [[gnu::always_inline]] void report() noexcept {
+    // The one load of this header: all else goes by the private copy.
+    const slot_header header = next_slot_->header.load();
+    if (header.mark != next_mark_ || header.place != slot_header::in_slot) return report_any();
+    if (header.length > slot_payload_bytes || held_packets_ > 0) return report_any();
+    if (!handlers_.consumer.try_consume({next_slot_->payload.data(), header.length})) {
+      return report_any();
+    }
+    bytes_received += header.length;
+    expect_next();
+    count_release(arrived_, slot_share_);
+  }
+
   [[nodiscard]] bool waits_for_room() const noexcept { return blocked_; }
   void on_link_gone() noexcept;
 
@@ -52,14 +67,26 @@ class lane final : public packet_lane {
     return freed_while_blocked_ || peer_released_.load() != freed_;
   }
 
-  void expect_next() noexcept;
-  void count_release(std::uint32_t packets, std::uint32_t length) noexcept;
+  void expect_next() noexcept {
+    next_slot_ = &in_.slots[++arrived_ % lane_slots];
+    next_mark_ = slot_header::mark_of(arrived_);
+  }
+
+  void count_release(std::uint32_t packets, std::uint32_t weight) noexcept {
+    own_released_.store(packets, std::memory_order_release);
+    // A writer waits only on a lane that is over a quarter full, and so hears before that is empty.
+    until_telling_ -= static_cast<std::int32_t>(weight);
+    if (until_telling_ <= 0) tell_writer();
+  }
+
+  [[gnu::noinline]] void tell_writer() noexcept;
   [[gnu::noinline]] void report_any() noexcept;
 
   void open_packet(std::size_t wanted, traffic_class kind) noexcept override;
-  [[gnu::noinline]] void open_in_data_area(std::size_t wanted, traffic_class kind) noexcept;
   [[nodiscard]] bool try_data_area(std::size_t wanted, traffic_class kind) noexcept;
-  void publish() noexcept;
+  /// Gives its number.
+  std::uint32_t count_packet(std::size_t length) noexcept;
+  [[gnu::noinline]] void publish() noexcept;
   [[gnu::noinline]] void watch_for_quiet() noexcept;
   void end_turn() noexcept;
   /// Reads how much the peer has released.
@@ -79,7 +106,6 @@ class lane final : public packet_lane {
 
   // Sending. Positions in the data area count bytes, and wrap around.
   std::byte* start_ = nullptr;  ///< Of the open packet, or null.
-  std::uint16_t place_ = 0;
   bool blocked_ = false;
   bool freed_while_blocked_ = false;
   /// The peer's count is read once in a turn, which bounds what a turn sends.

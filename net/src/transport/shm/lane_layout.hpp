@@ -31,6 +31,11 @@ struct alignas(8) slot_header {
 };
 
 struct alignas(128) lane_slot {
+  void publish(std::uint32_t packet_number, std::size_t length, std::uint16_t place) noexcept {
+    header.store({slot_header::mark_of(packet_number), static_cast<std::uint16_t>(length), place},
+                 std::memory_order_release);
+  }
+
   std::atomic<slot_header> header;
   std::array<std::byte, slot_payload_bytes> payload;
 };

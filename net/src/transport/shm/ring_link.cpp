@@ -171,14 +171,21 @@ bool ring_link::try_to_sleep() noexcept {
 }
 
 void ring_link::wake_peer_if(std::atomic<std::uint32_t>& sleeps) const noexcept {
-  if (sleeps.load() == 0 || sleeps.exchange(0) == 0) return;
-  const std::byte knock{};
-  ::send(socket_.get(), &knock, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (sleeps.load() != 0) knock(sleeps);
+}
+
+void ring_link::knock(std::atomic<std::uint32_t>& sleeps) const noexcept {
+  const std::byte any{};
+  if (sleeps.exchange(0) != 0) ::send(socket_.get(), &any, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void ring_link::wake_self() noexcept {
   active_ = true;
-  if (awake_ || !on_ready_) return;
+  if (!awake_) rejoin_poller();
+}
+
+void ring_link::rejoin_poller() noexcept {
+  if (!on_ready_) return;
   awake_ = true;
   in_.reader_sleeps.store(0, std::memory_order_relaxed);
   out_.writer_sleeps.store(0, std::memory_order_relaxed);

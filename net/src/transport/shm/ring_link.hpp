@@ -50,7 +50,7 @@ class ring_link final : public byte_link, public lane_provider {
 
   // For its poller.
   [[nodiscard]] bool lane_has_news() const noexcept { return lane_ != nullptr && lane_->has_news(); }
-  void report_lane() noexcept {
+  [[gnu::always_inline]] void report_lane() noexcept {
     active_ = true;
     lane_->report();
   }
@@ -70,6 +70,8 @@ class ring_link final : public byte_link, public lane_provider {
  private:
   void wake_self() noexcept;
   void wake_peer_if(std::atomic<std::uint32_t>& sleeps) const noexcept;
+  [[gnu::noinline]] void knock(std::atomic<std::uint32_t>& sleeps) const noexcept;
+  [[gnu::noinline]] void rejoin_poller() noexcept;
   void on_socket(poll_events events) noexcept;
   void free_idle_pages() noexcept;
 

@@ -40,20 +40,26 @@ bool ring_poller::poll() noexcept {
   // A report can wake other links, which are looked at in the next turn.
   const std::size_t count = awake_.size();
   for (std::size_t i = 0; i < count; ++i) {
-    ring_link* link = awake_[i];
-    if (link != nullptr && link->lane_has_news()) {
-      link->report_lane();
+    ring_link* const link = awake_[i];
+    if (link == nullptr) [[unlikely]] {
+      // A review closes the gap.
+      looks_ += looks_between_reviews / 64;
+    } else if (link->has_news()) [[unlikely]] {
+      report_both(i);
       found = true;
-      link = awake_[i];
-    }
-    if (link != nullptr && link->has_news()) {
-      link->report();
+    } else if (link->lane_has_news()) {
+      link->report_lane();
       found = true;
     }
   }
   looks_ += count;
   if (looks_ >= looks_between_reviews) retire_idle();
   return found;
+}
+
+void ring_poller::report_both(std::size_t index) noexcept {
+  if (awake_[index]->lane_has_news()) awake_[index]->report_lane();
+  if (awake_[index] != nullptr) awake_[index]->report();
 }
 
 void ring_poller::retire_idle() noexcept {

@@ -26,6 +26,7 @@ class ring_poller final : public poller, public counted {
   void arm() noexcept override;
 
  private:
+  [[gnu::noinline]] void report_both(std::size_t index) noexcept;
   [[gnu::noinline]] void retire_idle() noexcept;
 
   /// The most recently used come last. A link that has gone leaves a null, since a report can

@@ -10,7 +10,6 @@
 #include <adverb/verbs/remote_slice.hpp>
 
 #include <algorithm>
-#include <concepts>
 #include <coroutine>
 #include <cstddef>
 #include <cstdint>
@@ -40,6 +39,8 @@ class channel_wait : public waiter, public list_node {
   /// For a protocol that calls `start` itself. The action may start it again, or destroy it.
   void call_instead_of_resuming(callback<> action) noexcept { on_end_ = action; }
 
+  [[nodiscard]] bool calls_back() const noexcept { return on_end_.has_value(); }
+
   /// Ends one that had to wait.
   void complete() noexcept {
     if (!on_end_) return wake();
@@ -63,66 +64,96 @@ class channel_wait : public waiter, public list_node {
   std::optional<callback<>> on_end_;
 };
 
-class [[nodiscard]] message_send final : public channel_wait<message_send> {
+/// The bytes of a message that are still to be sent, in one piece or in several.
+class outgoing_bytes {
  public:
-  enum class stage : std::uint8_t { fresh, streaming, offered, taken };
   using gather_list = std::span<const std::span<const std::byte>>;
 
-  message_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept
-      : channel_wait(owner), remaining(bytes.size()), current_(bytes) {}
-  message_send(const counted_ptr<channel_state>& owner, gather_list parts) noexcept
-      : channel_wait(owner), later_(parts) {
-    for (const std::span<const std::byte> part : parts) remaining += part.size();
+  explicit outgoing_bytes(std::span<const std::byte> bytes) noexcept
+      : size_(bytes.size()), current_(bytes) {}
+  explicit outgoing_bytes(gather_list parts) noexcept : later_(parts) {
+    for (const std::span<const std::byte> part : parts) size_ += part.size();
   }
-  [[gnu::always_inline]] message_send(const counted_ptr<channel_state>& owner,
-                                      const registered_slice& memory)
-      : message_send(owner, memory.bytes()) {
-    // Below this, copying costs less than the two more round trips.
-    constexpr std::uint64_t smallest_offer = 128U << 10U;
-    region = origin_of(memory).region;
-    hold_ = buffer_hold{origin_of(memory).cell};
-    if (memory.size() >= smallest_offer) prepare_offer(memory);
-  }
+
+  [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
+
+  /// Copies the first `count` bytes, and leaves them out from then on.
+  void move_to(std::byte* into, std::size_t count) noexcept;
+
+ private:
+  std::uint64_t size_ = 0;
+  std::span<const std::byte> current_;
+  gather_list later_;
+};
+
+/// A send that could not be written at once.
+class pending_send final : public channel_wait<pending_send> {
+ public:
+  enum class stage : std::uint8_t { fresh, streaming, offered, taken };
+
+  pending_send(const counted_ptr<channel_state>& owner, const outgoing_bytes& bytes) noexcept
+      : channel_wait(owner), rest(bytes) {}
 
   /// Says whether it has ended already.
   bool start(bool stopped) noexcept;
 
-  result<void> await_resume() const noexcept {
-    if (failure) [[unlikely]] {
-      return *failure;
-    }
-    return {};
-  }
-
-  /// Moves the next `count` bytes of the message to `into`.
-  void copy_next(std::byte* into, std::size_t count) noexcept;
-
-  /// The same for all of a message of which nothing was moved yet.
-  void copy_all(std::byte* into) const noexcept {
-    if (!later_.empty()) return gather_all(into);
-    std::copy_n(current_.data(), current_.size(), into);
-  }
-
-  std::uint64_t remaining = 0;
+  outgoing_bytes rest;
   const region_keys* region = nullptr;  ///< If the message is in registered memory.
-  /// Where the peer may read the message for itself.
-  std::optional<remote_slice> offer;
-  stage reached = stage::fresh;
-  // These are set if it can't be written at once.
-  bool is_bulk = false;
-  std::uint8_t stream = 0;
+  std::optional<remote_slice> offer;  ///< Where the peer may read it for itself.
   std::uint64_t after_writes = 0;
+  stage reached = stage::fresh;
+  std::uint8_t stream = 0;
+  bool is_bulk = false;
 
  private:
   void on_stop() noexcept override;
   void report(const wait_report& above) const override;
+};
 
-  void prepare_offer(registered_slice memory);
-  void gather_all(std::byte* into) const noexcept;
+/// Writes a small message, if nothing is ahead of it and there is room. Says whether it did.
+bool try_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept;
+bool try_send(const counted_ptr<channel_state>& owner, outgoing_bytes::gather_list parts) noexcept;
 
-  std::span<const std::byte> current_;
-  gather_list later_;
+/// Most sends are done at once, so all that waiting needs is made only when one has to.
+class [[nodiscard]] message_send {
+ public:
+  message_send(const counted_ptr<channel_state>& owner, const registered_slice& memory) noexcept
+      : owner_(owner), memory_(memory), hold_(origin_of(memory).cell) {}
+  message_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept
+      : message_send(owner, unregistered({const_cast<std::byte*>(bytes.data()), bytes.size()})) {}
+  message_send(const counted_ptr<channel_state>& owner, outgoing_bytes::gather_list parts) noexcept
+      : owner_(owner), parts_(parts) {}
+
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+
+  template <class Promise>
+  [[gnu::always_inline]] bool await_suspend(
+      std::coroutine_handle<Promise> coroutine,
+      std::source_location where = std::source_location::current()) noexcept {
+    if (!stop_state_of(coroutine).requested() &&
+        (parts_.empty() ? try_send(owner_, memory_.bytes()) : try_send(owner_, parts_))) [[likely]] {
+      return yield_if_due(place_, coroutine);
+    }
+    return make_pending().await_suspend(coroutine, where);
+  }
+
+  result<void> await_resume() const noexcept {
+    if (pending_ && pending_->failure) [[unlikely]] {
+      return *pending_->failure;
+    }
+    return {};
+  }
+
+  /// For a protocol that starts the send itself.
+  pending_send& make_pending() noexcept;
+
+ private:
+  counted_ptr<channel_state> owner_;
+  registered_slice memory_;
+  outgoing_bytes::gather_list parts_;
   buffer_hold hold_;
+  runnable place_;
+  std::optional<pending_send> pending_;
 };
 
 class pending_receive : public channel_wait<pending_receive> {
@@ -131,13 +162,13 @@ class pending_receive : public channel_wait<pending_receive> {
   bool start(bool stopped) noexcept;
 
   [[nodiscard]] bool has_room_for(std::uint64_t bytes) const noexcept {
-    return takes_ownership || bytes <= into.size();
+    return owned != nullptr || bytes <= into.size();
   }
 
   /// Copies a whole message, if there is room for it.
   [[nodiscard, gnu::always_inline]] bool try_fill(std::span<const std::byte> bytes) noexcept {
-    if (takes_ownership) {
-      owned = message::copy_of(bytes);
+    if (owned != nullptr) {
+      *owned = message::copy_of(bytes);
       return true;
     }
     if (bytes.size() > into.size()) return false;
@@ -146,16 +177,13 @@ class pending_receive : public channel_wait<pending_receive> {
     return true;
   }
 
-  /// The caller's memory, unless it takes a `message`.
-  registered_slice into;
-  bool takes_ownership;
+  registered_slice into;     ///< The caller's memory.
+  message* owned = nullptr;  ///< In place of that, if the caller takes a `message`.
   std::size_t filled = 0;
-  message owned;
 
  protected:
-  pending_receive(const counted_ptr<channel_state>& owner, const registered_slice& memory,
-                  bool gives_message) noexcept
-      : channel_wait(owner), into(memory), takes_ownership(gives_message), hold_(origin_of(memory).cell) {}
+  pending_receive(const counted_ptr<channel_state>& owner, const registered_slice& memory) noexcept
+      : channel_wait(owner), into(memory), hold_(origin_of(memory).cell) {}
   pending_receive(pending_receive&&) noexcept = default;
   ~pending_receive() = default;
 
@@ -166,23 +194,42 @@ class pending_receive : public channel_wait<pending_receive> {
   buffer_hold hold_;
 };
 
-/// `Value` is a `message`, or the size of what was put in the caller's memory.
+/// `Value` is the size of what was put in the caller's memory, or else a `message`.
 template <class Value>
 class [[nodiscard]] message_receive final : public pending_receive {
  public:
   message_receive(const counted_ptr<channel_state>& owner, const registered_slice& memory) noexcept
-      : pending_receive(owner, memory, std::same_as<Value, message>) {}
+      : pending_receive(owner, memory) {}
 
-  result<Value> await_resume() noexcept {
+  result<Value> await_resume() const noexcept {
     if (failure) [[unlikely]] {
       return *failure;
     }
-    if constexpr (std::same_as<Value, message>) {
-      return std::move(owned);
-    } else {
-      return filled;
-    }
+    return filled;
   }
+};
+
+template <>
+class [[nodiscard]] message_receive<message> final : public pending_receive {
+ public:
+  explicit message_receive(const counted_ptr<channel_state>& owner) noexcept
+      : pending_receive(owner, {}) {
+    owned = &received_;
+  }
+
+  message_receive(message_receive&& other) noexcept : pending_receive(std::move(other)) {
+    owned = &received_;
+  }
+
+  result<message> await_resume() noexcept {
+    if (failure) [[unlikely]] {
+      return *failure;
+    }
+    return std::move(received_);
+  }
+
+ private:
+  message received_;
 };
 
 }  // namespace adverb::detail
