@@ -150,12 +150,11 @@ TEST_CASE("channels keep their promises for every seed") {
 }
 
 TEST_CASE("offered messages keep their promises for every seed") {
-  for_each_seed(
-      offers, {"offer READ", "offer declined",
-               "offer withdrawn before READ", "offer withdrawn during READ",
-               "receive stopped during READ", "channel ended during READ", "stopped send delivered",
-               "grace period over for a transfer", "grace period over for an offer",
-               "region destroyed under a receive", "region destroyed under a send"});
+  for_each_seed(offers, {"offer READ", "offer declined", "offer withdrawn before READ",
+                         "offer withdrawn during READ", "receive stopped during READ",
+                         "channel ended during READ", "stopped send delivered",
+                         "grace period over for a transfer", "grace period over for an offer",
+                         "region destroyed under a receive", "region destroyed under a send"});
 }
 
 }  // namespace

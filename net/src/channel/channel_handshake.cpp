@@ -53,7 +53,8 @@ bool may_pass(const error& failure) noexcept {
 }
 
 task<result<channel>> connect_with_retries(result<address> peer, queue_pair_setup setup,
-                                           result<channel_greeting> own, std::uint64_t buffer_bytes, duration retry_for) {
+                                           result<channel_greeting> own, std::uint64_t buffer_bytes,
+                                           duration retry_for) {
   using std::chrono::milliseconds;
   if (!peer) co_return peer.error().with_operation("connect");
   if (!own) co_return own.error().with_operation("connect to").with_peer(peer->to_string());
@@ -138,7 +139,8 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
 
 task<result<channel>> channel::connect(std::string_view to, const channel_options& options) {
   return detail::connect_with_retries(address::parse(to), detail::setup_for_channel(options),
-                                      detail::channel_greeting::from(options), options.buffer_bytes, options.retry_for);
+                                      detail::channel_greeting::from(options), options.buffer_bytes,
+                                      options.retry_for);
 }
 
 task<result<channel>> channel::accept(connection_request request, const channel_options& options) {

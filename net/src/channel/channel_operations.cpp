@@ -31,13 +31,15 @@ bool try_send(const counted_ptr<channel_state>& owner, outgoing_bytes::gather_li
 }
 
 pending_send& message_send::make_pending() noexcept {
-  pending_send& send =
-      pending_.emplace(owner_, parts_.empty() ? outgoing_bytes{memory_.bytes()} : outgoing_bytes{parts_});
-    // Below this, copying costs less than the two more round trips.
+  pending_send& send = pending_.emplace(
+      owner_, parts_.empty() ? outgoing_bytes{memory_.bytes()} : outgoing_bytes{parts_});
+  // Below this, copying costs less than the two more round trips.
   constexpr std::uint64_t smallest_offer = 128U << 10U;
   send.region = origin_of(memory_).region;
-  if (send.region != nullptr && memory_.size() >= smallest_offer && has(send.region->allowed, access::remote_read)) {
-    if (const result<remote_slice> described = owner_->connection().describe(memory_)) send.offer = *described;
+  if (send.region != nullptr && memory_.size() >= smallest_offer &&
+      has(send.region->allowed, access::remote_read)) {
+    if (const result<remote_slice> described = owner_->connection().describe(memory_))
+      send.offer = *described;
   }
   return send;
 }

@@ -63,13 +63,13 @@ result<void> channel_state::start(const channel_greeting& peer, role side) {
     const result<void> allocated = memory_.allocate_base(base_packet_bytes());
     if (!allocated) return allocated;
   }
-  outbox_.configure(own_.has(channel_feature::elastic), std::min(own_.packet_bytes, peer.packet_bytes));
+  outbox_.configure(own_.has(channel_feature::elastic),
+                    std::min(own_.packet_bytes, peer.packet_bytes));
   if (own_.has(channel_feature::lane)) {
-    lane_ = find_lane_provider()->open_lane(
-        std::min(own_.lane_bytes, peer.lane_bytes),
-        {reader_,
-         callback<>::to<&message_writer::resume>(&writer_),
-         call<&channel_state::on_violation, const char*>()});
+    lane_ =
+        find_lane_provider()->open_lane(std::min(own_.lane_bytes, peer.lane_bytes),
+                                        {reader_, callback<>::to<&message_writer::resume>(&writer_),
+                                         call<&channel_state::on_violation, const char*>()});
     input_.restart(*lane_);
     gate.admits_writes = false;
   }
@@ -114,7 +114,8 @@ void channel_state::on_flags(const packet_header& header,
   // A withdrawal that was held up concerns the offer before the one that it came with.
   if (header.has(packet_flag::withdraw)) reader_.on_withdrawal();
   // One that wraps around becomes empty, and so matches no message.
-  if (header.has(packet_flag::offer)) reader_.on_offer(remote_slice::decode(attachment).value_or({}));
+  if (header.has(packet_flag::offer))
+    reader_.on_offer(remote_slice::decode(attachment).value_or({}));
   if ((header.has(packet_flag::taken) || header.has(packet_flag::declined)) &&
       !writer_.on_answer(header.has(packet_flag::taken))) {
     return on_violation("the peer answered an offer that was not made");

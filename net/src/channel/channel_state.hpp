@@ -115,7 +115,7 @@ class channel_state final : public channel_base, packet_observer {
   packet_memory memory_;
   credit_ledger credits_;
   packet_outbox outbox_{port_, credits_, memory_, call<&channel_state::on_room>(),
- callback<packet_header&>::to<&packet_inbox::post_emptied>(&inbox_)};
+                        callback<packet_header&>::to<&packet_inbox::post_emptied>(&inbox_)};
   packet_inbox inbox_{port_, credits_, memory_, outbox_, *this};
   std::unique_ptr<packet_lane> lane_;
   progress_meter meter_{port_, inbox_, outbox_, gate.bytes_moved};
@@ -126,13 +126,12 @@ class channel_state final : public channel_base, packet_observer {
   message_writer writer_{port_,  outbox_,       pacer_.barrier(),
                          meter_, grace_period_, call<&channel_state::advance_close>(),
                          abort_};
-  message_reader reader_{
-      input_,
-      outbox_,
-      pacer_,
-      own_.max_message_bytes,
-      {callback<>::to<&message_writer::on_peer_allows_overtaking>(&writer_),
-       call<&channel_state::on_fault, const error&>(), abort_}};
+  message_reader reader_{input_,
+                         outbox_,
+                         pacer_,
+                         own_.max_message_bytes,
+                         {callback<>::to<&message_writer::on_peer_allows_overtaking>(&writer_),
+                          call<&channel_state::on_fault, const error&>(), abort_}};
   grant_book grants_{connection_, outbox_, meter_, grace_period_, abort_};
 
   close_handshake close_{outbox_};

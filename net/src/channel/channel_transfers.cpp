@@ -112,7 +112,8 @@ class list_transfer final : public waiter {
 
 task<result<void>> transfer_list(counted_ptr<channel_state> channel, opcode kind,
                                  std::span<const transfer> parts) {
-  if (const result<void> valid = channel->pacer().port().check(kind, parts); !valid) co_return valid;
+  if (const result<void> valid = channel->pacer().port().check(kind, parts); !valid)
+    co_return valid;
   list_transfer moving{channel->pacer(), kind, parts};
   co_return co_await moving;
 }

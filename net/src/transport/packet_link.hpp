@@ -35,7 +35,8 @@ class packet_sink : pinned {
 
   /// The quick way to begin a packet, while none is open, with a word and up to `short_bytes` after
   /// it. If it says no, `reserve` may still succeed.
-  [[nodiscard]] virtual bool try_begin(std::uint32_t word, std::span<const std::byte> rest) noexcept = 0;
+  [[nodiscard]] virtual bool try_begin(std::uint32_t word,
+                                       std::span<const std::byte> rest) noexcept = 0;
   static constexpr std::size_t short_bytes = 116;
 
   /// How much the next packet is likely to hold.

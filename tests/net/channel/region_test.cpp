@@ -121,7 +121,8 @@ CONFORMANCE_CASE("destroying a region under a send that lacks credit aborts that
   fill(site.doomed().bytes(), 1);
   // Longer than the peer has room for, and not offered.
   const std::size_t size = site.user().transport() == transport::shm ? 2 * mib : 127 * kib;
-  auto both = co_await when_all(site.user().send(site.doomed().slice(0, size)), site.destroy_soon());
+  auto both =
+      co_await when_all(site.user().send(site.doomed().slice(0, size)), site.destroy_soon());
   must_fail(std::get<0>(both), errc::disconnected);
   CHECK(site.user().counters().credit_stalls > 0);
   must_fail(co_await site.peer().receive(), errc::disconnected);
@@ -142,15 +143,17 @@ CONFORMANCE_CASE("destroying a region that is on offer aborts that channel alone
   co_await site.check_aftermath();
 }
 
-CONFORMANCE_CASE("destroying a region under a WRITE that waits its turn aborts that channel alone") {
+CONFORMANCE_CASE(
+    "destroying a region under a WRITE that waits its turn aborts that channel alone") {
   for (const std::size_t size : {kib, mib}) {
     CAPTURE(size);
     demolition site = co_await demolition::prepare(16 * mib);
     const region far = must(site.peer().domain().allocate(16 * mib, access::remote_write));
     const remote_slice target = must(site.peer().describe(far));
-    auto all = co_await when_all(site.user().write(site.other(), target),
-                                 site.user().write(site.doomed().slice(0, size), target.slice(0, size)),
-                                 site.destroy_soon());
+    auto all =
+        co_await when_all(site.user().write(site.other(), target),
+                          site.user().write(site.doomed().slice(0, size), target.slice(0, size)),
+                          site.destroy_soon());
     must_fail(std::get<0>(all), errc::disconnected);
     must_fail(std::get<1>(all), errc::disconnected);
     co_await site.check_aftermath();

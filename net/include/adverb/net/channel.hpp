@@ -27,7 +27,8 @@ class channel_listener;
 /// once.
 ///
 /// Destroying it closes it in order, in the background, and a reactor that is going waits for that
-/// until nothing has moved for the grace period. If a `send` is still waiting then, the channel is aborted instead.
+/// until nothing has moved for the grace period. If a `send` is still waiting then, the channel is
+/// aborted instead.
 class channel {
  public:
   /// Connects to the `address` in `to`. The arguments are copied at once.
@@ -69,13 +70,17 @@ class channel {
   /// shared memory it is copied, which is faster there.
   /// Stop: as above, once the peer has let go of the memory. It waits for that as `grant::revoke`
   /// does, and then aborts the channel.
-  detail::message_send send(const registered_slice& memory) noexcept { return {state_.share(), memory}; }
+  detail::message_send send(const registered_slice& memory) noexcept {
+    return {state_.share(), memory};
+  }
 
   /// Takes the next message. Gives `result<message>`.
   /// Stop: `cancelled`, and nothing is lost: the next receive gets the message whole.
   /// Errors, which come only after the messages that had arrived, unless the channel was aborted:
   /// end_of_stream, after an orderly close; closed; disconnected; protocol_violation.
-  detail::message_receive<message> receive() noexcept { return detail::message_receive<message>{state_.share()}; }
+  detail::message_receive<message> receive() noexcept {
+    return detail::message_receive<message>{state_.share()};
+  }
 
   /// The same into the caller's memory, which holds junk after an error. Gives the size, as
   /// `result<std::size_t>`.

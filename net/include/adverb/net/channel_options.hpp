@@ -14,8 +14,8 @@ struct channel_options {
   /// The longest message. Both ends keep to the lower of their two limits.
   std::uint64_t max_message_bytes = std::uint64_t{1} << 30U;
   /// The most memory that the connection registers, from 32 KiB to 256 MiB. It starts with 28 KiB,
-  /// grows under load, and shrinks again when quiet. While the program does not receive, the channel
-  /// takes in two fifths of a value that you set, or 100 KiB with the default.
+  /// grows under load, and shrinks again when quiet. While the program does not receive, the
+  /// channel takes in two fifths of a value that you set, or 100 KiB with the default.
   std::uint64_t buffer_bytes = std::uint64_t{33} << 20U;
   /// How long the peer's reactor may be silent before the channel fails, from 10 ms to 24 h.
   /// Heartbeats keep an idle channel alive.

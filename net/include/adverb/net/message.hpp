@@ -72,7 +72,8 @@ inline message message::copy_of(std::span<const std::span<const std::byte>> part
   for (const std::span<const std::byte> part : parts) size += part.size();
   detail::heap_bytes copy = detail::allocate_bytes(size);
   std::byte* next = copy.get();
-  for (const std::span<const std::byte> part : parts) next = std::copy_n(part.data(), part.size(), next);
+  for (const std::span<const std::byte> part : parts)
+    next = std::copy_n(part.data(), part.size(), next);
   return {std::move(copy), size};
 }
 

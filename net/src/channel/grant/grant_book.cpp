@@ -22,7 +22,8 @@ task<void> grant_book::await_release(open_key& entry) {
   promise_base* const self = co_await this_promise{};
   stop_boundary boundary{*self, duration::max()};
   release_progress progress{meter_, grace_period_, granted_bytes_};
-  grace_timer grace{progress, grace_period_, callback<>::to<&stop_boundary::request_stop>(&boundary)};
+  grace_timer grace{progress, grace_period_,
+                    callback<>::to<&stop_boundary::request_stop>(&boundary)};
   grace.start();
   static_cast<void>(co_await entry.settled.wait());
 }

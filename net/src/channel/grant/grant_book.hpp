@@ -31,8 +31,8 @@ struct open_key {
 /// control packet, so neither end's program has to be receiving.
 class grant_book final : memory_user {
  public:
-  grant_book(const queue_pair& connection, packet_outbox& outbox, progress_meter& meter, duration grace_period,
-             callback<const error&> abort_channel) noexcept
+  grant_book(const queue_pair& connection, packet_outbox& outbox, progress_meter& meter,
+             duration grace_period, callback<const error&> abort_channel) noexcept
       : connection_(connection),
         outbox_(outbox),
         meter_(meter),

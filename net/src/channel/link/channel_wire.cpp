@@ -76,13 +76,14 @@ result<channel_greeting> channel_greeting::from(const channel_options& options) 
   if (options.retry_for < duration::zero()) {
     return invalid.with_cause("retry_for must not be negative");
   }
-  channel_greeting own{
-      .packets = data_packets,
-      .packet_bytes = fixed_packet_bytes(options.buffer_bytes),
-      .liveness_limit = std::chrono::duration_cast<decltype(liveness_limit)>(options.liveness_limit),
-      .max_message_bytes = options.max_message_bytes,
-      .lane_bytes = std::min(std::bit_floor(static_cast<std::uint32_t>(options.buffer_bytes * 2 / 5)),
-                             lane_provider::largest_lane_bytes)};
+  channel_greeting own{.packets = data_packets,
+                       .packet_bytes = fixed_packet_bytes(options.buffer_bytes),
+                       .liveness_limit = std::chrono::duration_cast<decltype(liveness_limit)>(
+                           options.liveness_limit),
+                       .max_message_bytes = options.max_message_bytes,
+                       .lane_bytes = std::min(
+                           std::bit_floor(static_cast<std::uint32_t>(options.buffer_bytes * 2 / 5)),
+                           lane_provider::largest_lane_bytes)};
   if (const result<void> chosen = choose_features(own); !chosen) return chosen.error();
   return own;
 }
@@ -96,7 +97,8 @@ std::array<std::byte, channel_greeting::wire_size> channel_greeting::encode() co
   put<8>(wire, packet_bytes);
   put<12>(wire, liveness_limit.count());
   put<16>(wire, max_message_bytes);
-  if (has(channel_feature::lane)) put<24>(wire, static_cast<std::uint8_t>(std::countr_zero(lane_bytes)));
+  if (has(channel_feature::lane))
+    put<24>(wire, static_cast<std::uint8_t>(std::countr_zero(lane_bytes)));
   return wire;
 }
 

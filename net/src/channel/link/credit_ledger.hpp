@@ -56,7 +56,8 @@ class credit_ledger {
 
   /// Says whether the peer had the credit for this packet, and owed what it returns.
   [[nodiscard]] bool admit(packet_class kind, const packet_header& header) noexcept {
-    if (kind == packet_class::data ? peer_data_ == 0 : owed_control_ == control_packets) return false;
+    if (kind == packet_class::data ? peer_data_ == 0 : owed_control_ == control_packets)
+      return false;
     kind == packet_class::data ? --peer_data_ : ++owed_control_;
     if (header.data_credits + header.control_credits == 0) return true;
     const std::uint32_t before = data_ + control_;

@@ -38,7 +38,8 @@ class grace_timer : pinned {
   /// Progress is dated by the look that sees it, so a stall is noticed up to one interval late.
   void look_within(duration limit) {
     constexpr int looks_per_period = 16;
-    const auto interval = std::max<duration>(period_ / looks_per_period, std::chrono::milliseconds{1});
+    const auto interval =
+        std::max<duration>(period_ / looks_per_period, std::chrono::milliseconds{1});
     timer_.start(deadline_after(std::min(limit, interval)));
   }
 

@@ -40,7 +40,8 @@ void packet_inbox::post_emptied(packet_header& header) noexcept {
     slot& free = emptied_.pop_front();
     if (free.buffers != buffers_) [[unlikely]] {
       free.buffers = buffers_;
-      const registered_slice memory = buffers_->for_receive(static_cast<std::size_t>(&free - slots_.data()));
+      const registered_slice memory =
+          buffers_->for_receive(static_cast<std::size_t>(&free - slots_.data()));
       free.start = memory.bytes().data();
       port_.attach(*free.request, memory);
     }
@@ -123,7 +124,8 @@ inline void packet_inbox::recycle_data(slot& emptied) noexcept {
 void packet_inbox::resize(size_class wanted) noexcept {
   wanted = std::min(wanted, memory_.largest_size());
   if (wanted > buffers_->size() && takes_records_ && observer_.is_receiving()) {
-    if (auto larger = memory_.try_allocate(wanted, data_packets + control_packets)) buffers_ = std::move(*larger);
+    if (auto larger = memory_.try_allocate(wanted, data_packets + control_packets))
+      buffers_ = std::move(*larger);
   } else if (wanted == 0 && now() >= next_shrink_) {
     buffers_ = memory_.base();
     // Or a peer could keep this reactor busy registering.

@@ -6,13 +6,15 @@
 namespace adverb::detail {
 
 packet_outbox::packet_outbox(const protocol_port& port, credit_ledger& credits,
-                             packet_memory& memory, callback<> on_room, callback<packet_header&> post_receives) noexcept
+                             packet_memory& memory, callback<> on_room,
+                             callback<packet_header&> post_receives) noexcept
     : port_(port),
       credits_(credits),
       on_room_(on_room),
       post_receives_(post_receives),
       sizer_(memory, callback<>::to<&packet_outbox::on_shrink>(this)) {
-  for (slot& each : slots_) each.request.emplace(callback<>::to<&packet_outbox::retry_refused>(this));
+  for (slot& each : slots_)
+    each.request.emplace(callback<>::to<&packet_outbox::retry_refused>(this));
 }
 
 void packet_outbox::configure(bool elastic, std::uint32_t fixed_packet_bytes) noexcept {
@@ -66,7 +68,8 @@ bool packet_outbox::claim_slot() noexcept {
   if (!open_ || slot_->request->in_flight()) return false;
   if (slot_->buffers != sizer_.buffers()) {
     slot_->buffers = sizer_.buffers();
-    const registered_slice memory = slot_->buffers->for_send(static_cast<std::size_t>(slot_ - slots_.data()));
+    const registered_slice memory =
+        slot_->buffers->for_send(static_cast<std::size_t>(slot_ - slots_.data()));
     slot_->start = memory.bytes().data();
     port_.attach(*slot_->request, memory);
   }

@@ -32,7 +32,8 @@ class packet_outbox final : public packet_sink {
   void shut() noexcept;
   [[nodiscard]] bool is_open() const noexcept { return open_; }
 
-  [[nodiscard]] bool try_begin(std::uint32_t word, std::span<const std::byte> rest) noexcept override;
+  [[nodiscard]] bool try_begin(std::uint32_t word,
+                               std::span<const std::byte> rest) noexcept override;
 
   /// Sends the packet that is being filled, so that nothing more joins it.
   void seal_with(packet_flag flag) noexcept;
@@ -102,7 +103,7 @@ class packet_outbox final : public packet_sink {
   credit_ledger& credits_;
   callback<> on_room_;
   callback<packet_header&> post_receives_;
-  std::uint32_t flags_ = 0;  ///< For the next packet.
+  std::uint32_t flags_ = 0;        ///< For the next packet.
   std::uint32_t packets_due_ = 0;  ///< As control packets, if there are no records to send.
   bool open_ = false;
   bool active_ = false;

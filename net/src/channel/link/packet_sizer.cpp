@@ -47,7 +47,8 @@ void packet_sizer::adapt(size_class posted, bool stalled) noexcept {
 void packet_sizer::ask_for_window() noexcept {
   // Asking for much more than the last request brought would only waste the peer's memory.
   constexpr int first_step = 4;
-  const int limit = std::min<int>(std::max(first_step, buffers_->size() + 2), memory_.largest_size());
+  const int limit =
+      std::min<int>(std::max(first_step, buffers_->size() + 2), memory_.largest_size());
   while (wanted_ < limit && bytes_of(wanted_) < estimator_.window() / bulk_packets) ++wanted_;
   if (wanted_ > 0) quiet_.watch(std::uint64_t{2} * bytes_of(wanted_));
 }

@@ -79,9 +79,10 @@ std::uint64_t release_progress::read_progress() noexcept {
 
   // Anything slower is taken for polling, and not for a transfer.
   constexpr double least_bytes_per_second = 16 << 10;
-  const auto allowed = std::chrono::duration<double>{period_} * (periods_of_any_traffic - 1) +
-                       std::chrono::duration<double>{
-                           moved <= most_bytes_ ? static_cast<double>(moved) / least_bytes_per_second : 0};
+  const auto allowed =
+      std::chrono::duration<double>{period_} * (periods_of_any_traffic - 1) +
+      std::chrono::duration<double>{
+          moved <= most_bytes_ ? static_cast<double>(moved) / least_bytes_per_second : 0};
   if (waited <= allowed) progress_ = any;
   return progress_;
 }

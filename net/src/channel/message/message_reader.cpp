@@ -21,7 +21,8 @@ bool message_reader::take_next(pending_receive& receive) noexcept {
 // A receive that waits has used up all that came before, unless something special holds.
 bool message_reader::try_consume(std::span<const std::byte> packet) noexcept {
   if (waiting_.empty() || is_special_ || packet.size() < record_header::wire_size) return false;
-  const std::uint32_t length = record_header::whole_length(packet.first<record_header::wire_size>());
+  const std::uint32_t length =
+      record_header::whole_length(packet.first<record_header::wire_size>());
   const std::span<const std::byte> body = packet.subspan(record_header::wire_size);
   if (length != body.size() || length > whole_limit_) return false;
   pending_receive& oldest = waiting_.front();

@@ -82,7 +82,8 @@ class message_reader final : public packet_consumer, memory_user {
   [[gnu::always_inline]] bool take_whole(pending_receive& receive,
                                          std::span<const std::byte> records) noexcept {
     if (records.size() < record_header::wire_size) return false;
-    const std::uint32_t length = record_header::whole_length(records.first<record_header::wire_size>());
+    const std::uint32_t length =
+        record_header::whole_length(records.first<record_header::wire_size>());
     const std::span<const std::byte> rest = records.subspan(record_header::wire_size);
     if (length > whole_limit_ || length > rest.size() || !receive.try_fill(rest.first(length))) {
       return false;
@@ -117,7 +118,9 @@ class message_reader final : public packet_consumer, memory_user {
   void drop(stream_number stream) noexcept;
   void on_pulled(bool complete) noexcept;
   [[nodiscard]] bool is_assembling() const noexcept;
-  void update_special() noexcept { is_special_ = assemblies_[latest_] || assemblies_[0] || ended_ || draining_; }
+  void update_special() noexcept {
+    is_special_ = assemblies_[latest_] || assemblies_[0] || ended_ || draining_;
+  }
 
   [[gnu::cold, gnu::noinline]] void fail_as_too_short(pending_receive& receive,
                                                       std::uint64_t needed) const noexcept;

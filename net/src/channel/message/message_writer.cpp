@@ -38,7 +38,8 @@ bool message_writer::try_send(outgoing_bytes::gather_list parts) noexcept {
   const record_header header{record_kind::whole, outgoing_bytes{parts}.size()};
   if (!may_go_directly(header)) return false;
   const auto gather = [parts](std::byte* into) {
-    for (const std::span<const std::byte> part : parts) into = std::copy_n(part.data(), part.size(), into);
+    for (const std::span<const std::byte> part : parts)
+      into = std::copy_n(part.data(), part.size(), into);
   };
   const std::span<std::byte> room = sink_->open_room();
   if (room.size() >= record_header::wire_size + header.length) {
@@ -97,7 +98,8 @@ void message_writer::resume() noexcept {
 
 bool message_writer::take_bulk_turn(traffic_class kind) noexcept {
   for (std::size_t i = 1; i < message_streams; ++i) {
-    const auto next = static_cast<stream_number>(((last_turn_ + i - 1) % (message_streams - 1)) + 1);
+    const auto next =
+        static_cast<stream_number>(((last_turn_ + i - 1) % (message_streams - 1)) + 1);
     if (streams_[next].empty()) continue;
     const step taken = take_step(streams_[next].front(), kind);
     if (taken == step::blocked) continue;

@@ -32,8 +32,8 @@ enum class record_kind : std::uint8_t {
   whole = 1,  ///< A message.
   begin,      ///< The length of a message that follows in parts, or is offered.
   part,
-  confirm,  ///< The offered memory did not change while it was read.
-  drop,     ///< The unfinished message was cancelled.
+  confirm,    ///< The offered memory did not change while it was read.
+  drop,       ///< The unfinished message was cancelled.
   any_order,  ///< From now on, your messages may overtake each other.
 };
 
@@ -44,7 +44,8 @@ using stream_number = std::uint8_t;
 
 constexpr stream_number stream_for(std::uint64_t message_bytes) noexcept {
   if (message_bytes <= small_bytes) return 0;
-  const auto doublings = static_cast<std::size_t>(std::bit_width((message_bytes - 1) / small_bytes));
+  const auto doublings =
+      static_cast<std::size_t>(std::bit_width((message_bytes - 1) / small_bytes));
   return static_cast<stream_number>(std::min((doublings + 1) / 2, message_streams - 1));
 }
 
@@ -61,7 +62,8 @@ struct record_header {
   /// In the wire's byte order.
   [[nodiscard]] std::uint32_t word() const noexcept {
     return swap_if_big_endian(static_cast<std::uint32_t>(length) |
-                              (static_cast<std::uint32_t>(kind) << 24U) | (std::uint32_t{stream} << 28U));
+                              (static_cast<std::uint32_t>(kind) << 24U) |
+                              (std::uint32_t{stream} << 28U));
   }
 
   static record_header decode(std::span<const std::byte, wire_size> wire) noexcept {

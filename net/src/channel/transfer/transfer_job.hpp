@@ -33,7 +33,11 @@ struct transfer_job : list_node {
   /// It may destroy the job.
   transfer_job(form its_shape, opcode its_kind, std::span<const transfer> parts,
                callback<> action) noexcept
-      : cursor(parts), bytes(cursor.remaining()), on_event(action), shape(its_shape), kind(its_kind) {}
+      : cursor(parts),
+        bytes(cursor.remaining()),
+        on_event(action),
+        shape(its_shape),
+        kind(its_kind) {}
 
   transfer_cursor cursor;
   std::uint64_t bytes;

@@ -203,9 +203,9 @@ std::uint64_t transfer_pacer::read_progress() noexcept {
 
 void transfer_pacer::on_grace_over() noexcept {
   note_rare_state("grace period over for a transfer");
-  port_.end_soon(error{errc::disconnected}.with_cause(fmt::format(
-      "the connection was ended because a stopped operation made no progress for {} ms",
-      std::chrono::duration_cast<std::chrono::milliseconds>(grace_period_).count())));
+  port_.end_soon(error{errc::disconnected}.with_cause(
+      fmt::format("the connection was ended because a stopped operation made no progress for {} ms",
+                  std::chrono::duration_cast<std::chrono::milliseconds>(grace_period_).count())));
 }
 
 void transfer_pacer::list_regions(std::vector<region_name>& names) {

@@ -27,7 +27,8 @@ class lane final : public packet_lane {
        const handlers& its_handlers) noexcept;
   ~lane() override;
 
-  [[nodiscard]] bool try_begin(std::uint32_t word, std::span<const std::byte> rest) noexcept override;
+  [[nodiscard]] bool try_begin(std::uint32_t word,
+                               std::span<const std::byte> rest) noexcept override;
   void flush() noexcept override;
   void catch_up() noexcept override;
 

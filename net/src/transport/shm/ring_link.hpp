@@ -49,7 +49,9 @@ class ring_link final : public byte_link, public lane_provider {
   void forget_lane() noexcept { lane_ = nullptr; }
 
   // For its poller.
-  [[nodiscard]] bool lane_has_news() const noexcept { return lane_ != nullptr && lane_->has_news(); }
+  [[nodiscard]] bool lane_has_news() const noexcept {
+    return lane_ != nullptr && lane_->has_news();
+  }
   [[gnu::always_inline]] void report_lane() noexcept {
     active_ = true;
     lane_->report();

@@ -99,7 +99,7 @@ class pending_send final : public channel_wait<pending_send> {
 
   outgoing_bytes rest;
   const region_keys* region = nullptr;  ///< If the message is in registered memory.
-  std::optional<remote_slice> offer;  ///< Where the peer may read it for itself.
+  std::optional<remote_slice> offer;    ///< Where the peer may read it for itself.
   std::uint64_t after_writes = 0;
   stage reached = stage::fresh;
   std::uint8_t stream = 0;
@@ -131,7 +131,8 @@ class [[nodiscard]] message_send {
       std::coroutine_handle<Promise> coroutine,
       std::source_location where = std::source_location::current()) noexcept {
     if (!stop_state_of(coroutine).requested() &&
-        (parts_.empty() ? try_send(owner_, memory_.bytes()) : try_send(owner_, parts_))) [[likely]] {
+        (parts_.empty() ? try_send(owner_, memory_.bytes()) : try_send(owner_, parts_)))
+        [[likely]] {
       return yield_if_due(place_, coroutine);
     }
     return make_pending().await_suspend(coroutine, where);

@@ -77,7 +77,8 @@ class paced_wait : public waiter, public pooled_frame {
  public:
   /// When a small operation's turn comes, `post_whole` has the coroutine wait for the queue pair
   /// instead, and says whether it must.
-  static std::unique_ptr<paced_wait> make(const counted_ptr<channel_state>& channel, const one_sided_terms& terms,
+  static std::unique_ptr<paced_wait> make(const counted_ptr<channel_state>& channel,
+                                          const one_sided_terms& terms,
                                           std::span<const registered_slice> local,
                                           callback<bool&> post_whole);
   paced_wait(paced_wait&&) = delete;
@@ -157,9 +158,8 @@ class [[nodiscard]] one_sided_operation {
   template <class Promise>
   [[gnu::noinline]] bool wait_for_turn(std::coroutine_handle<Promise> coroutine,
                                        std::source_location where) {
-    paced_ = paced_wait::make(
-        owner_, terms_, local_,
-        callback<bool&>::to<&one_sided_operation::post_whole<Promise>>(this));
+    paced_ = paced_wait::make(owner_, terms_, local_,
+                              callback<bool&>::to<&one_sided_operation::post_whole<Promise>>(this));
     paced_->begin(coroutine, where);
     return true;
   }

@@ -51,8 +51,9 @@ class protocol_port {
   /// Points a receive or a SEND at memory of the queue pair's domain, for all of its later posts.
   template <class Entry>
   void attach(standing_request<Entry>& work, const registered_slice& memory) const noexcept {
-    const bool is_valid = try_lay_out_plain(base().rules(), Entry::is_send ? opcode::send : opcode::recv,
-                                            memory, nullptr, send_flags::none, 0, work.entry_, work.element_);
+    const bool is_valid =
+        try_lay_out_plain(base().rules(), Entry::is_send ? opcode::send : opcode::recv, memory,
+                          nullptr, send_flags::none, 0, work.entry_, work.element_);
     expects(is_valid, "a protocol's buffers must suit its queue pair");
   }
 
