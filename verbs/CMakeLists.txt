@@ -11,7 +11,6 @@ adverb_add_sources(verbs data_path
   src/queue/shared_receive_queue.cpp
   src/queue/work_queue.cpp)
 adverb_add_sources(verbs builtin
-  src/builtin/block_cache.cpp
   src/builtin/builtin_driver.cpp
   src/builtin/builtin_endpoint.cpp
   src/builtin/completion_ring.cpp

@@ -58,6 +58,14 @@ void* map_huge_pages(std::size_t bytes) {
   return mapped + before;
 }
 
+/// The heap keeps a freed block resident, unless that lies at its top.
+void free_pages_within(std::byte* start, std::size_t bytes) noexcept {
+  const auto page_bytes = static_cast<std::size_t>(::getpagesize());
+  const std::size_t before = -reinterpret_cast<std::uintptr_t>(start) % page_bytes;
+  if (bytes < before + page_bytes) return;
+  ::madvise(start + before, (bytes - before) / page_bytes * page_bytes, MADV_DONTNEED);
+}
+
 }  // namespace
 
 void* block_cache::allocate_uncached(std::size_t bytes) {
@@ -102,10 +110,9 @@ void block_cache::free(void* block, std::size_t bytes) noexcept {
   by_age_.push_back(freed);
 }
 
-std::size_t block_cache::sweep() noexcept {
+void block_cache::sweep() noexcept {
   while (!empty() && oldest().swept) evict(oldest());
   for (place_by_age& each : by_age_) static_cast<free_block&>(each).swept = true;
-  return std::exchange(freed_to_heap_bytes_, 0);
 }
 
 void block_cache::remove(free_block& block) noexcept {
@@ -117,7 +124,7 @@ void block_cache::remove(free_block& block) noexcept {
 void block_cache::evict(free_block& block) noexcept {
   remove(block);
   if (block.bytes >= smallest_mapped_bytes) return unmap_later(block);
-  freed_to_heap_bytes_ += block.bytes;
+  free_pages_within(reinterpret_cast<std::byte*>(&block), block.bytes);
   ::operator delete(&block, block_alignment);
 }
 

@@ -29,9 +29,8 @@ class block_cache : pinned {
   /// Keeps the block, at the cost of the least recently used ones if the cache is full.
   void free(void* block, std::size_t bytes) noexcept;
 
-  /// Gives back the blocks that have been here since before the previous call. Returns how many
-  /// bytes have gone to the heap since then, as opposed to the kernel.
-  std::size_t sweep() noexcept;
+  /// Gives back the blocks that have been here since before the previous call.
+  void sweep() noexcept;
   [[nodiscard]] bool empty() const noexcept { return kept_bytes_ == 0; }
 
  private:
@@ -59,7 +58,6 @@ class block_cache : pinned {
   intrusive_list<place_by_age> to_unmap_;
   timer unmap_timer_{callback<>::to<&block_cache::unmap_next_step>(this)};
   std::size_t kept_bytes_ = 0;
-  std::size_t freed_to_heap_bytes_ = 0;
 };
 
 }  // namespace adverb::detail

@@ -2,7 +2,6 @@
 #include <adverb/runtime/detail/frame_pool.hpp>
 #include <adverb/runtime/internal/virtual_time.hpp>
 
-#include <malloc.h>
 #include <sanitizer/asan_interface.h>
 
 #include <chrono>
@@ -26,7 +25,6 @@ constexpr std::size_t allowance_step_bytes = std::size_t{256} << 10U;
 constexpr std::size_t most_frame_bytes_kept = std::size_t{32} << 20U;
 constexpr std::chrono::milliseconds sweep_period{750};
 constexpr std::size_t frames_freed_per_turn = 4096;
-constexpr std::size_t bytes_worth_a_trim = std::size_t{1} << 20U;
 
 // AddressSanitizer finds the use of a dead frame only if the frame is really freed.
 #if __has_feature(address_sanitizer) || defined(__SANITIZE_ADDRESS__)
@@ -73,13 +71,6 @@ void* allocate_afresh(std::size_t bytes) {
   if (cache.recycling != nullptr) return cache.recycling->free(frame, bytes);
   if (recycles && bytes > largest_frame_bytes) return block_cache::free_uncached(frame, bytes);
   ::operator delete(frame, frame_alignment);
-}
-
-/// glibc keeps freed memory resident unless it lies at the top of the heap.
-void trim_heap() noexcept {
-#ifdef __GLIBC__
-  ::malloc_trim(0);
-#endif
 }
 
 }  // namespace
@@ -151,12 +142,7 @@ void frame_recycling::sweep() noexcept {
   free_set_aside(frames_freed_per_turn);
   if (set_aside_bytes_ > 0) return sweep_timer_.start(now());
   if (allowance_bytes_ > allowance_step_bytes) set_frames_aside();
-  untrimmed_bytes_ += blocks_.sweep();
-  // A trim walks the heap of the whole process, so it waits until the burst is over.
-  if (set_aside_bytes_ == 0 && untrimmed_bytes_ >= bytes_worth_a_trim) {
-    untrimmed_bytes_ = 0;
-    trim_heap();
-  }
+  blocks_.sweep();
   if (set_aside_bytes_ > 0 || !blocks_.empty()) sweep_later();
 }
 
@@ -171,7 +157,6 @@ void frame_recycling::free_set_aside(std::size_t most_frames) noexcept {
     for (; set_aside_[size_class] != nullptr && most_frames > 0; --most_frames) {
       ::operator delete(pop_frame(set_aside_[size_class]), frame_alignment);
       set_aside_bytes_ -= size_class * frame_granule;
-      untrimmed_bytes_ += size_class * frame_granule;
     }
   }
 }

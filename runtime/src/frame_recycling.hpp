@@ -40,7 +40,6 @@ class frame_recycling : pinned {
   frame_lists set_aside_{};
   std::size_t set_aside_bytes_ = 0;
   std::size_t allowance_bytes_;  ///< What the fast path's lists may hold.
-  std::size_t untrimmed_bytes_ = 0;
   timer sweep_timer_{callback<>::to<&frame_recycling::sweep>(this)};
 };
 

@@ -14,9 +14,12 @@ namespace kv {
 /// One core's part of the store. Only that core calls it, while clients READ its memory.
 class alignas(64) shard {
  public:
-  /// `memory` must be zeros.
-  shard(std::span<std::byte> memory, std::uint32_t buckets) noexcept
-      : memory_(memory), heap_(memory, std::uint64_t{buckets} * sizeof(bucket)) {}
+  /// `memory` must be zeros. Versions count on from `secret`, so that whoever supplies a value
+  /// can't make it look like an entry that a client remembers in its place.
+  shard(std::span<std::byte> memory, std::uint32_t buckets, std::uint32_t secret) noexcept
+      : memory_(memory),
+        heap_(memory, std::uint64_t{buckets} * sizeof(bucket)),
+        last_version_(secret) {}
 
   /// The value lasts until the next change.
   [[nodiscard]] std::optional<std::string_view> get(key_location where,
@@ -53,7 +56,7 @@ class alignas(64) shard {
   std::span<std::byte> memory_;
   heap heap_;
   std::uint64_t size_ = 0;
-  std::uint32_t last_version_ = 0;
+  std::uint32_t last_version_;
 };
 
 }  // namespace kv

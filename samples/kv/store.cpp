@@ -42,7 +42,8 @@ store::store(const adverb::protection_domain& domain, geometry shape)
       memory_(domain.allocate(shape_.shard_bytes * shape_.shards, adverb::access::remote_read)
                   .value()) {
   for (std::uint64_t start = 0; start < memory_.size(); start += shape_.shard_bytes) {
-    shards_.emplace_back(memory_.bytes().subspan(start, shape_.shard_bytes), shape_.buckets);
+    shards_.emplace_back(memory_.bytes().subspan(start, shape_.shard_bytes), shape_.buckets,
+                         static_cast<std::uint32_t>(shape_.seed));
   }
 }
 

@@ -155,6 +155,7 @@ result<void> feed_rpc(input bytes) {
 std::vector<target> channel_targets() {
   constexpr errc violation = errc::protocol_violation;
   const std::string greeting = "'advc' 01 00 0d00 80200000 60ea0000 0000004000000000 '~~'";
+  const std::string featured = "'advc' 01 0b 0d00 80200000 60ea0000 0000004000000000 '~~'";
   const std::string slice = " 0010000000000000 0300000000000000 01000000 ";
   const std::string client = "'advr' 00 01 0000 00000000 '~~'";
   const std::string server = "'advr' 01 01 0000 04000000 '~~'";
@@ -169,6 +170,8 @@ std::vector<target> channel_targets() {
          greeting + "00000000 02000001 'hi' 08000002 0300000000000000 01000003 'a~~' 20000000 "
                     "02000003 'bc'"},
         {{}, greeting + "40000000 01000000 '~~' 80000000 '~~' 10000000 00000005"},
+        {{}, featured + "00100040 00000006 02000001 'hi~~' 00000040 01000001 'a~~' 00000000"},
+        {violation, featured + "00000000 08000012 0080000000000000"},
         {errc::end_of_stream, greeting + "01000000"},
         {errc::disconnected, greeting + "04000000 08000002 0300000000000000" + slice},
         {violation, greeting + "00000000 08000002 ffffffffffffff7f"},

@@ -1,4 +1,5 @@
-// The built-in device's frames, and the rings that carry them through shared memory.
+// The built-in device's frames, the rings that carry them through shared memory, and a channel's
+// lane.
 
 #include <adverb/runtime/detail/timer.hpp>
 #include <adverb/verbs/internal/queue_pair_setup.hpp>
@@ -114,6 +115,12 @@ task<result<void>> face_frames(input frames) {
 
 result<void> feed_frames(input bytes) { return simulation{}.run(face_frames(bytes)); }
 
+template <class Layout>
+detail::shm::shared_mapping<Layout> fresh_memory() {
+  const file_descriptor file = detail::shm::create_shared_file("fuzz", sizeof(Layout)).value();
+  return detail::shm::map_shared<Layout>(file).value();
+}
+
 /// Each step has 9 bytes: what to do, and a number. The peer sets a word of the rings' control, or
 /// this end looks, reads or writes that many bytes.
 result<void> feed_rings(input bytes) {
@@ -121,9 +128,9 @@ result<void> feed_rings(input bytes) {
   std::array<int, 2> sockets{};
   ::socketpair(AF_UNIX, SOCK_STREAM, 0, sockets.data());
   const file_descriptor peer{sockets[1]};
-  auto memory = detail::shm::map_rings(detail::shm::create_rings().value()).value();
+  auto memory = fresh_memory<detail::shm::rings>();
   auto& control = memory->control;
-  detail::shm::ring_link link{file_descriptor{sockets[0]}, std::move(memory),
+  detail::shm::ring_link link{file_descriptor{sockets[0]}, std::move(memory), nullptr,
                               detail::role::accepting};
   event ready;
   link.start(detail::callback<>::to<&event::set>(&ready));
@@ -137,7 +144,7 @@ result<void> feed_rings(input bytes) {
     if (action % 8 == 1) ring.taken = number;
     if (action % 8 == 2) ring.reader_sleeps = ring.writer_sleeps = number % 2;
     if (action % 8 == 3 && link.has_news()) link.report();
-    if (action % 8 == 4) link.try_to_sleep();
+    if (action % 8 == 4) static_cast<void>(link.try_to_sleep());
     if (action % 8 < 6) continue;
     std::vector<std::byte> own(number % 65536);
     iovec vector{own.data(), own.size()};
@@ -148,6 +155,79 @@ result<void> feed_rings(input bytes) {
   return {};
 }
 
+/// Stands in for a channel, and checks that the lane gives it nothing outside the right half.
+class lane_user final : public detail::packet_consumer {
+ public:
+  explicit lane_user(const detail::shm::lane_layout& memory) noexcept : memory_(memory) {}
+
+  bool try_consume(input packet) noexcept override {
+    check_within(packet, 0);
+    return packet.size() % 2 == 1;
+  }
+  void resume() noexcept override {}
+  void on_violation(const char* rule) noexcept {
+    outcome = error{errc::protocol_violation}.with_cause(rule);
+  }
+
+  void check_within(input bytes, std::size_t half) const noexcept {
+    const input all = std::as_bytes(std::span{&memory_.halves[half], 1});
+    detail::expects(bytes.empty() || (bytes.data() >= all.data() &&
+                                      bytes.data() + bytes.size() <= all.data() + all.size()),
+                    "a packet lies within its half of the lane");
+  }
+
+  result<void> outcome;
+
+ private:
+  const detail::shm::lane_layout& memory_;
+};
+
+/// The first byte gives the lane's size. Then each step has 9 bytes, as above. The peer sets the
+/// next slot's header or its count of released packets, or this end looks, releases or writes.
+task<result<void>> face_lane(input bytes) {
+  std::array<int, 2> sockets{};
+  ::socketpair(AF_UNIX, SOCK_STREAM, 0, sockets.data());
+  const file_descriptor peer{sockets[1]};
+  auto memory = fresh_memory<detail::shm::lane_layout>();
+  detail::shm::lane_layout& shared = *memory;
+  lane_user user{shared};
+  detail::shm::ring_link link{file_descriptor{sockets[0]}, fresh_memory<detail::shm::rings>(),
+                              std::move(memory), detail::role::accepting};
+  if (bytes.empty()) co_return {};
+  const auto lane = link.open_lane(
+      detail::lane_provider::smallest_lane_bytes << (std::to_integer<unsigned>(bytes[0]) % 7),
+      {user, detail::callback<>::to<&lane_user::resume>(&user),
+       detail::callback<const char*>::to<&lane_user::on_violation>(&user)});
+
+  std::uint32_t slots_set = 0;
+  for (bytes = bytes.subspan(1); bytes.size() >= 9 && user.outcome; bytes = bytes.subspan(9)) {
+    detail::shm::slot_header step{};
+    std::memcpy(&step, &bytes[1], sizeof step);
+    const unsigned action = std::to_integer<unsigned>(bytes[0]) % 8;
+    // A mark of 0 stands for the right one, which a fuzzer would be slow to find.
+    if (action == 0) {
+      const std::uint32_t number = slots_set++;
+      shared.halves[0].slots[number % detail::shm::lane_slots].publish(number + step.mark,
+                                                                       step.length, step.place);
+    }
+    if (action == 1) shared.released[1].packets = step.mark;
+    if (action == 2 && link.lane_has_news()) link.report_lane();
+    if (action == 3 && lane->has_packet()) {
+      user.check_within(lane->peek(), 0);
+      lane->release();
+    }
+    if (action == 4) co_await yield();
+    if (action < 5) continue;
+    const std::span<std::byte> room =
+        lane->reserve(step.length + 1U, static_cast<detail::traffic_class>(action % 2 == 1));
+    user.check_within(room, 1);
+    lane->commit(room.size());
+  }
+  co_return user.outcome;
+}
+
+result<void> feed_lane(input bytes) { return simulation{}.run(face_lane(bytes)); }
+
 }  // namespace
 
 std::vector<target> link_targets() {
@@ -157,6 +237,10 @@ std::vector<target> link_targets() {
     return fmt::format("{} {} 01000000 {} ", kind_and_length, done, rest);
   };
   const std::string at_8 = "'KEY.' 07000000 0800 'OFFSET'";
+  const std::string report = " 02 0000000000000000 ";
+  const std::string release = " 03 0000000000000000 ";
+  std::string fill_lane;
+  for (int i = 0; i < 5; ++i) fill_lane += " 06 00000000 ff07 0000 ";
   const std::string look = " 03 0000000000000000 ";
   return {
       {"frames",
@@ -181,6 +265,15 @@ std::vector<target> link_targets() {
        {{{}, "00 0001000000000000" + look + "06 0002000000000000 07 ffff000000000000"},
         {violation, "00 0100020000000000" + look + "06 0100000000000000"},
         {violation, "00 ffffffffffffff7f" + look + "06 0100000000000000"}}},
+      {"lane",
+       feed_lane,
+       {{{}, "00 00 00000000 0500 ffff" + report + "00 00000000 4000 7f00" + report + release},
+        {{}, "00" + fill_lane + "01 02000000 0000 0000" + report + fill_lane},
+        {violation, "00 00 00000000 7900 ffff" + report},
+        {violation, "00 00 00000000 4100 7f00" + report},
+        {violation, "06 00 00000000 0100 0020" + report},
+        {violation, "00 00 00000000 0000 0000" + report},
+        {violation, "00 01 09000000 0000 0000" + fill_lane}}},
   };
 }
 

@@ -39,6 +39,21 @@ TASK_TEST_CASE("a client of another version is told which one is spoken") {
   co_await peer.until_closed();
 }
 
+// The link then reads ahead while its reactor spins, and is destroyed from inside that.
+TEST_CASE("a greeting of another version may come a byte at a time") {
+  const auto dribble = []() -> task<> {
+    const listener server = co_await loopback_listener();
+    raw_peer peer = co_await raw_peer::connect_to(server);
+    for (const std::byte each : from_hex("616476 02 01 00 10 10", greeting_size)) {
+      co_await peer.send(bytes(1, each));
+      for (int turn = 0; turn < 20; ++turn) co_await yield();
+    }
+    co_await peer.expect("616476 01 03", greeting_size);
+    co_await peer.until_closed();
+  };
+  run(dribble, {.wait = wait_policy::busy});
+}
+
 TASK_TEST_CASE("silent clients hold up no other") {
   listener server = co_await loopback_listener({.timeout = 1h, .rnr_retry = 0});
   std::vector<raw_peer> silent;

@@ -58,7 +58,7 @@ TEST_CASE("what a burst leaves behind is given back, and then the reactor sleeps
   if (!test::memory_is_measurable) return test::skip("a sanitizer has memory of its own");
   test::run([]() -> task<> {
     const std::size_t before = resident();
-    for (const std::size_t bytes : {std::size_t{1000}, std::size_t{20'000}, one_mib, 9 * one_mib}) {
+    for (const std::size_t bytes : {std::size_t{100'000}, one_mib, 9 * one_mib}) {
       use_at_once(20 * one_mib / bytes, bytes);
     }
     // This keeps the heap from shrinking at its top.

@@ -15,6 +15,24 @@ error closed_by_peer() {
   return error{errc::disconnected}.with_cause("the peer closed the channel");
 }
 
+/// What keeps a reactor waiting for a destroyed channel: this end's own bytes for as long as they
+/// take, and the peer's for a bounded time.
+class linger_progress final : public progress_source {
+ public:
+  linger_progress(progress_meter& meter, duration period) noexcept
+      : meter_(meter), any_(meter, period, nothing_granted) {}
+
+  std::uint64_t read_progress() noexcept override {
+    return meter_.own_progress() + any_.read_progress();
+  }
+
+ private:
+  static constexpr std::uint64_t nothing_granted = 0;
+
+  progress_meter& meter_;
+  release_progress any_;
+};
+
 }  // namespace
 
 // Setting up
@@ -151,7 +169,7 @@ void channel_state::add_counters(connection_counters& total) const noexcept {
 
 void channel_state::begin_close() noexcept {
   if (close_.current() != close_handshake::stage::open) return;
-  writes_before_close_ = pacer_.barrier().position();
+  transfers_before_close_ = pacer_.transfers().position();
   close_.on_close();
   writer_.refuse_more(errc::closed);
 }
@@ -159,7 +177,7 @@ void channel_state::begin_close() noexcept {
 void channel_state::on_peer_closing() noexcept {
   if (close_.peer_is_closing()) return;
   if (close_.current() == close_handshake::stage::open) {
-    writes_before_close_ = pacer_.barrier().position();
+    transfers_before_close_ = pacer_.transfers().position();
   }
   close_.on_peer_closing();
   writer_.freeze();
@@ -173,7 +191,7 @@ void channel_state::advance_close() noexcept {
   const stage reached = close_.current();
   if (reached == stage::open || ended_) return;
   if (((reached == stage::draining && writer_.idle()) || reached == stage::answering) &&
-      pacer_.barrier().has_passed(writes_before_close_)) {
+      pacer_.transfers().has_passed(transfers_before_close_)) {
     if (lane_) lane_->flush();
     close_.on_drained();
     liveness_.demand_progress();
@@ -212,7 +230,8 @@ void channel_state::on_handle_gone() noexcept {
 }
 
 task<void> channel_state::linger(counted_ptr<channel_state> self) {
-  static_cast<void>(co_await shield_while_moving(self->meter_, self->grace_period_, close(self)));
+  linger_progress progress{self->meter_, self->grace_period_};
+  static_cast<void>(co_await shield_while_moving(progress, self->grace_period_, close(self)));
 }
 
 void channel_state::abort(const error& reason) noexcept {

@@ -123,7 +123,7 @@ class channel_state final : public channel_base, packet_observer {
 
   transfer_pacer pacer_;
   record_input input_{inbox_, std::size_t{own_.packets} * own_.packet_bytes};
-  message_writer writer_{port_,  outbox_,       pacer_.barrier(),
+  message_writer writer_{port_,  outbox_,       pacer_.writes(),
                          meter_, grace_period_, call<&channel_state::advance_close>(),
                          abort_};
   message_reader reader_{input_,
@@ -132,10 +132,10 @@ class channel_state final : public channel_base, packet_observer {
                          own_.max_message_bytes,
                          {callback<>::to<&message_writer::on_peer_allows_overtaking>(&writer_),
                           call<&channel_state::on_fault, const error&>(), abort_}};
-  grant_book grants_{connection_, outbox_, meter_, grace_period_, abort_};
+  grant_book grants_{connection_, outbox_, meter_, pacer_.transfers(), grace_period_, abort_};
 
   close_handshake close_{outbox_};
-  std::uint64_t writes_before_close_ = 0;
+  std::uint64_t transfers_before_close_ = 0;
   bool has_handle_ = true;
   bool ended_ = false;
   std::optional<error> fault_;

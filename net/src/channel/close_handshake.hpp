@@ -6,9 +6,9 @@
 
 namespace adverb::detail {
 
-/// The orderly close. An end sends `closing` after its last record and its last WRITE. The other
-/// answers with its own and `close_seen`, and each disconnects once it has had both, and its own
-/// have gone out.
+/// The orderly close. An end sends `closing` after its last record and its earlier READs and
+/// WRITEs. The other answers with its own and `close_seen`, and each disconnects once it has had
+/// both, and its own have gone out.
 ///
 ///     open -> draining -> closing -> answered -> confirmed
 ///       |        |                      ^
@@ -17,9 +17,9 @@ class close_handshake {
  public:
   enum class stage : std::uint8_t {
     open,
-    draining,   ///< This end wants to close, and waits for its sends and WRITEs.
+    draining,   ///< This end wants to close, and waits for its sends and transfers.
     closing,    ///< It has sent `closing`.
-    answering,  ///< The peer closes, and this end waits for its WRITEs.
+    answering,  ///< The peer closes, and this end waits for its transfers.
     answered,   ///< It has sent `closing` and `close_seen`.
     confirmed,  ///< It has had `close_seen`.
   };

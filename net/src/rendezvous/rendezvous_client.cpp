@@ -72,7 +72,7 @@ class consumption : detail::pinned {
     const std::uint64_t size = into_.size();
     detail::release_progress progress{state.meter(), grace, size};
     const result<message> confirmed = co_await detail::shield_while_moving(
-        progress, grace * (alone ? 1 : detail::release_progress::periods_of_any_traffic),
+        progress, grace * (alone ? 1 : detail::periods_of_any_traffic),
         link_.producer.call(detail::finish_method, request));
     // The producer would otherwise wait for ever.
     if (confirmed == errc::cancelled) connection.abort();

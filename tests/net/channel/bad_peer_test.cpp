@@ -11,11 +11,15 @@ namespace {
 /// Magic, version, 13 packets of 8320 bytes, a liveness limit of 60 s, and messages of 1 GiB.
 constexpr std::string_view usual_greeting =
     "61647663 01 00 0d00 80200000 60ea0000 0000004000000000";
+/// The same with `elastic`, `interleaving` and `progress`.
+constexpr std::string_view featured_greeting =
+    "61647663 01 0b 0d00 80200000 60ea0000 0000004000000000";
 
 /// A queue pair through which a test plays the connecting end of a channel by hand.
 struct hand_played {
-  static task<hand_played> connect_to(channel_listener& server) {
-    const bytes greeting = from_hex(usual_greeting);
+  static task<hand_played> connect_to(channel_listener& server,
+                                      std::string_view hex = usual_greeting) {
+    const bytes greeting = from_hex(hex);
     auto [client, accepted] = co_await when_all(
         connect(server.local_address(), usual_options(), greeting), server.accept());
     queue_pair qp = must(std::move(client));
@@ -72,6 +76,84 @@ CONFORMANCE_CASE("a channel's bytes are as documented") {
   must_fail(co_await peer.under_test.close(), errc::disconnected);
 }
 
+CONFORMANCE_CASE("the bytes of a channel's features are as documented") {
+  channel_listener server = co_await listening_for_channels();
+  // A feature that the listener does not know is left out of its answer.
+  hand_played peer = co_await hand_played::connect_to(
+      server, "61647663 01 8b 0d00 80200000 60ea0000 0000004000000000");
+  CHECK(to_hex(peer.qp.peer_private_data().first(24)) == to_hex(from_hex(featured_greeting)));
+
+  // Asked for its progress, it has done no READ or WRITE.
+  co_await peer.send("00 10 00 00");
+  co_await peer.expect("00 21 00 00 0000000000000000");
+
+  // Four packets that want size 1 bring four receives of that size, if the program is receiving.
+  auto send_four = [&]() -> task<> {
+    co_await peer.send("00 01 00 10 01000001 61");
+    for (int i = 0; i < 3; ++i) co_await peer.send("00 00 00 10 01000001 61");
+  };
+  auto receive_four = [&]() -> task<> {
+    for (int i = 0; i < 4; ++i) must(co_await peer.under_test.receive());
+  };
+  co_await when_all(receive_four(), send_four());
+  co_await peer.expect("00 00 04 01");
+}
+
+CONFORMANCE_CASE("a packet that misuses a feature ends its channel as a protocol violation") {
+  channel_listener server = co_await listening_for_channels();
+  const std::vector<std::pair<std::string_view, std::string>> cases{
+      {usual_greeting, "00 10 0000"},                      // A question without `progress`.
+      {usual_greeting, "00 00 00 10"},                     // A size without `elastic`.
+      {usual_greeting, "00000000 00000006"},               // `any_order` without its feature.
+      {featured_greeting, "00 20 0000 0000000000000000"},  // A report that nobody asked for.
+      {featured_greeting, "00 00 01 0f"},                  // A credit that was never spent.
+      {featured_greeting, "00000000 01000011 61"},         // A stream that was not allowed.
+      {featured_greeting, "00000000 08000012 0080000000000000"}};  // The same for a `begin`.
+  for (const auto& each : cases) {
+    CAPTURE(each.second);
+    hand_played peer = co_await hand_played::connect_to(server, each.first);
+    co_await peer.send(each.second);
+    must_fail(co_await peer.under_test.receive(), errc::protocol_violation);
+    must(co_await peer.qp.wait_closed());
+  }
+}
+
+PLAIN_CONFORMANCE_CASE(
+    "a peer that only claims to make progress does not keep a reactor from going") {
+  bool hung_up_on = false;
+  const auto claim_progress = [&hung_up_on](hand_played peer) -> task<> {
+    {
+      const channel destroyed = std::move(peer.under_test);
+    }
+    for (std::size_t answers = 0; answers < 2000;) {
+      const std::size_t index = peer.seen++ % 16;
+      const outcome got = co_await peer.receives[index].completion();
+      hung_up_on = !got;
+      if (!got) co_return;
+      const bool asks = (peer.slot(index + 1).bytes()[1] & std::byte{0x10}) != std::byte{};
+      static_cast<void>(peer.receives[index].post());
+      co_await peer.send(asks ? fmt::format("00 21 0000 {}", little(++answers)) : "00 01 0000");
+    }
+  };
+  run([&]() -> task<> {
+    channel_options options = usual_channel_options();
+    options.connection.grace_period = 16ms;
+    channel_listener server = co_await listening_for_channels(options);
+    hand_played peer = co_await hand_played::connect_to(server, featured_greeting);
+    co_await peer.send("00000000");
+    reactor::current().spawn(shield(1h, claim_progress(std::move(peer))));
+  });
+  CHECK(hung_up_on);
+}
+
+CONFORMANCE_CASE("a misspelt name of a feature is an error that lists the names") {
+  const without_features misspelt{"lanes"};
+  const error failure =
+      error_of(co_await channel::listen(address_under_test()), errc::invalid_argument);
+  check_mentions(failure, "\"lanes\"");
+  check_mentions(failure, "elastic, interleaving, lane and progress");
+}
+
 CONFORMANCE_CASE("a packet that breaks a rule ends its channel as a protocol violation") {
   channel_listener server = co_await listening_for_channels();
   channel_pair bystander = co_await channels_to(server);
@@ -114,7 +196,8 @@ CONFORMANCE_CASE("a peer of another version or protocol is turned away, and told
   channel_listener server = co_await listening_for_channels();
   auto use = [&]() -> task<> {
     for (const std::string_view hex :
-         {"", "61647663 02", "61647663 01 00 0000 80200000 60ea0000"}) {
+         {"", "61647663 02", "61647663 01 00 0000 80200000 60ea0000",
+          "61647663 01 01 0c00 80200000 60ea0000", "61647663 01 04 0d00 80200000 60ea0000"}) {
       const bytes greeting = from_hex(hex, 24);
       const error failure = error_of(
           co_await connect(server.local_address(), usual_options(), greeting), errc::rejected);

@@ -152,6 +152,22 @@ CONFORMANCE_CASE("a large message between registered buffers moves by READ, else
   CHECK(holds(unfit.bytes(), 1));
 }
 
+CONFORMANCE_CASE(
+    "the end that accepts may send a large registered message before it hears anything") {
+  channel_listener door = co_await listening_for_channels();
+  auto accept_and_send = [&]() -> task<> {
+    channel client = must(co_await door.accept());
+    const region from = must(client.domain().allocate(mib, access::remote_read));
+    fill(from.bytes(), 1);
+    must(co_await client.send(from));
+  };
+  auto connect_and_receive = [&]() -> task<> {
+    channel server = must(co_await channel::connect(door.local_address(), usual_channel_options()));
+    co_await expect_pattern(server, mib, 1);
+  };
+  co_await when_all(accept_and_send(), connect_and_receive());
+}
+
 CONFORMANCE_CASE("one-sided operations share the connection") {
   channel_pair link = co_await connected_channels();
   const region near = must(link.client.domain().allocate(2 * kib, access::read_target));

@@ -4,6 +4,8 @@ adverb_add_connection_test_program(rpc ${conformance} ${large} protobuf_test.cpp
 target_compile_definitions(adverb-test-rpc PRIVATE ADVERB_PROTO_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
 adverb_add_conformance_tests(rpc ${conformance})
+adverb_add_test_cases(rpc VARIANT featureless SOURCES call_test.cpp grant_test.cpp
+  ENVIRONMENT ADVERB_CHANNEL_DISABLE=elastic,interleaving,lane,progress)
 adverb_add_test_cases(rpc SOURCES protobuf_test.cpp)
 # Not in the VM, whose emulated CPU would take minutes over them.
 adverb_add_test_cases(rpc SOURCES ${large})

@@ -10,7 +10,7 @@ namespace {
 TEST_CASE("a shard agrees with a map through seeded changes, and gets all its memory back") {
   constexpr kv::geometry shape{.seed = 1, .shard_bytes = 256 * kib, .shards = 1, .buckets = 16};
   std::vector<std::byte> memory(shape.shard_bytes);
-  kv::shard shard{memory, shape.buckets};
+  kv::shard shard{memory, shape.buckets, 0xffff'fff0};
   std::map<std::string, std::string> model;
   std::minstd_rand random{7};
   std::size_t refusals = 0;

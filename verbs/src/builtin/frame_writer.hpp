@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "block_cache.hpp"
+#include "borrowed_array.hpp"
 #include "memory_cursor.hpp"
 #include "pump.hpp"
 #include "wire.hpp"

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "block_cache.hpp"
+#include "borrowed_array.hpp"
 
 namespace adverb::detail::builtin {
 

@@ -40,7 +40,14 @@ void stop_enforcer::check_sends() noexcept {
   native_.drain();
   if (!sends_.any_stopping()) return;
   const link_progress link = native_.progress();
-  if (link.awaits_peer && link.bytes_heard != bytes_heard_) last_heard_ = now();
+  // A peer that only ever talks of other things must not hold a stop off for ever.
+  using seconds = std::chrono::duration<double>;
+  const seconds allowed = (seconds{grace_period_} * periods_of_any_traffic) +
+                          seconds{sends_.oldest_length() / least_bytes_per_second};
+  if (link.awaits_peer && link.bytes_heard != bytes_heard_ &&
+      now() - sends_.last_progress() < allowed) {
+    last_heard_ = now();
+  }
   bytes_heard_ = link.bytes_heard;
   const duration stalled = now() - std::max(sends_.last_progress(), last_heard_);
   if (stalled < grace_period_) return check_sends_within(grace_period_ - stalled);

@@ -48,6 +48,10 @@ class work_queue final : completion_sink, memory_user {
   /// returns false.
   bool withdraw_or_mark(std::span<Entry> chain) noexcept;
   [[nodiscard]] bool any_stopping() const noexcept;
+  /// Of the oldest request that the device has, or 0.
+  [[nodiscard]] std::uint32_t oldest_length() const noexcept {
+    return posted_.oldest() != nullptr ? posted_.oldest()->length() : 0;
+  }
   /// When a CQE last came while any request was stopping, or when the first of them began to.
   [[nodiscard]] time_point last_progress() const noexcept { return last_progress_; }
 

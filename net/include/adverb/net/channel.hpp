@@ -84,7 +84,8 @@ class channel {
 
   /// The same into the caller's memory, which holds junk after an error. Gives the size, as
   /// `result<std::size_t>`.
-  /// Errors: also length_mismatch, which keeps a longer message for the next receive.
+  /// Errors: also length_mismatch, as soon as a longer message begins to arrive. That stays for the
+  /// next receive, unless its sender cancels it.
   detail::message_receive<std::size_t> receive(std::span<std::byte> into) noexcept {
     return receive(detail::unregistered(into));
   }

@@ -2,7 +2,7 @@
 
 #include <adverb/runtime/stop.hpp>
 
-#include <algorithm>
+#include <array>
 
 namespace adverb::detail {
 
@@ -43,7 +43,7 @@ void grant_book::on_release(std::span<const std::byte> keys) noexcept {
 }
 
 task<result<void>> grant_book::release(std::uint32_t key) {
-  unsent_.push_back(swap_if_big_endian(key));
+  unsent_.push_back({key, transfers_.position()});
   const std::uint64_t own = sent_ + unsent_.size();
   resume();
   while (confirmed_ < own) {
@@ -57,9 +57,15 @@ task<result<void>> grant_book::release(std::uint32_t key) {
 
 void grant_book::send_releases() noexcept {
   constexpr std::size_t keys_in_any_packet = 120;
-  const auto keys = std::span{unsent_}.first(std::min(unsent_.size(), keys_in_any_packet));
-  if (confirmed_ < sent_ || !outbox_.send_control(packet_flag::release, std::as_bytes(keys)))
-    return;
+  if (confirmed_ < sent_) return;
+  std::array<std::uint32_t, keys_in_any_packet> body;
+  std::size_t count = 0;
+  for (const unsent_release& each : unsent_) {
+    if (count == body.size() || !transfers_.has_passed(each.after_transfers, each.key)) break;
+    body[count++] = swap_if_big_endian(each.key);
+  }
+  const auto keys = std::span{body}.first(count);
+  if (keys.empty() || !outbox_.send_control(packet_flag::release, std::as_bytes(keys))) return;
   sent_ += keys.size();
   unsent_.erase(unsent_.begin(), unsent_.begin() + std::ssize(keys));
 }

@@ -11,6 +11,7 @@
 
 #include "channel/link/packet_outbox.hpp"
 #include "channel/link/progress_meter.hpp"
+#include "channel/transfer/transfer_barrier.hpp"
 
 namespace adverb::detail {
 
@@ -32,10 +33,12 @@ struct open_key {
 class grant_book final : memory_user {
  public:
   grant_book(const queue_pair& connection, packet_outbox& outbox, progress_meter& meter,
-             duration grace_period, callback<const error&> abort_channel) noexcept
+             transfer_barrier& transfers, duration grace_period,
+             callback<const error&> abort_channel) noexcept
       : connection_(connection),
         outbox_(outbox),
         meter_(meter),
+        transfers_(transfers),
         grace_period_(grace_period),
         abort_channel_(abort_channel) {}
 
@@ -48,7 +51,7 @@ class grant_book final : memory_user {
   task<void> await_release(open_key& entry);
   void on_release(std::span<const std::byte> keys) noexcept;
 
-  /// Errors: cancelled, disconnected.
+  /// It goes after the earlier operations that use `key`. Errors: cancelled, disconnected.
   task<result<void>> release(std::uint32_t key);
   /// Says whether a release was waiting for it.
   [[nodiscard]] bool on_confirmation() noexcept;
@@ -60,6 +63,11 @@ class grant_book final : memory_user {
   void on_ended() noexcept;
 
  private:
+  struct unsent_release {
+    std::uint32_t key;
+    std::uint64_t after_transfers;
+  };
+
   void list_regions(std::vector<region_name>& names) override;
   void on_region_destroyed() noexcept override { abort_channel(region_destroyed_error()); }
   void send_releases() noexcept;
@@ -67,11 +75,12 @@ class grant_book final : memory_user {
   const queue_pair& connection_;
   packet_outbox& outbox_;
   progress_meter& meter_;
+  transfer_barrier& transfers_;
   duration grace_period_;
   callback<const error&> abort_channel_;
   std::unordered_map<std::uint32_t, open_key*> granted_;
   std::uint64_t granted_bytes_ = 0;
-  std::vector<std::uint32_t> unsent_;  ///< In the wire's byte order.
+  std::vector<unsent_release> unsent_;
   std::uint64_t sent_ = 0;
   std::uint64_t confirmed_ = 0;
   event changed_;

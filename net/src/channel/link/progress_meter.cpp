@@ -20,10 +20,14 @@ std::uint64_t progress_meter::read_progress() noexcept {
   const link_progress link = port_.progress();
   ask();
   note_partial_packets(link);
+  return own_progress() + inbox_.record_bytes_received() + sightings_ + one_sided_bytes() +
+         (lane_ != nullptr ? lane_->bytes_received : 0);
+}
+
+std::uint64_t progress_meter::own_progress() const noexcept {
   const packet_sizer& sent = outbox_.sizer();
   return (sent.bytes_sent() - outbox_.bytes_in_flight()) + sent.bytes_delivered() +
-         inbox_.record_bytes_received() + sightings_ + own_one_sided_bytes_ + one_sided_bytes() +
-         (lane_ != nullptr ? lane_->bytes_sent + lane_->bytes_received : 0);
+         own_one_sided_bytes_ + (lane_ != nullptr ? lane_->bytes_sent : 0);
 }
 
 /// On a slow link one packet can take longer than a grace period. The built-in device sees it move.
@@ -77,8 +81,6 @@ std::uint64_t release_progress::read_progress() noexcept {
   if (waited <= period_) bytes_before_ = meter_.one_sided_bytes();
   const std::uint64_t moved = meter_.one_sided_bytes() - bytes_before_;
 
-  // Anything slower is taken for polling, and not for a transfer.
-  constexpr double least_bytes_per_second = 16 << 10;
   const auto allowed =
       std::chrono::duration<double>{period_} * (periods_of_any_traffic - 1) +
       std::chrono::duration<double>{

@@ -33,6 +33,8 @@ class progress_meter final : public progress_source, pinned {
   /// A number that changes whenever anything at all comes from the peer's reactor.
   [[nodiscard]] std::uint64_t heard() const noexcept;
   [[nodiscard]] std::uint64_t read_progress() noexcept override;
+  /// The part of that which this end has set out to do, and which a peer can't prolong.
+  [[nodiscard]] std::uint64_t own_progress() const noexcept;
   /// What is known of the peer's READs and WRITEs.
   [[nodiscard]] std::uint64_t one_sided_bytes() const noexcept;
 
@@ -77,8 +79,6 @@ class progress_meter final : public progress_source, pinned {
 /// covered `bytes`. So a peer that just goes on using the memory does not keep it for ever.
 class release_progress final : public progress_source {
  public:
-  static constexpr int periods_of_any_traffic = 30;
-
   release_progress(progress_meter& meter, duration period, const std::uint64_t& bytes) noexcept
       : meter_(meter), period_(period), bytes_(bytes) {}
 

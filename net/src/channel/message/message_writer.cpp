@@ -58,8 +58,6 @@ bool message_writer::start(pending_send& send, bool stopped) noexcept {
   send.is_bulk = send.rest.size() > small_bytes;
   send.stream = allows_overtaking_ && peer_allows_overtaking_ ? stream_for(send.rest.size()) : 0;
   send.after_writes = follows_writes_ ? writes_.position() : 0;
-  // An offer would hold up all other messages, and a lane is faster than a READ.
-  if (allows_overtaking_ || sink_ != &outbox_) send.offer.reset();
 
   const bool is_first = send.stream == 0 ? streams_[0].empty() : idle();
   if (is_first && advance(send)) return true;
@@ -129,8 +127,10 @@ message_writer::step message_writer::take_step(pending_send& send, traffic_class
 
 message_writer::step message_writer::begin(pending_send& send, traffic_class kind) noexcept {
   if (owed_ != 0 || !writes_.has_passed(send.after_writes)) return step::blocked;
-  // An offer leaves the link idle for two round trips.
-  if (send.offer && meter_.is_far()) send.offer.reset();
+  // An offer holds up all other messages, and leaves the link idle for two round trips. On a lane,
+  // copying is faster than a READ.
+  if (send.offer && (allows_overtaking_ || sink_ != &outbox_ || meter_.is_far()))
+    send.offer.reset();
   message_length_bytes length{};
   const std::size_t whole = record_header::wire_size + send.rest.size();
   const std::size_t opening =

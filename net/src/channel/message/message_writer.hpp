@@ -11,7 +11,7 @@
 
 #include "channel/link/packet_outbox.hpp"
 #include "channel/link/progress_meter.hpp"
-#include "channel/transfer/write_barrier.hpp"
+#include "channel/transfer/transfer_barrier.hpp"
 #include "record.hpp"
 
 namespace adverb::detail {
@@ -21,7 +21,7 @@ namespace adverb::detail {
 class message_writer final : memory_user {
  public:
   /// `on_drained` is called once nothing waits any more, after `refuse_more`.
-  message_writer(const protocol_port& port, packet_outbox& outbox, write_barrier& writes,
+  message_writer(const protocol_port& port, packet_outbox& outbox, transfer_barrier& writes,
                  progress_meter& meter, duration grace_period, callback<> on_drained,
                  callback<const error&> abort_channel) noexcept
       : port_(port),
@@ -119,7 +119,7 @@ class message_writer final : memory_user {
   const protocol_port& port_;
   packet_outbox& outbox_;
   packet_sink* sink_;
-  write_barrier& writes_;
+  transfer_barrier& writes_;
   /// A shorter message may be written at once. It is 0 while anything must go before.
   std::uint64_t direct_below_ = 0;
   std::uint64_t limit_ = 0;

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "write_barrier.hpp"
+#include "transfer_barrier.hpp"
 
 namespace adverb::detail {
 
@@ -52,7 +52,8 @@ struct transfer_job : list_node {
   std::uint32_t pieces_in_flight = 0;
   job_queue* queue = nullptr;  ///< Until all of it is posted.
   job_queue own_queue;         ///< For a list.
-  write_barrier::mark as_write;
+  transfer_barrier::mark as_write;
+  transfer_barrier::mark as_any;
 };
 
 }  // namespace adverb::detail

@@ -12,25 +12,23 @@ namespace {
 
 constexpr std::uint64_t pieces_per_window = 8;
 
-/// Whether later messages wait for it. A long list takes turns with them, as on a queue pair.
-bool holds_messages(const transfer_job& job) noexcept {
+/// Whether later things wait for it. A long list takes turns with them, as on a queue pair.
+bool is_ordered(const transfer_job& job) noexcept {
   constexpr std::uint64_t longest_ordered_list = 32U << 20U;
-  return job.kind == opcode::write &&
-         (job.shape != transfer_job::form::list || job.bytes <= longest_ordered_list);
+  return job.shape != transfer_job::form::list || job.bytes <= longest_ordered_list;
 }
 
 }  // namespace
 
 transfer_pacer::transfer_pacer(const protocol_port& port, transfer_gate& gate,
                                const queue_pair_limits& limits, const queue_pair_options& options,
-                               callback<> on_writes_done,
-                               callback<const error&> abort_channel) noexcept
+                               callback<> on_done, callback<const error&> abort_channel) noexcept
     : port_(port),
       gate_(gate),
       largest_piece_(std::min(options.bulk_piece_bytes, limits.max_message_bytes)),
       most_pieces_(std::clamp(limits.send_depth / 2, 1U, 64U)),
       grace_period_(options.grace_period),
-      on_writes_done_(on_writes_done),
+      on_done_(on_done),
       abort_channel_(abort_channel) {
   gate_.window = estimator_.window();
 }
@@ -43,7 +41,11 @@ void transfer_pacer::start(transfer_job& job) {
                                                     : &in_order_;
   job.queue->jobs.push_back(job);
   if (!job.queue->linked()) line_up(*job.queue);
-  if (holds_messages(job)) barrier_.add(job.as_write);
+  if (is_ordered(job)) {
+    const bool has_one_key = job.shape != transfer_job::form::list;
+    transfers_.add(job.as_any, has_one_key ? std::optional{job.remote_key} : std::nullopt);
+    if (job.kind == opcode::write) writes_.add(job.as_write, std::nullopt);
+  }
   gate_.window = 0;
   note_new_use();
   review();
@@ -98,7 +100,7 @@ void transfer_pacer::pump() noexcept {
     }
   }
   gate_.window = small_turns_.empty() && bulk_turns_.empty() ? window : 0;
-  on_writes_done_();
+  on_done_();
   port_.ring_doorbells();
 }
 
@@ -176,6 +178,7 @@ void transfer_pacer::finish_if_done(transfer_job& job) noexcept {
   if (job.queue != nullptr || job.pieces_in_flight > 0) return;
   if (job.stopping && --stopping_ == 0) grace_.cancel();
   job.as_write.unlink();
+  job.as_any.unlink();
   if (!ended_) review();
   job.on_event();
 }
@@ -192,13 +195,22 @@ void transfer_pacer::stop(transfer_job& job) noexcept {
     note_rare_state("stopped transfer goes on");
     line_up(*job.queue);
   }
-  if (stopping_++ == 0) grace_.start();
+  if (stopping_++ == 0) {
+    last_done_ = now();
+    grace_.start();
+  }
   finish_if_done(job);
 }
 
 std::uint64_t transfer_pacer::read_progress() noexcept {
+  const std::uint64_t done = finished_ + gate_.finished;
+  if (std::exchange(done_when_looked_, done) != done) last_done_ = now();
+  // Bytes from the peer show that a piece is on its way, but they can't excuse it for ever.
   const link_progress link = port_.progress();
-  return finished_ + gate_.finished + (link.awaits_peer ? link.bytes_heard : 0);
+  if (link.awaits_peer && (now() - last_done_) / periods_of_any_traffic < grace_period_) {
+    bytes_heard_ = link.bytes_heard;
+  }
+  return done + bytes_heard_;
 }
 
 void transfer_pacer::on_grace_over() noexcept {

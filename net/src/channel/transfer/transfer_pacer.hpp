@@ -11,8 +11,8 @@
 
 #include "channel/link/grace_timer.hpp"
 #include "channel/link/window_estimator.hpp"
+#include "transfer_barrier.hpp"
 #include "transfer_job.hpp"
-#include "write_barrier.hpp"
 
 namespace adverb::detail {
 
@@ -22,15 +22,17 @@ namespace adverb::detail {
 /// of their own, so neither kind starves the other.
 class transfer_pacer final : memory_user, progress_source {
  public:
-  /// `on_writes_done` is called when the barrier may have moved. `abort_channel` must end the
+  /// `on_done` is called when the barriers may have moved. `abort_channel` must end the
   /// connection at once.
   transfer_pacer(const protocol_port& port, transfer_gate& gate, const queue_pair_limits& limits,
-                 const queue_pair_options& options, callback<> on_writes_done,
+                 const queue_pair_options& options, callback<> on_done,
                  callback<const error&> abort_channel) noexcept;
 
   /// From now on, operations keep their order only if they have the same remote key.
   void order_by_key() noexcept { by_key_ = true; }
-  [[nodiscard]] write_barrier& barrier() noexcept { return barrier_; }
+  /// Messages wait for the first, and releases and the close for the second.
+  [[nodiscard]] transfer_barrier& writes() noexcept { return writes_; }
+  [[nodiscard]] transfer_barrier& transfers() noexcept { return transfers_; }
   [[nodiscard]] const protocol_port& port() const noexcept { return port_; }
   /// Of the jobs, what is still to be posted.
   [[nodiscard]] std::uint64_t backlog() noexcept;
@@ -80,7 +82,7 @@ class transfer_pacer final : memory_user, progress_source {
   std::uint64_t largest_piece_;
   std::uint32_t most_pieces_;
   duration grace_period_;
-  callback<> on_writes_done_;
+  callback<> on_done_;
   callback<const error&> abort_channel_;
   bool by_key_ = false;
   bool ended_ = false;
@@ -90,7 +92,8 @@ class transfer_pacer final : memory_user, progress_source {
   /// The queues whose first job is whole, and the others.
   intrusive_list<job_queue> small_turns_;
   intrusive_list<job_queue> bulk_turns_;
-  write_barrier barrier_;
+  transfer_barrier writes_;
+  transfer_barrier transfers_;
 
   intrusive_list<piece> pieces_;  ///< Those that are posted, oldest first. They are owned here.
   std::uint32_t piece_count_ = 0;
@@ -101,6 +104,11 @@ class transfer_pacer final : memory_user, progress_source {
   const void* probe_ = nullptr;
 
   std::uint32_t stopping_ = 0;
+  /// As of the last look during a stop: the weight that was done, when that last changed, and the
+  /// bytes that were heard.
+  std::uint64_t done_when_looked_ = 0;
+  time_point last_done_;
+  std::uint64_t bytes_heard_ = 0;
   grace_timer grace_{*this, grace_period_, callback<>::to<&transfer_pacer::on_grace_over>(this)};
   deferred pump_{callback<>::to<&transfer_pacer::pump>(this)};
 };

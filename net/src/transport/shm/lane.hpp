@@ -49,7 +49,7 @@ class lane final : public packet_lane {
     // The one load of this header: all else goes by the private copy.
     const slot_header header = next_slot_->header.load();
     if (header.mark != next_mark_ || header.place != slot_header::in_slot) return report_any();
-    if (header.length > slot_payload_bytes || held_packets_ > 0) return report_any();
+    if (header.length > slot_payload_bytes || held_packets_ > 0 || blocked_) return report_any();
     if (!handlers_.consumer.try_consume({next_slot_->payload.data(), header.length})) {
       return report_any();
     }

@@ -8,7 +8,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <cerrno>
 #include <cstring>
 #include <optional>
@@ -103,6 +102,7 @@ class socket_link final : public byte_link {
     streak = {this, sleeps, streak.link == this && streak.sleeps == sleeps ? streak.length + 1 : 0};
     if (streak.length < streak_before_spinning || !writable_ || ending_) return;
     streak = {};
+    ahead_.resize(2048);
     watch_.stop();
     spinner_.emplace(*this);
   }
@@ -112,9 +112,8 @@ class socket_link final : public byte_link {
       spinner_.reset();
       return false;
     }
-    std::array<std::byte, 2048> ahead;
     const ssize_t count =
-        unread_.empty() ? ::recv(socket_.get(), ahead.data(), ahead.size(), MSG_DONTWAIT) : 0;
+        unread_.empty() ? ::recv(socket_.get(), ahead_.data(), ahead_.size(), MSG_DONTWAIT) : 0;
     if (count <= 0) {
       // The watch also hears of the end of the stream.
       if (count == 0 || errno != EAGAIN || ++spinner_->idle_reads == idle_reads_before_watching)
@@ -122,11 +121,9 @@ class socket_link final : public byte_link {
       return false;
     }
     spinner_->idle_reads = 0;
-    unread_ = std::span{ahead}.first(static_cast<std::size_t>(count));
-    readable_ = unread_.size() == ahead.size();
+    unread_ = std::span{ahead_}.first(static_cast<std::size_t>(count));
+    readable_ = unread_.size() == ahead_.size();
     (*on_ready_)();
-    left_over_.assign(unread_.begin(), unread_.end());
-    unread_ = left_over_;
     return true;
   }
 
@@ -161,7 +158,7 @@ class socket_link final : public byte_link {
   bool readable_ = false;
   bool writable_ = true;
   bool ending_ = false;
-  std::vector<std::byte> left_over_;  ///< Read ahead, but not taken at once, which is rare.
+  std::vector<std::byte> ahead_;
   std::span<const std::byte> unread_;
   std::optional<spinner> spinner_;
   detail::watch watch_{callback<poll_events>::to<&socket_link::on_events>(this)};

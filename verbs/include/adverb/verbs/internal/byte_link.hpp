@@ -20,7 +20,7 @@ class byte_link : pinned {
   virtual ~byte_link() = default;
 
   /// Joins this thread's reactor, which calls `on_ready` whenever a `read` or `write` that gave 0
-  /// may give more, and once at the start.
+  /// may give more, and once at the start. That may destroy the link.
   virtual void start(callback<> on_ready) = 0;
   /// Leaves the reactor. Another thread may then start the link.
   virtual void stop() noexcept = 0;

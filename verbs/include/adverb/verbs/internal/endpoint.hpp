@@ -55,6 +55,11 @@ struct link_progress {
   bool awaits_peer = false;
 };
 
+/// For how many grace periods any traffic counts as progress, whatever is waited for.
+inline constexpr int periods_of_any_traffic = 30;
+/// After them, anything slower is not taken for a transfer.
+inline constexpr double least_bytes_per_second = 16 << 10;
+
 /// What a native queue pair is attached to.
 struct queue_pair_parents {
   driver::owned<ibv_pd> domain;
