@@ -132,7 +132,8 @@ PLAIN_CONFORMANCE_CASE(
       if (!got) co_return;
       const bool asks = (peer.slot(index + 1).bytes()[1] & std::byte{0x10}) != std::byte{};
       static_cast<void>(peer.receives[index].post());
-      co_await peer.send(asks ? fmt::format("00 21 0000 {}", little(++answers)) : "00 01 0000");
+      const std::string reply = asks ? "00 21 0000 " + little(++answers) : "00 01 0000";
+      co_await peer.send(reply);
     }
   };
   run([&]() -> task<> {
