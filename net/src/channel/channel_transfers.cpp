@@ -13,10 +13,10 @@ namespace {
 /// The local slices of one operation, each with its stretch of the remote slice.
 class operation_parts {
  public:
-  operation_parts(std::span<const registered_slice> local, const remote_slice& remote) noexcept {
+  operation_parts(std::span<const registered_slice> local, const one_sided_terms& terms) noexcept {
     for (const registered_slice& slice : local) {
       if (slice.size() == 0) break;
-      parts_[count_++] = {slice, remote.slice(bytes_, slice.size())};
+      parts_[count_++] = {slice, {terms.address + bytes_, slice.size(), terms.key}};
       bytes_ += slice.size();
     }
   }
@@ -36,12 +36,12 @@ class paced_operation final : public paced_wait {
                   std::span<const registered_slice> local, callback<bool&> post_whole) noexcept
       : channel_(channel),
         post_whole_(post_whole),
-        parts_(local, terms.remote),
+        parts_(local, terms),
         job_(parts_.bytes() <= transfer_gate::small_bytes ? transfer_job::form::whole
                                                           : transfer_job::form::cut,
              terms.kind, parts_.list(), callback<>::to<&paced_operation::on_event>(this)) {
     job_.flags = terms.flags;
-    job_.remote_key = terms.remote.key();
+    job_.remote_key = terms.key;
   }
 
   paced_operation(paced_operation&&) = delete;

@@ -188,7 +188,8 @@ CONFORMANCE_CASE("a packet that breaks a rule ends its channel as a protocol vio
 CONFORMANCE_CASE("a peer that sends past its credits is dropped") {
   channel_listener server = co_await listening_for_channels();
   hand_played peer = co_await hand_played::connect_to(server);
-  for (int i = 0; i < 14; ++i) co_await peer.send("00000000 401f0001", 8008);
+  // Up to 13 of them may move to the heap, which returns their credits.
+  for (int i = 0; i < 27; ++i) co_await peer.send("00000000 401f0001", 8008);
   must(co_await peer.under_test.wait_closed());
   must_fail(peer.under_test.status(), errc::protocol_violation);
 }

@@ -142,7 +142,8 @@ TASK_TEST_CASE("a large send goes on while a small message comes in every turn")
     sent = true;
   };
   auto ping = [&]() -> task<> {
-    for (; !sent; ++pings) {
+    while (!sent) {
+      ++pings;
       must(co_await link.server.send("ping"));
       must(co_await link.client.receive());
     }

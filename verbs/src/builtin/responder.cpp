@@ -198,6 +198,9 @@ void responder::queue_response(frame_kind kind, std::uint32_t length,
   added.header = {.kind = kind, .length = length, .address = old_value};
   added.source = {target_.addr, target_.length, target_.lkey};
   added.request_number = requests_done_;
+  // The misses of a batch of small READs then overlap.
+  __builtin_prefetch(std::bit_cast<const void*>(target_.addr));
+  __builtin_prefetch(std::bit_cast<const void*>(target_.addr + 64));
 }
 
 void responder::fill(frame_writer& writer) noexcept {

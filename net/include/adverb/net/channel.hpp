@@ -103,15 +103,15 @@ class channel {
   template <local_memory Memory = registered_slice>
   [[gnu::always_inline]] detail::channel_transfer<Memory> read(
       const Memory& into, const remote_slice& from, send_flags flags = send_flags::none) noexcept {
-    return {state_.share(), {opcode::read, flags, from}, detail::as_list(into), [&] {
-              return connection().read(into, from, flags);
-            }};
+    return {state_.share(), opcode::read, flags,
+            into,           from,         [&] {
+              return connection().read(into, from, flags); }};
   }
 
   template <local_memory Memory = registered_slice>
   [[gnu::always_inline]] detail::channel_transfer<Memory> write(
       const Memory& from, const remote_slice& to, send_flags flags = send_flags::none) noexcept {
-    return {state_.share(), {opcode::write, flags, to}, detail::as_list(from), [&] {
+    return {state_.share(), opcode::write, flags, from, to, [&] {
               return connection().write(from, to, flags);
             }};
   }
@@ -122,23 +122,28 @@ class channel {
 
   detail::one_sided_operation<detail::atomic_operation, 0> fetch_add(
       remote_slice target, std::uint64_t addend, send_flags flags = send_flags::none) noexcept {
-    return {state_.share(), {opcode::fetch_add, flags, target}, {}, [&] {
-              return connection().fetch_add(target, addend, flags);
-            }};
+    return {state_.share(), opcode::fetch_add,
+            flags,          registered_slice{},
+            target,         [&] {
+              return connection().fetch_add(target, addend, flags); }};
   }
 
   detail::one_sided_operation<detail::atomic_operation, 0> compare_swap(
       remote_slice target, std::uint64_t expected, std::uint64_t desired,
       send_flags flags = send_flags::none) noexcept {
-    return {state_.share(), {opcode::compare_swap, flags, target}, {}, [&] {
-              return connection().compare_swap(target, expected, desired, flags);
-            }};
+    return {state_.share(),
+            opcode::compare_swap,
+            flags,
+            registered_slice{},
+            target,
+            [&] {
+              return connection().compare_swap(target, expected, desired, flags); }};
   }
 
   detail::one_sided_operation<detail::flush_operation, 0> flush(remote_slice readable) noexcept {
-    return {state_.share(), {opcode::read, send_flags::none, readable}, {}, [&] {
-              return connection().flush(readable);
-            }};
+    return {state_.share(),     opcode::read, send_flags::none,
+            registered_slice{}, readable,     [&] {
+              return connection().flush(readable); }};
   }
 
   result<remote_slice> describe(registered_slice slice) const {

@@ -67,9 +67,13 @@ class channel_base : public counted {
 };
 
 struct one_sided_terms {
+  one_sided_terms(opcode its_kind, send_flags its_flags, const remote_slice& remote) noexcept
+      : address(remote.address()), key(remote.key()), kind(its_kind), flags(its_flags) {}
+
+  std::uint64_t address;
+  std::uint32_t key;
   opcode kind;
   send_flags flags;
-  remote_slice remote;
 };
 
 /// A coroutine whose one-sided operation waits for its turn, or goes in pieces.
@@ -112,17 +116,24 @@ class [[nodiscard]] one_sided_operation {
   using outcome = decltype(std::declval<const Direct&>().await_resume());
 
  public:
-  /// `make_direct` gives the `Direct`.
-  template <class Make>
-  [[gnu::always_inline]] one_sided_operation(const counted_ptr<channel_state>& owner,
-                                             const one_sided_terms& terms,
-                                             std::span<const registered_slice> local,
-                                             Make make_direct) noexcept
-      : direct_(make_direct()), owner_(owner), terms_(terms) {
-    auto next = local_.begin();
-    for (const registered_slice& slice : local) {
-      if (slice.size() > 0 && next != local_.end()) *next++ = slice;
-      bytes_ += slice.size();
+  /// `make_direct` gives the `Direct`. All is copied field by field, since a wide load of what the
+  /// caller has just stored in parts would stall.
+  template <class Memory, class Make>
+  [[gnu::always_inline]] one_sided_operation(const counted_ptr<channel_state>& owner, opcode kind,
+                                             send_flags flags, const Memory& local,
+                                             const remote_slice& remote, Make make_direct) noexcept
+      : direct_(make_direct()), owner_(owner), terms_(kind, flags, remote) {
+    if constexpr (Elements == 1) {
+      const registered_slice& slice = local;
+      std::construct_at(local_.data(), slice.bytes(),
+                        slice_origin{origin_of(slice).region, origin_of(slice).cell});
+      bytes_ = slice.size();
+    } else if constexpr (Elements > 1) {
+      auto next = local_.begin();
+      for (const registered_slice& slice : as_list(local)) {
+        if (slice.size() > 0 && next != local_.end()) *next++ = slice;
+        bytes_ += slice.size();
+      }
     }
     // Such an operation fails at once, in the queue pair's own words.
     if constexpr (Elements > 0) is_valid_ = direct_.is_valid();
