@@ -26,7 +26,8 @@ class conversation {
 
  private:
   static constexpr std::size_t smallest_offer = 128 * kib;
-  static constexpr std::size_t longest_read = 4 * mib;
+  /// It takes several windows of READs, where the smallest offer takes one.
+  static constexpr std::size_t huge = mib;
   static constexpr std::size_t spread = 4 * kib;
 
   conversation(trial& run, traffic kind) : run_(run), large_(kind == traffic::large) {}
@@ -79,16 +80,16 @@ class conversation {
   }
 
   std::size_t next_size(std::size_t side) noexcept {
-    if (side == 0 && std::exchange(huge_is_due_, false))
-      return longest_read + 1 + run_.below(spread);
-    if (large_ && !run_.one_in(4)) return smallest_offer + run_.below(spread);
+    if (side == 0 && std::exchange(huge_is_due_, false)) return huge + 1 + run_.below(spread);
+    if (large_ && !run_.one_in(4))
+      return smallest_offer + (run_.one_in(3) ? run_.below(spread) : 0);
     return message_log::shortest + run_.any_size();
   }
 
   /// Timeouts make receives many, so their large buffers are rationed.
   std::size_t next_room(std::size_t side) noexcept {
     if (!large_) return run_.one_in(16) ? 300'004 : 4200;
-    const std::size_t room = (side == 1 && has_huge_ ? longest_read : smallest_offer) + spread;
+    const std::size_t room = (side == 1 && has_huge_ ? huge : smallest_offer) + spread;
     if (room > rations_[side]) return 4200;
     rations_[side] -= room;
     return room;

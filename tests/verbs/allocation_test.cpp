@@ -5,6 +5,9 @@ namespace {
 
 CONFORMANCE_CASE("operations, prepared requests and pools allocate nothing in steady state") {
   connection link = co_await connected();
+  if (!frames_are_pooled && link.client.transport() != transport::rdma) {
+    co_return skip("AddressSanitizer turns off the pool that the built-in device borrows from");
+  }
   buffer_pool pool = must(buffer_pool::create(link.client.domain()));
   const registered_slice message = link.local.slice(0, 32);
   const registered_slice page = link.local.slice(4096, 4096);

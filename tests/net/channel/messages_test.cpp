@@ -195,6 +195,7 @@ CONFORMANCE_CASE("one-sided operations share the connection") {
 }
 
 CONFORMANCE_CASE("a round trip allocates nothing in steady state") {
+  if (!frames_are_pooled) co_return skip("AddressSanitizer turns the frame pool off");
   channel_pair link = co_await connected_channels();
   std::size_t before = 0;
   bool all_well = true;

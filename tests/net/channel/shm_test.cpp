@@ -66,10 +66,11 @@ TEST_CASE("a link that is used now and then stays awake beside many that are idl
     std::deque<channel_pair> links;
     while (links.size() < 9) links.push_back(co_await over_shm(no_heartbeats));
     channel_pair& link = links[links.size() / 2];
+    std::array<std::byte, 4> word{};
     for (int round = 0; round < 10; ++round) {
       if (round == 2) forbid_system_calls();
       (co_await link.client.send("ping")).value();
-      (co_await link.server.receive()).value();
+      (co_await link.server.receive(word)).value();
       // Long enough for the poller to look for idle links twice.
       for (int turn = 0; turn < 20'000; ++turn) co_await yield();
     }
@@ -101,12 +102,13 @@ TASK_TEST_CASE("messages take the lane only if both ends want it") {
 TEST_CASE("ends that spin make no system call") {
   const auto exchange = []() -> task<> {
     channel_pair link = co_await over_shm();
+    std::array<std::byte, 4> word{};
     for (int round = 0; round < 20'000; ++round) {
       if (round == 1000) forbid_system_calls();
       (co_await link.client.send("ping")).value();
-      (co_await link.server.receive()).value();
+      (co_await link.server.receive(word)).value();
       (co_await link.server.send("pong")).value();
-      (co_await link.client.receive()).value();
+      (co_await link.client.receive(word)).value();
     }
     ::syscall(SYS_exit_group, 42);
   };

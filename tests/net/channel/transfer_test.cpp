@@ -113,6 +113,7 @@ CONFORMANCE_CASE(
   site at = co_await site::prepare(count * 8);
   // All go to the same place, so the last one must win.
   std::vector<task<outcome>> writes;
+  writes.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     writes.push_back(as_task(at.link.client.write(at.near.slice(i * 8, 8), at.remote.slice(0, 8))));
   }

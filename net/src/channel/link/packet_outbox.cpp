@@ -135,7 +135,8 @@ void packet_outbox::write_full_header() noexcept {
   credits_.repay(header);
   post_receives_(header);
   header.encode(slot_->start);
-  if (packets_due_ > 0 && --packets_due_ > 0) flush_.request();
+  if (packets_due_ > 0) --packets_due_;
+  if (packets_due_ > 0) flush_.request();
 }
 
 void packet_outbox::dispatch_early(packet_class kind) noexcept {

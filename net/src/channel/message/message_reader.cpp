@@ -80,7 +80,7 @@ bool message_reader::serve(pending_receive& receive) noexcept {
   while (!served && !pulling()) {
     std::optional<assembly>& latest = assemblies_[latest_];
     const std::span<const std::byte> records = input_.records();
-    if (latest && latest->missing() == 0 && !(unconfirmed_ && latest_ == 0)) {
+    if (latest && latest->missing() == 0 && (latest_ != 0 || !unconfirmed_)) {
       deliver(receive, latest);
       served = true;
     } else if (records.empty()) {

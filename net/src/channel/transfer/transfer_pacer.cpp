@@ -36,9 +36,9 @@ transfer_pacer::transfer_pacer(const protocol_port& port, transfer_gate& gate,
 // Queueing
 
 void transfer_pacer::start(transfer_job& job) {
-  job.queue = job.shape == transfer_job::form::list ? &job.own_queue
-              : by_key_                             ? &by_remote_key_[job.remote_key]
-                                                    : &in_order_;
+  job.queue = &job.own_queue;
+  if (job.shape != transfer_job::form::list)
+    job.queue = by_key_ ? &by_remote_key_[job.remote_key] : &in_order_;
   job.queue->jobs.push_back(job);
   if (!job.queue->linked()) line_up(*job.queue);
   if (is_ordered(job)) {

@@ -98,8 +98,8 @@ bool lane::try_data_area(std::size_t wanted, traffic_class kind) noexcept {
 
   data_head_ = head;
   start_ = next_ = &out_.data[offset];
-  end_ = start_ +
-         std::min<std::size_t>({capacity_, data_bytes_ - offset, limit - (head - data_tail_)});
+  const std::size_t free_bytes = std::min(data_bytes_ - offset, limit - (head - data_tail_));
+  end_ = start_ + std::min(capacity_, free_bytes);
   return true;
 }
 
