@@ -118,7 +118,10 @@ bool packet_outbox::send_control(packet_flag flag, std::span<const std::byte> bo
   const auto length = static_cast<std::uint32_t>(next_ - full.start);
   next_ = end_ = nullptr;
   credits_.spend(kind);
-  if (credits_.repayment_worthwhile() || packets_due_ > 0 || flags_ != 0) [[unlikely]] {
+  // With bulk both ways, credits that came in batches would leave the link idle between them.
+  constexpr std::uint32_t long_packet = 512;
+  if (credits_.repayment_worthwhile() || length >= long_packet || packets_due_ > 0 || flags_ != 0)
+      [[unlikely]] {
     write_full_header();
   } else {
     packet_header{.wanted = sizer_.wanted()}.encode(full.start);

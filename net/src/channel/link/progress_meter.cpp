@@ -20,8 +20,8 @@ std::uint64_t progress_meter::read_progress() noexcept {
   const link_progress link = port_.progress();
   ask();
   note_partial_packets(link);
-  return own_progress() + inbox_.record_bytes_received() + sightings_ + one_sided_bytes() +
-         (lane_ != nullptr ? lane_->bytes_received : 0);
+  return own_progress() + inbox_.record_bytes_received() + sightings_ + link.one_sided_bytes +
+         reported_bytes_ + (lane_ != nullptr ? lane_->bytes_received : 0);
 }
 
 std::uint64_t progress_meter::own_progress() const noexcept {
@@ -38,9 +38,9 @@ void progress_meter::note_partial_packets(const link_progress& link) noexcept {
   const std::uint64_t packets =
       inbox_.packets_received() - std::exchange(packets_heard_, inbox_.packets_received());
   if (link.bytes_heard == 0) return;  // The connection has ended.
-  if (bytes > (packets + 1) * overhead_bytes || (bytes > 0 && outbox_.bytes_in_flight() > 0)) {
-    ++sightings_;
-  }
+  // A device that is reading a long frame sends signs of that, which are in no packet.
+  const bool peer_is_reading = outbox_.bytes_in_flight() > 0 || (link.awaits_peer && packets == 0);
+  if (bytes > (packets + 1) * overhead_bytes || (bytes > 0 && peer_is_reading)) ++sightings_;
 }
 
 bool progress_meter::on_report(std::span<const std::byte> body) noexcept {

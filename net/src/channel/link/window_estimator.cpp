@@ -20,8 +20,12 @@ void window_estimator::end_probe(std::uint64_t delivered, bool had_more) noexcep
   // It covers the time between turns at both ends, which on a short link is most of the wait.
   constexpr std::chrono::microseconds slack{250};
   const std::chrono::duration<double> goal = (2 * round_trip_) + slack;
-  const auto target = static_cast<std::uint64_t>(
-      static_cast<double>(delivered - delivered_before_) * (goal / latency));
+  // A queue in the other direction delays some probes, so the best of the last few counts. Only a
+  // delay far past the goal shows that the link has become slower.
+  if (latency > 4 * goal) rates_ = {};
+  rates_[probes_++ % rates_.size()] = static_cast<double>(delivered - delivered_before_) /
+                                      std::chrono::duration<double>{latency}.count();
+  const auto target = static_cast<std::uint64_t>(std::ranges::max(rates_) * goal.count());
   window_ = latency <= goal ? std::clamp(target, window_, 4 * window_)
                             : std::clamp(target, window_ / 2, window_);
   window_ = std::clamp(window_, smallest, largest);

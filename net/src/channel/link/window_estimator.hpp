@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/clock.hpp>
 
+#include <array>
 #include <cstdint>
 
 namespace adverb::detail {
@@ -25,6 +26,8 @@ class window_estimator {
 
   std::uint64_t window_ = 2 * smallest;
   duration round_trip_ = duration::max();
+  std::array<double, 8> rates_{};  ///< Of the last probes, in bytes a second.
+  std::uint32_t probes_ = 0;
   time_point sent_at_;
   std::uint64_t delivered_before_ = 0;
   bool probing_ = false;
