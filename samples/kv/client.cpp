@@ -43,7 +43,8 @@ task<result<client>> client::connect(std::string address, adverb::channel_option
   co_return client{std::move(*server), shape, *memory, std::move(*buffers), verify, may_cache};
 }
 
-task<result<bool>> client::get(std::string_view key, std::string& value) {
+// Flattened, since g++ inlines little into a coroutine.
+[[gnu::flatten]] task<result<bool>> client::get(std::string_view key, std::string& value) {
   if (key.size() > max_key_bytes) co_return check_limits(key).error();
   const key_location where = shape_.locate(key);
   if (known_slots_.is_large()) {

@@ -35,9 +35,10 @@ TEST_CASE("a peer that goes on using a grant keeps it for 30 grace periods, and 
   simulation{slow}.run(revoke_under_polling(64 * kib, 0ms));
 }
 
-task<> revoke_under_one_long_read() {
-  channel_pair link = co_await simulated_pair({.connection = {.grace_period = 100ms}});
-  const std::vector<std::byte> table = pattern(8 * mib, 1);
+task<> revoke_under_one_long_read(std::size_t size, duration grace_period) {
+  const channel_options options{.connection = {.grace_period = grace_period}};
+  channel_pair link = co_await simulated_pair(options);
+  const std::vector<std::byte> table = pattern(size, 1);
   grant lent = must(link.server.expose(table));
   const region into = must(link.client.domain().allocate(table.size(), access::read_target));
   auto read_and_release = [&]() -> task<> {
@@ -50,7 +51,19 @@ task<> revoke_under_one_long_read() {
 }
 
 TEST_CASE("a peer that needs 80 grace periods to read a grant once is given them") {
-  simulation{slow}.run(revoke_under_one_long_read());
+  simulation{slow}.run(revoke_under_one_long_read(8 * mib, 100ms));
+}
+
+TEST_CASE("a grant outlasts a window of READs that takes several grace periods to cross") {
+  for (const device_profile profile :
+       {device_profile::roce, device_profile::iwarp, device_profile::grudging}) {
+    for (std::uint64_t seed = 0; seed < 8; ++seed) {
+      CAPTURE(seed);
+      simulation{
+          {.seed = seed, .profile = profile, .longest_delay = 2ms, .bytes_per_second = 20'000}}
+          .run(revoke_under_one_long_read(200'000, 1s));
+    }
+  }
 }
 
 task<> send_large(channel peer) {

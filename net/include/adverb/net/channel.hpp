@@ -116,7 +116,7 @@ class channel {
             }};
   }
 
-  /// Messages don't wait for a bulk transfer of more than 32 MiB that is under way.
+  /// Bulk transfers. Later messages don't wait for one of more than 32 MiB.
   task<result<void>> read(std::span<const transfer> parts);
   task<result<void>> write(std::span<const transfer> parts);
 

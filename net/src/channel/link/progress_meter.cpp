@@ -18,8 +18,8 @@ std::uint64_t progress_meter::one_sided_bytes() const noexcept {
 
 std::uint64_t progress_meter::read_progress() noexcept {
   const link_progress link = port_.progress();
-  ask();
   note_partial_packets(link);
+  ask();
   return own_progress() + inbox_.record_bytes_received() + sightings_ + link.one_sided_bytes +
          reported_bytes_ + (lane_ != nullptr ? lane_->bytes_received : 0);
 }
@@ -39,7 +39,9 @@ void progress_meter::note_partial_packets(const link_progress& link) noexcept {
       inbox_.packets_received() - std::exchange(packets_heard_, inbox_.packets_received());
   if (link.bytes_heard == 0) return;  // The connection has ended.
   // A device that is reading a long frame sends signs of that, which are in no packet.
-  const bool peer_is_reading = outbox_.bytes_in_flight() > 0 || (link.awaits_peer && packets == 0);
+  // On iWARP a SEND completes before it has arrived, but a question then still waits behind it.
+  const bool peer_is_reading =
+      outbox_.bytes_in_flight() > 0 || ((link.awaits_peer || awaits_report_) && packets == 0);
   if (bytes > (packets + 1) * overhead_bytes || (bytes > 0 && peer_is_reading)) ++sightings_;
 }
 

@@ -17,8 +17,8 @@ class ring_link;
 
 /// A channel's packets through shared memory, with no work request, key or completion. Each packet
 /// has a slot. A short message that is its turn's first goes in the slot, at once. All other
-/// packets have a stretch of the data area too. The reader's count
-/// of released packets is the only flow control.
+/// packets have a stretch of the data area too. The reader's count of released packets is the only
+/// flow control.
 ///
 /// Its `ring_link` polls it, and wakes a peer that sleeps.
 class lane final : public packet_lane {

@@ -142,16 +142,14 @@ std::unique_ptr<packet_lane> ring_link::open_lane(std::uint32_t bytes,
 }
 
 // The lane's stores are not sequentially consistent, which would stall each until its cache line is
-// here. One fence stands in for all of them.
+// here. One exchange on the flag orders all of them before the peer's, if that comes later.
 void ring_link::on_lane_written() noexcept {
   wake_self();
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  wake_peer_if(out_.reader_sleeps);
+  if (out_.reader_sleeps.exchange(0) != 0) knock();
 }
 
 void ring_link::on_lane_released() noexcept {
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  wake_peer_if(in_.writer_sleeps);
+  if (in_.writer_sleeps.exchange(0) != 0) knock();
 }
 
 void ring_link::report() noexcept {
@@ -164,19 +162,19 @@ void ring_link::report() noexcept {
 // One end stores its flag and then loads the position; the other stores the position and then loads
 // the flag. All four are sequentially consistent, so at least one end sees the other's store.
 bool ring_link::try_to_sleep() noexcept {
-  in_.reader_sleeps.store(1);
-  if (blocked_ || (lane_ != nullptr && lane_->waits_for_room())) out_.writer_sleeps.store(1);
+  in_.reader_sleeps.exchange(1);
+  if (blocked_ || (lane_ != nullptr && lane_->waits_for_room())) out_.writer_sleeps.exchange(1);
   awake_ = has_news() || lane_has_news();
   return !awake_;
 }
 
 void ring_link::wake_peer_if(std::atomic<std::uint32_t>& sleeps) const noexcept {
-  if (sleeps.load() != 0) knock(sleeps);
+  if (sleeps.load() != 0 && sleeps.exchange(0) != 0) knock();
 }
 
-void ring_link::knock(std::atomic<std::uint32_t>& sleeps) const noexcept {
+void ring_link::knock() const noexcept {
   const std::byte any{};
-  if (sleeps.exchange(0) != 0) ::send(socket_.get(), &any, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  ::send(socket_.get(), &any, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void ring_link::wake_self() noexcept {

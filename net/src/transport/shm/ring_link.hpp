@@ -72,7 +72,7 @@ class ring_link final : public byte_link, public lane_provider {
  private:
   void wake_self() noexcept;
   void wake_peer_if(std::atomic<std::uint32_t>& sleeps) const noexcept;
-  [[gnu::noinline]] void knock(std::atomic<std::uint32_t>& sleeps) const noexcept;
+  [[gnu::noinline]] void knock() const noexcept;
   [[gnu::noinline]] void rejoin_poller() noexcept;
   void on_socket(poll_events events) noexcept;
   void free_idle_pages() noexcept;
