@@ -129,6 +129,21 @@ CONFORMANCE_CASE(
   for (const outcome& each : std::get<0>(all)) must(each);
 }
 
+CONFORMANCE_CASE("a message does not overtake an atomic") {
+  site at = co_await site::prepare(8);
+  if (!at.link.client.device().capabilities().atomics) {
+    must_fail(co_await at.link.client.fetch_add(at.remote, 1), errc::unsupported);
+    co_return;
+  }
+  auto check = [&]() -> task<> {
+    co_await expect_pattern(at.link.server, 1, 1);
+    CHECK(!is_zero(at.far.bytes()));
+  };
+  auto all = co_await when_all(at.link.client.fetch_add(at.remote, 1),
+                               send_pattern(at.link.client, 1, 1), check());
+  CHECK(must(std::get<0>(all)) == 0);
+}
+
 CONFORMANCE_CASE("a WRITE that is under way gets through, whichever end closes") {
   for (const bool writer_closes : {false, true}) {
     CAPTURE(writer_closes);

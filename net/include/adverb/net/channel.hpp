@@ -98,22 +98,20 @@ class channel {
 
   /// One-sided operations on the same connection, with the arguments and the rules of those of
   /// `queue_pair`. One of more than 16 KiB is posted in pieces, so that it holds up neither
-  /// heartbeats nor the peer's messages. A message sent after a WRITE arrives after it, but a WRITE
-  /// may overtake one.
+  /// heartbeats nor the peer's messages. A message sent after a WRITE or an atomic arrives after
+  /// it, but a WRITE may overtake one.
   template <local_memory Memory = registered_slice>
   [[gnu::always_inline]] detail::channel_transfer<Memory> read(
       const Memory& into, const remote_slice& from, send_flags flags = send_flags::none) noexcept {
-    return {state_.share(), opcode::read, flags,
-            into,           from,         [&] {
-              return connection().read(into, from, flags); }};
+    const auto direct = [&] { return connection().read(into, from, flags); };
+    return {state_.share(), opcode::read, flags, into, from, direct};
   }
 
   template <local_memory Memory = registered_slice>
   [[gnu::always_inline]] detail::channel_transfer<Memory> write(
       const Memory& from, const remote_slice& to, send_flags flags = send_flags::none) noexcept {
-    return {state_.share(), opcode::write, flags, from, to, [&] {
-              return connection().write(from, to, flags);
-            }};
+    const auto direct = [&] { return connection().write(from, to, flags); };
+    return {state_.share(), opcode::write, flags, from, to, direct};
   }
 
   /// Bulk transfers. Later messages don't wait for one of more than 32 MiB.
@@ -122,28 +120,20 @@ class channel {
 
   detail::one_sided_operation<detail::atomic_operation, 0> fetch_add(
       remote_slice target, std::uint64_t addend, send_flags flags = send_flags::none) noexcept {
-    return {state_.share(), opcode::fetch_add,
-            flags,          registered_slice{},
-            target,         [&] {
-              return connection().fetch_add(target, addend, flags); }};
+    const auto direct = [&] { return connection().fetch_add(target, addend, flags); };
+    return {state_.share(), opcode::fetch_add, flags, registered_slice{}, target, direct};
   }
 
   detail::one_sided_operation<detail::atomic_operation, 0> compare_swap(
       remote_slice target, std::uint64_t expected, std::uint64_t desired,
       send_flags flags = send_flags::none) noexcept {
-    return {state_.share(),
-            opcode::compare_swap,
-            flags,
-            registered_slice{},
-            target,
-            [&] {
-              return connection().compare_swap(target, expected, desired, flags); }};
+    const auto direct = [&] { return connection().compare_swap(target, expected, desired, flags); };
+    return {state_.share(), opcode::compare_swap, flags, registered_slice{}, target, direct};
   }
 
   detail::one_sided_operation<detail::flush_operation, 0> flush(remote_slice readable) noexcept {
-    return {state_.share(),     opcode::read, send_flags::none,
-            registered_slice{}, readable,     [&] {
-              return connection().flush(readable); }};
+    const auto direct = [&] { return connection().flush(readable); };
+    return {state_.share(), opcode::read, send_flags::none, registered_slice{}, readable, direct};
   }
 
   result<remote_slice> describe(registered_slice slice) const {

@@ -44,7 +44,7 @@ void transfer_pacer::start(transfer_job& job) {
   if (is_ordered(job)) {
     const bool has_one_key = job.shape != transfer_job::form::list;
     transfers_.add(job.as_any, has_one_key ? std::optional{job.remote_key} : std::nullopt);
-    if (job.kind == opcode::write) writes_.add(job.as_write, std::nullopt);
+    if (job.kind != opcode::read) writes_.add(job.as_write, std::nullopt);
   }
   gate_.window = 0;
   note_new_use();

@@ -39,7 +39,7 @@ struct transfer_gate {
 
   [[nodiscard]] bool admits(opcode kind, std::uint64_t bytes) const noexcept {
     return bytes <= small_bytes && started - finished < window &&
-           (kind != opcode::write || admits_writes);
+           (kind == opcode::read || admits_writes);
   }
 
   void start(std::uint64_t bytes) noexcept { started += weight_of(bytes); }
@@ -55,7 +55,7 @@ struct transfer_gate {
   std::uint64_t started = 0;
   std::uint64_t finished = 0;
   std::uint64_t bytes_moved = 0;  ///< By large ones too.
-  bool admits_writes = true;
+  bool admits_writes = true;      ///< And atomics. Not if messages could overtake them.
 };
 
 /// The part of a `channel_state` that awaiters use inline.
