@@ -12,6 +12,9 @@
 namespace info {
 namespace {
 
+/// What a channel registers until load makes it grow; see `channel_options::buffer_bytes`.
+constexpr rlim_t quiet_channel_bytes = 28U << 10U;
+
 struct interface_address {
   std::string interface;
   adverb::socket_address address;
@@ -118,8 +121,8 @@ host_report inspect_host() {
   if (host.lockable_bytes && host.devices.size() > 1) {
     host.problems.push_back(
         {fmt::format("without CAP_IPC_LOCK a process can register only {} bytes, which is about {} "
-                     "channels",
-                     limit.rlim_cur, limit.rlim_cur / adverb::channel_options{}.buffer_bytes),
+                     "quiet channels",
+                     limit.rlim_cur, limit.rlim_cur / quiet_channel_bytes),
          "ulimit -l unlimited; under systemd, LimitMEMLOCK=infinity; for a container, --ulimit "
          "memlock=-1"});
   }

@@ -28,7 +28,7 @@ TASK_TEST_CASE("adverb-info lists the devices, the limit and the back end") {
   co_await check_succeeds(text, "device rxe0 (roce)\n  port 1: active, MTU 4096, at 10.77.0.1");
   co_await check_succeeds(text, "device siw0 (iwarp)\n  port 1: active");
   co_await check_succeeds(text, "no problem found");
-  CHECK(host["problems"][0]["problem"].get<std::string>().ends_with("about 4 channels"));
+  CHECK(host["problems"][0]["problem"].get<std::string>().ends_with("about 36 quiet channels"));
 
   process elsewhere{"unshare --net adverb-info"};
   co_await check_succeeds(elsewhere, "port 1 of rxe0 has no IP address");
