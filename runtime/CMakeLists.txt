@@ -23,6 +23,7 @@ adverb_add_sources(runtime control_path
   src/reactor_group.cpp
   src/readiness.cpp
   src/run_on.cpp
+  src/shortage.cpp
   src/signal_set.cpp
   src/socket.cpp
   src/socket_address.cpp

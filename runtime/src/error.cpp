@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/result.hpp>
 
 #include <cerrno>
@@ -6,7 +7,21 @@
 namespace adverb {
 namespace {
 
+detail::resource resource_behind(int number) noexcept {
+  using enum detail::resource;
+  switch (number) {
+    case ENOMEM: return memory;
+    case EMFILE: return descriptors;
+    case ENFILE: return system_files;
+    case ETOOMANYREFS: return descriptors_in_flight;
+    case EFBIG: return file_size;
+    case ENOBUFS: return socket_buffers;
+    default: return unnamed;
+  }
+}
+
 errc nearest_code(int number) noexcept {
+  if (resource_behind(number) != detail::resource::unnamed) return errc::out_of_resources;
   switch (number) {
     case ECANCELED: return errc::cancelled;
     case ETIMEDOUT: return errc::timed_out;
@@ -16,10 +31,6 @@ errc nearest_code(int number) noexcept {
     case ENOSYS:
     case EAFNOSUPPORT:
     case EOPNOTSUPP: return errc::unsupported;
-    case EMFILE:
-    case ENFILE:
-    case ENOBUFS:
-    case ENOMEM: return errc::out_of_resources;
     case EACCES:
     case EPERM: return errc::permission_denied;
     case EADDRNOTAVAIL: return errc::invalid_address;
@@ -68,6 +79,7 @@ struct error::context {
 
 error error::from_errno(int number, literal operation) noexcept {
   error failure{nearest_code(number), operation};
+  failure.lacking_ = resource_behind(number);
   failure.system_code_ = number;
   return failure;
 }
@@ -84,8 +96,9 @@ std::string error::message() const {
   append(" ", parts.peer);
   append(": ", to_string(code_));
   append(": ", parts.cause);
+  append(": ", detail::shortage::cause(lacking_));
   if (system_code_ != 0) text += " (" + std::generic_category().message(system_code_) + ")";
-  append("; ", parts.remedy);
+  append("; ", parts.remedy.empty() ? detail::shortage::remedy(lacking_) : parts.remedy);
   return text;
 }
 

@@ -1,4 +1,5 @@
 #include <adverb/runtime/internal/never_destroyed.hpp>
+#include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/log.hpp>
 
 #include <mutex>
@@ -29,6 +30,15 @@ void detail::log(const error& failure) noexcept {
   log_sink& sink = log_sink::instance();
   const std::scoped_lock lock{sink.mutex};
   if (sink.hook) sink.hook(failure);
+}
+
+void detail::shortage_log::report(const error& failure) noexcept {
+  if (failure == errc::out_of_resources) {
+    const time_point seen = now();
+    auto& quiet_until = quiet_until_[static_cast<std::size_t>(shortage::lacking_in(failure))];
+    if (seen < quiet_until.exchange(seen + quiet_period)) return;
+  }
+  log(failure);
 }
 
 }  // namespace adverb

@@ -24,7 +24,7 @@ enum class errc : std::uint8_t {
   too_large,           ///< A size or a count is past a stated limit.
   length_mismatch,     ///< Two lengths that must agree don't, or a message outgrew its receive.
   unsupported,         ///< The device or the peer lacks the operation, method or version.
-  out_of_resources,    ///< Memory, lockable memory, descriptors or device objects ran out.
+  out_of_resources,    ///< A limit is reached, here or at the listener. The message names it.
   permission_denied,   ///< The system forbids it.
   invalid_address,     ///< The address is malformed, or is not one of this host's.
   name_not_found,      ///< The host name has no address.
@@ -58,6 +58,11 @@ class literal {
  private:
   const char* text_;
 };
+
+namespace detail {
+enum class resource : std::uint8_t;
+struct shortage;
+}  // namespace detail
 
 /// A failure: an `errc`, and a message that names the operation, the peer, the cause and a remedy.
 ///
@@ -93,6 +98,7 @@ class [[nodiscard]] error {
   friend bool operator==(const error& left, errc right) noexcept { return left.code_ == right; }
 
  private:
+  friend detail::shortage;
   struct context;
 
   template <class Part>
@@ -100,6 +106,7 @@ class [[nodiscard]] error {
   [[nodiscard]] const std::any* any_attachment() const noexcept;
 
   errc code_;
+  detail::resource lacking_{};
   int system_code_ = 0;
   literal operation_;
   std::shared_ptr<const context> context_;
