@@ -18,6 +18,7 @@ adverb_add_sources(runtime control_path
   src/file.cpp
   src/host_link.cpp
   src/log.cpp
+  src/nesting.cpp
   src/outstanding.cpp
   src/rare_state.cpp
   src/reactor_group.cpp

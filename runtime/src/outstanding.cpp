@@ -1,8 +1,10 @@
+#include <adverb/runtime/detail/task_group.hpp>
 #include <adverb/runtime/detail/wait_report.hpp>
 #include <adverb/runtime/outstanding.hpp>
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace adverb {
 namespace {
@@ -29,10 +31,35 @@ std::string to_string(const outstanding_operation& operation) {
 
 namespace detail {
 
+struct wait_listing {
+  std::vector<outstanding_operation> found;
+  std::vector<std::pair<const stop_listener*, wait_report>> to_visit;
+};
+
+std::vector<outstanding_operation> list_waits(task_group& tasks) {
+  wait_listing listing;
+  tasks.report({&listing});
+  auto& stack = listing.to_visit;
+  std::ranges::reverse(stack);
+  while (!stack.empty()) {
+    const auto [listener, above] = stack.back();
+    stack.pop_back();
+    const std::ptrdiff_t older = std::ssize(stack);
+    listener->report(above);
+    // Siblings are visited in the order in which they were started.
+    std::reverse(stack.begin() + older, stack.end());
+  }
+  return std::move(listing.found);
+}
+
+void wait_report::descend_to(const stop_listener& listener) const {
+  listing->to_visit.emplace_back(&listener, *this);
+}
+
 wait_report wait_report::within(std::source_location innermost, const await_site* task) const {
-  wait_report inner{found, innermost};
+  wait_report inner{listing, innermost};
   for (; is_adverbs_own(*inner.awaited_at); task = task->caller) {
-    if (task == nullptr) return {found, awaited_at, doing != nullptr ? doing : inner.doing};
+    if (task == nullptr) return {listing, awaited_at, doing != nullptr ? doing : inner.doing};
     if (task->doing != nullptr) inner.doing = task->doing;
     inner.awaited_at = task->awaited_at;
   }
@@ -42,8 +69,8 @@ wait_report wait_report::within(std::source_location innermost, const await_site
 void wait_report::add(activity own, time_point since) const {
   if (doing != nullptr) own = *doing;
   if (!awaited_at || own.kind.view().empty()) return;
-  found->push_back({std::string{own.kind.view()}, own.peer != nullptr ? *own.peer : "",
-                    now() - since, *awaited_at});
+  listing->found.push_back({std::string{own.kind.view()}, own.peer != nullptr ? *own.peer : "",
+                            now() - since, *awaited_at});
 }
 
 }  // namespace detail

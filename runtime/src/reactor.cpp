@@ -59,8 +59,7 @@ void reactor::add_poller(poller& source) { loop_->add_poller(source); }
 backend_info reactor::backend() const { return loop_->describe_backend(); }
 
 std::vector<outstanding_operation> reactor::outstanding() {
-  std::vector<outstanding_operation> found;
-  tasks_.report({&found});
+  std::vector<outstanding_operation> found = detail::list_waits(tasks_);
   std::ranges::sort(found, std::greater{}, &outstanding_operation::age);
   return found;
 }

@@ -6,6 +6,7 @@ set(sources
   file_test.cpp
   mailbox_test.cpp
   memory_test.cpp
+  nesting_test.cpp
   reactor_group_test.cpp
   reactor_test.cpp
   readiness_test.cpp

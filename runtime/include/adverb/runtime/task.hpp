@@ -12,7 +12,7 @@ namespace adverb {
 /// A coroutine that gives a `T`, or throws.
 ///
 /// It starts when it is awaited, once, and inherits the stop request of whoever awaits it. A task
-/// that has started must finish before it is destroyed.
+/// that has started must finish before it is destroyed. Only memory limits how deeply tasks nest.
 template <class T = void>
 class [[nodiscard]] task {
  public:
@@ -29,9 +29,11 @@ class [[nodiscard]] task {
 
   ~task() {
     if (!coroutine_) return;
-    detail::expects(!coroutine_.promise().started() || coroutine_.done(),
-                    "a running task must not be destroyed: stop it and wait for it");
-    coroutine_.destroy();
+    if (coroutine_.promise().level() != 0 && coroutine_.done()) [[likely]] {
+      coroutine_.destroy();
+    } else {
+      coroutine_.promise().destroy_without_recursion(coroutine_);
+    }
   }
 
   [[nodiscard]] bool await_ready() const noexcept { return false; }
@@ -40,8 +42,14 @@ class [[nodiscard]] task {
   bool await_suspend(std::coroutine_handle<Promise> caller,
                      std::source_location where = std::source_location::current()) {
     detail::expects(coroutine_ && !coroutine_.promise().started(), "a task is awaited once");
-    coroutine_.promise().adverb_await_site = {where, detail::await_site_of(caller)};
-    return coroutine_.promise().start(coroutine_, caller, detail::stop_state_of(caller));
+    promise_type& promise = coroutine_.promise();
+    promise.adverb_await_site.awaited_at = where;
+    promise.adverb_await_site.caller = detail::await_site_of(caller);
+    if (promise.descend_from(detail::level_of(caller))) [[unlikely]] {
+      promise.start_on_trampoline(coroutine_, caller, detail::stop_state_of(caller));
+      return true;
+    }
+    return promise.start(coroutine_, caller, detail::stop_state_of(caller));
   }
 
   T await_resume() { return coroutine_.promise().take(); }

@@ -6,6 +6,7 @@
 
 #include <concepts>
 #include <coroutine>
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <utility>
@@ -48,6 +49,24 @@ class promise_base : public pooled_frame {
     return true;
   }
 
+  /// Counts this task as one level below its caller, and says whether that makes it a stack break.
+  ///
+  /// Starting, finishing and destroying nested tasks all recurse. So every 256th level is a stack
+  /// break, where a trampoline unwinds the stack before the recursion goes on.
+  [[nodiscard]] bool descend_from(std::uint8_t callers_level) noexcept {
+    level_ = static_cast<std::uint8_t>(callers_level + 1);
+    return level_ == 0;
+  }
+  /// Modulo 256. It is 0 for a stack break, and for a task that has not started.
+  [[nodiscard]] std::uint8_t level() const noexcept { return level_; }
+
+  /// In place of `start`, for a stack break. The caller must suspend, and may have been resumed
+  /// already.
+  [[gnu::cold]] void start_on_trampoline(std::coroutine_handle<> self,
+                                         std::coroutine_handle<> caller, stop_state& stop);
+  /// In place of `self.destroy()`, for a task whose level is 0. One that is running asserts.
+  void destroy_without_recursion(std::coroutine_handle<> self) noexcept;
+
   await_site adverb_await_site;
 
  protected:
@@ -59,7 +78,17 @@ class promise_base : public pooled_frame {
   runnable caller_;
   stop_state* stop_ = nullptr;
   std::exception_ptr exception_;
+  std::uint8_t level_ = 0;
 };
+
+template <class Promise>
+std::uint8_t level_of(std::coroutine_handle<Promise> coroutine) noexcept {
+  if constexpr (std::derived_from<Promise, promise_base>) {
+    return coroutine.promise().level();
+  } else {
+    return 0;
+  }
+}
 
 template <class T>
 class promise : public promise_base {

@@ -29,11 +29,11 @@ class stop_state {
   [[nodiscard]] bool requested() const noexcept { return requested_; }
 
   void request() noexcept {
-    if (!std::exchange(requested_, true) && listener_ != nullptr) listener_->on_stop();
+    if (!std::exchange(requested_, true) && listener_ != nullptr) notify();
   }
 
   void report(const wait_report& above) const {
-    if (listener_ != nullptr) listener_->report(above);
+    if (listener_ != nullptr) above.descend_to(*listener_);
   }
 
   void listen(stop_listener& listener) noexcept { listener_ = &listener; }
@@ -43,7 +43,11 @@ class stop_state {
   void forget_listener() noexcept { listener_ = nullptr; }
 
  private:
+  /// Calls the listener: at once, or in a deep nest before the outermost request returns.
+  void notify() noexcept;
+
   stop_listener* listener_ = nullptr;
+  stop_state* next_postponed_ = nullptr;
   bool requested_ = false;
 };
 

@@ -18,6 +18,10 @@ struct outstanding_operation;
 
 namespace adverb::detail {
 
+class stop_listener;
+class task_group;
+struct wait_listing;
+
 /// What a wait is, in the user's terms. One with an empty kind is adverb's own, and is not listed.
 struct activity {
   literal kind = "";
@@ -47,9 +51,15 @@ struct wait_report {
   [[nodiscard]] wait_report within(std::source_location innermost, const await_site* task) const;
   void add(activity own, time_point since) const;
 
-  std::vector<outstanding_operation>* found;
+  /// Has `listener` report once the current one has returned, so that a deep nest needs no stack.
+  void descend_to(const stop_listener& listener) const;
+
+  wait_listing* listing;
   std::optional<std::source_location> awaited_at;
   const activity* doing = nullptr;
 };
+
+/// All that the group's tasks are waiting for.
+[[nodiscard]] std::vector<outstanding_operation> list_waits(task_group& tasks);
 
 }  // namespace adverb::detail
