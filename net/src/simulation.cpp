@@ -89,7 +89,7 @@ void simulation::cut(std::string_view address) {
   world_->fabric().cut(address::parse(address).value().host());
 }
 
-void simulation::partition(std::string_view address, duration length) {
+void simulation::partition(std::string_view address, saturating_duration length) {
   world_->fabric().partition(address::parse(address).value().host(), length);
 }
 

@@ -24,8 +24,9 @@ class virtual_backend final : public backend {
   void sleep(std::optional<time_point> deadline) override {
     clock_.on_sleep();
     if (kernel_->reap()) return;
-    // A timer that was set for ever is none.
-    if (!deadline || *deadline == time_point::max()) return clock_.on_standstill();
+    // A timer that was set for ever is none. The margin keeps sums with `now()` from overflowing.
+    constexpr time_point end_of_time = time_point::max() - std::chrono::years{1};
+    if (!deadline || *deadline > end_of_time) return clock_.on_standstill();
     clock_.now = std::max(clock_.now, *deadline);
   }
 

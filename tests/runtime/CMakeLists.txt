@@ -2,6 +2,7 @@ set(sources
   allocation_test.cpp
   backend_test.cpp
   blocking_test.cpp
+  duration_test.cpp
   embedding_test.cpp
   file_test.cpp
   mailbox_test.cpp

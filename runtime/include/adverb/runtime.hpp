@@ -20,6 +20,7 @@
 #include <adverb/runtime/readiness.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/run_on.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/semaphore.hpp>
 #include <adverb/runtime/signal_set.hpp>

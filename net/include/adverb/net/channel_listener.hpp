@@ -6,6 +6,7 @@
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/reactor_group.hpp>
 #include <adverb/runtime/result.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 #include <adverb/runtime/task.hpp>
 
 #include <chrono>
@@ -30,7 +31,7 @@ struct serve_options {
   /// While there are this many, a further peer's `connect` fails as `rejected`.
   std::size_t max_connections = 4096;
   /// How long handlers get to finish after a stop request, before they see it.
-  duration drain_period = std::chrono::seconds{5};
+  saturating_duration drain_period = std::chrono::seconds{5};
 };
 
 /// Takes channels at one address; `channel::listen` makes it. It belongs to the reactor that made

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
 #include <chrono>
@@ -19,11 +20,11 @@ struct channel_options {
   std::uint64_t buffer_bytes = std::uint64_t{33} << 20U;
   /// How long the peer's reactor may be silent before the channel fails, from 10 ms to 24 h.
   /// Heartbeats keep an idle channel alive.
-  duration liveness_limit = std::chrono::seconds{10};
+  saturating_duration liveness_limit = std::chrono::seconds{10};
   /// How long `connect` goes on trying while the listener is absent, unreachable or full. The pause
   /// between tries doubles from 10 ms to 1 s. With 0 it tries once. Otherwise it is the deadline
   /// for all tries, even one that is under way.
-  duration retry_for = duration::zero();
+  saturating_duration retry_for = duration::zero();
   /// The domain, the source address, the time for one handshake and the rest. The channel chooses
   /// `receive_depth` and `rnr_retry` itself.
   queue_pair_options connection;

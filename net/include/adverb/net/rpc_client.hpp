@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/net/channel.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 
 #include <optional>
 #include <span>
@@ -31,7 +32,7 @@ class lent_memory {
 
 struct call_options {
   /// Like `with_timeout`, but the handler knows of it, and is stopped by its own clock too.
-  std::optional<duration> timeout;
+  optional_duration timeout;
   /// Up to 255. Each is exposed for the call, and revoked before the call returns, however it ends.
   std::span<const lent_memory> grants;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/reactor.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -37,17 +38,17 @@ struct fault_rates {
   /// Of the work requests: the device refuses it, having taken those before it in its chain.
   std::uint64_t refused_post = 0;
   std::uint64_t failed_registration = 0;
-  duration longest_partition = std::chrono::seconds{30};
+  saturating_duration longest_partition = std::chrono::seconds{30};
 };
 
 struct simulation_options {
   std::uint64_t seed = 0;
   device_profile profile = device_profile::roce;
   /// Bytes take up to this long to cross a link.
-  duration longest_delay = std::chrono::microseconds{100};
+  saturating_duration longest_delay = std::chrono::microseconds{100};
   fault_rates faults;
   /// A `run` that takes longer is stuck, although heartbeats may keep its timers going.
-  duration time_limit = std::chrono::hours{1};
+  saturating_duration time_limit = std::chrono::hours{1};
   /// The bandwidth of each direction of each link, or 0 for no limit. With a limit, the delay is
   /// steady: at least seven eighths of `longest_delay`.
   std::uint64_t bytes_per_second = 0;
@@ -76,7 +77,7 @@ class simulation : detail::pinned {
   /// Faults at a moment of the test's choice, for the connections to the listener at `address`.
   void cut(std::string_view address);
   /// Silences them, those that are made meanwhile included, for so long.
-  void partition(std::string_view address, duration length);
+  void partition(std::string_view address, saturating_duration length);
 
   /// A number below `limit` that follows from the seed, for the test's own choices.
   [[nodiscard]] std::uint64_t random(std::uint64_t limit) noexcept;

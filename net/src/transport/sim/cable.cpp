@@ -10,8 +10,8 @@ namespace {
 error link_is_down() { return error{errc::disconnected}.with_cause("the simulated link is down"); }
 
 duration up_to(duration longest, random_source& random) noexcept {
-  return duration{
-      static_cast<duration::rep>(random.below(static_cast<std::uint64_t>(longest.count())))};
+  const auto ticks = static_cast<std::uint64_t>(std::max(longest, duration::zero()).count());
+  return duration{static_cast<duration::rep>(random.below(ticks))};
 }
 
 /// Mostly all of it, and now and then any part.
@@ -81,7 +81,7 @@ cable::cable(std::string listener, const simulation_options& options,
              random_source& random) noexcept
     : listener_(std::move(listener)),
       faults_(options.faults),
-      longest_delay_(options.longest_delay),
+      longest_delay_(std::max(options.longest_delay, duration::zero())),
       bytes_per_second_(options.bytes_per_second),
       random_(&random),
       capacity_((std::size_t{4096} << random.below(8)) + bandwidth_delay_product(options)) {}
@@ -166,7 +166,8 @@ void cable::send_paced(terminal& to, std::span<const std::byte> bytes) {
     bytes = bytes.subspan(part.size());
     to.busy_until += std::chrono::nanoseconds{part.size() * std::nano::den / bytes_per_second_};
     const duration delay = longest_delay_ - up_to(longest_delay_ / 8, *random_);
-    to.incoming.push_back({to.busy_until + delay, {part.begin(), part.end()}});
+    to.incoming.push_back({to.busy_until + std::min(delay, time_point::max() - to.busy_until),
+                           {part.begin(), part.end()}});
   }
 }
 

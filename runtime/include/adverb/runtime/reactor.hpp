@@ -7,6 +7,7 @@
 #include <adverb/runtime/mailbox.hpp>
 #include <adverb/runtime/outstanding.hpp>
 #include <adverb/runtime/poller.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/runtime/task_handle.hpp>
@@ -36,7 +37,7 @@ struct reactor_options {
   wait_policy wait = wait_policy::adaptive;
   /// The longest that the adaptive policy spins before it sleeps. Keep it above the time that a
   /// peer takes to wake, 60 µs on some virtual machines, or two ends that both sleep stay asleep.
-  duration spin_limit = std::chrono::microseconds{200};
+  saturating_duration spin_limit = std::chrono::microseconds{200};
   /// Demands a back end. Without that, so does the environment variable ADVERB_BACKEND, and without
   /// either it is io_uring, or epoll where the kernel refuses that.
   std::optional<backend_kind> backend;

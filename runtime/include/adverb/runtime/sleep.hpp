@@ -3,6 +3,7 @@
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/detail/waiter.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 
 #include <coroutine>
 #include <utility>
@@ -49,7 +50,7 @@ class [[nodiscard]] yield_operation : public std::suspend_always {
 
 /// Waits for at least `delay`, counted from the await. Gives `result<void>`.
 /// Errors: cancelled.
-inline detail::sleep_operation sleep_for(duration delay) noexcept {
+inline detail::sleep_operation sleep_for(saturating_duration delay) noexcept {
   return detail::sleep_operation{delay};
 }
 

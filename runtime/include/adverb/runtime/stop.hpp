@@ -3,10 +3,14 @@
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/stop_boundary.hpp>
 #include <adverb/runtime/result.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 #include <adverb/runtime/task.hpp>
 
+#include <chrono>
+#include <concepts>
 #include <coroutine>
 #include <type_traits>
+#include <utility>
 
 namespace adverb {
 
@@ -47,6 +51,12 @@ task<await_result_t<Work>> with_timeout(duration limit, Work work) {
   co_return outcome;
 }
 
+template <awaitable Work, class Rep, class Period>
+  requires std::convertible_to<std::chrono::duration<Rep, Period>, duration>
+task<await_result_t<Work>> with_timeout(std::chrono::duration<Rep, Period> limit, Work work) {
+  return adverb::with_timeout<Work>(duration{saturating_duration{limit}}, std::move(work));
+}
+
 /// Awaits `work`, which sees a stop request only `grace` after it was made, or after the start of
 /// `work` if that is later. For clean-up that must run in a task that is being stopped.
 template <awaitable Work>
@@ -54,6 +64,12 @@ task<await_result_t<Work>> shield(duration grace, Work work) {
   detail::promise_base* const self = co_await detail::this_promise{};
   detail::stop_boundary boundary{*self, grace};
   co_return co_await work;
+}
+
+template <awaitable Work, class Rep, class Period>
+  requires std::convertible_to<std::chrono::duration<Rep, Period>, duration>
+task<await_result_t<Work>> shield(std::chrono::duration<Rep, Period> grace, Work work) {
+  return adverb::shield<Work>(duration{saturating_duration{grace}}, std::move(work));
 }
 
 }  // namespace adverb

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/saturating_duration.hpp>
 #include <adverb/runtime/socket_address.hpp>
 
 #include <chrono>
@@ -29,10 +30,10 @@ struct queue_pair_options {
   /// The local address to connect from.
   std::optional<socket_address> source;
   /// The longest that setting up may take.
-  duration timeout = std::chrono::seconds{10};
+  saturating_duration timeout = std::chrono::seconds{10};
   /// How long a stopped operation may wait on a send queue that makes no progress, before the
   /// connection is ended to get its buffers back.
-  duration grace_period = std::chrono::seconds{1};
+  saturating_duration grace_period = std::chrono::seconds{1};
 
   /// How many work requests the device holds at once, at least 1. Further ones wait their turn.
   std::uint32_t send_depth = 128;
@@ -54,7 +55,7 @@ struct queue_pair_options {
   /// On InfiniBand and RoCE: how often a packet is sent again, from 0 to 6, each time after
   /// `ack_timeout`. That is rounded up to 4.096 microseconds times a power of two.
   std::uint8_t retry = 6;
-  duration ack_timeout = std::chrono::milliseconds{250};
+  saturating_duration ack_timeout = std::chrono::milliseconds{250};
   /// The IP type-of-service byte, by which a fabric picks a traffic class.
   std::optional<std::uint8_t> type_of_service;
 };
