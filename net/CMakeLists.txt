@@ -49,6 +49,7 @@ adverb_add_sources(net control_path
   src/transport/rdma/cm_endpoint.cpp
   src/transport/rdma/cm_id.cpp
   src/transport/rdma/rdma_transport.cpp
+  src/transport/shm/file_passing.cpp
   src/transport/shm/shared_file.cpp
   src/transport/shm/shm_transport.cpp
   src/transport/sim/cable.cpp

@@ -28,6 +28,7 @@ adverb_add_sources(runtime control_path
   src/signal_set.cpp
   src/socket.cpp
   src/socket_address.cpp
+  src/socket_errors.cpp
   src/thread_pool.cpp
   src/virtual_backend.cpp
   src/watch.cpp)

@@ -27,6 +27,7 @@ adverb_add_sources(verbs control_path
   src/completion/completion_engine.cpp
   src/completion/counters.cpp
   src/completion/reactor_context.cpp
+  src/core/refusal.cpp
   src/core/status_errors.cpp
   src/core/work_completion.cpp
   src/device/device.cpp

@@ -24,6 +24,9 @@ struct file_request {
   std::uint64_t offset = 0;
 };
 
+/// The outcome of a file request for which no thread could be started. It is no `errno` value.
+inline constexpr std::int64_t no_thread_for_file = -4096;
+
 /// With an ordinary system call. An error is a negative `errno` value.
 std::int64_t perform_blocking(file_request request) noexcept;
 
@@ -34,6 +37,10 @@ class backend : pinned {
 
   /// Reports as `watch` describes, from `reap()` only. Returns a ticket for `remove_watch`.
   virtual std::uint32_t add_watch(int fd, poll_events wanted, callback<poll_events> on_ready) = 0;
+  /// The same, without a reference to the descriptor's file.
+  virtual std::uint32_t add_weak_watch(int fd, poll_events wanted, callback<poll_events> on_ready) {
+    return add_watch(fd, wanted, on_ready);
+  }
   virtual void remove_watch(std::uint32_t ticket) noexcept = 0;
 
   /// Calls back for a bounded number of ready descriptors, and says whether more may follow.

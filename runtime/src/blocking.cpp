@@ -9,10 +9,10 @@
 
 namespace adverb::detail {
 
-void detach_to_pool(std::function<void()> job) {
+result<void> detach_to_pool(std::function<void()> job) {
   auto shared = std::make_shared<blocking_job>();
   shared->work = std::move(job);
-  thread_pool::for_this_reactor().submit(std::move(shared));
+  return thread_pool::for_this_reactor().submit(std::move(shared));
 }
 
 task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop) {
@@ -30,7 +30,7 @@ task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop) {
   const std::shared_ptr<blocking_job> shared{
       new blocking_job{.work = std::move(job), .reply_to = reactor::current().mailbox()}};
   thread_pool& pool = thread_pool::for_this_reactor();
-  pool.submit(shared);
+  if (const result<void> queued = pool.submit(shared); !queued) co_return queued;
   result<void> finished = co_await shared->finished.wait();
   if (!finished) {
     if (pool.withdraw(shared) || on_stop == running_job::abandon) {

@@ -1,5 +1,7 @@
 #include <adverb/runtime/blocking.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/shortage_log.hpp>
+#include <adverb/runtime/internal/wakeup.hpp>
 
 #include <poll.h>
 #include <sys/epoll.h>
@@ -21,6 +23,10 @@ class epoll_backend final : public backend {
  public:
   epoll_backend() {
     if (!epoll_) throw exception{error::from_errno(errno, "set up epoll")};
+    // A reactor that can't even watch its mailbox would never wake.
+    const wakeup probe = wakeup::create().value();
+    if (!subscribe(EPOLL_CTL_ADD, probe.fd())) throw exception{watch_error(errno)};
+    subscribe(EPOLL_CTL_DEL, probe.fd());
   }
 
   std::uint32_t add_watch(int fd, poll_events wanted, callback<poll_events> on_ready) override {
@@ -28,9 +34,7 @@ class epoll_backend final : public backend {
     const bool shared = tickets_.contains(fd);
     tickets_.emplace(fd, ticket);
     if (subscribe(shared ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd)) return ticket;
-    // epoll refuses a regular file, which is always ready.
-    const poll_events failure = errno == EBADF ? POLLNVAL : POLLERR;
-    due_.push_back({watches_.tag_of(ticket), errno == EPERM ? wanted : failure});
+    due_.push_back({watches_.tag_of(ticket), report_for_refusal(errno, wanted)});
     return ticket;
   }
 
@@ -72,13 +76,13 @@ class epoll_backend final : public backend {
 
   task<std::int64_t> perform(file_request request) override {
     const result<std::int64_t> outcome = co_await run_blocking(&perform_blocking, request);
-    co_return outcome.value_or(-ECANCELED);
+    co_return outcome.value_or(outcome == errc::cancelled ? -ECANCELED : no_thread_for_file);
   }
 
   int descriptor_for_host(int eventfd) override {
     epoll_event wanted{.events = EPOLLIN | EPOLLET, .data = {.fd = eventfd}};
     if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, eventfd, &wanted) != 0) {
-      throw exception{error::from_errno(errno, "watch an eventfd")};
+      throw exception{watch_error(errno)};
     }
     return epoll_.get();
   }
@@ -93,6 +97,21 @@ class epoll_backend final : public backend {
     poll_events events;
   };
 
+  static error watch_error(int number) noexcept {
+    constexpr literal operation = "watch a descriptor";
+    if (number == ENOSPC) return shortage::of(resource::epoll_watches, operation, number);
+    return error::from_errno(number, operation);
+  }
+
+  poll_events report_for_refusal(int number, poll_events wanted) noexcept {
+    // epoll refuses a regular file, which is always ready.
+    if (number == EPERM) return wanted;
+    if (number == EBADF) return POLLNVAL;
+    if (number != ENOSPC && number != ENOMEM) return POLLERR;
+    shortages_.report(watch_error(number));
+    return POLLERR | poll_refused;
+  }
+
   bool subscribe(int change, int fd) noexcept {
     epoll_event wanted{.events = EPOLLET, .data = {.fd = fd}};
     const auto [first, last] = tickets_.equal_range(fd);
@@ -105,6 +124,7 @@ class epoll_backend final : public backend {
   std::multimap<int, std::uint32_t> tickets_;
   std::array<epoll_event, reports_per_reap> ready_{};
   std::vector<due_report> due_;
+  shortage_log shortages_;
 };
 
 }  // namespace

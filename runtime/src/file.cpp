@@ -1,4 +1,5 @@
 #include <adverb/runtime/file.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/stop.hpp>
 
 #include <algorithm>
@@ -23,6 +24,8 @@ task<result<std::size_t>> perform(file_request request, literal operation) {
   if (request.offset > std::numeric_limits<std::int64_t>::max())
     co_return error::from_errno(EINVAL, operation);
   const std::int64_t outcome = co_await detail::event_loop::current().kernel().perform(request);
+  if (outcome == detail::no_thread_for_file)
+    co_return detail::shortage::of(detail::resource::threads, operation);
   if (outcome < 0) co_return error::from_errno(static_cast<int>(-outcome), operation);
   co_return static_cast<std::size_t>(outcome);
 }

@@ -1,8 +1,11 @@
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/stop.hpp>
 
 #include <liburing.h>
 #include <poll.h>
+#include <sys/epoll.h>
 
 #include <array>
 #include <bit>
@@ -33,12 +36,17 @@ io_uring open_ring(std::span<const unsigned> modes) {
   if (status == 0 && (ring.features & IORING_FEAT_RSRC_TAGS) != 0) return ring;
   if (status == 0) io_uring_queue_exit(&ring);
 
-  const error failure = error::from_errno(status == 0 ? ENOSYS : -status, "set up io_uring");
+  constexpr literal operation = "set up io_uring";
+  // The rings count as locked memory.
+  if (status == -ENOMEM) {
+    const error failure = shortage::from_pinning(ENOMEM, operation);
+    if (shortage::lacking_in(failure) == resource::locked_memory) throw exception{failure};
+  }
+  const error failure = error::from_errno(status == 0 ? ENOSYS : -status, operation);
+  if (failure == errc::out_of_resources) throw exception{failure};
   throw exception{failure.with_remedy(
-      failure == errc::out_of_resources
-          ? "raise the limit on open files (ulimit -n) or on locked memory (ulimit -l)"
-          : "it needs Linux 5.15 or later, and must be allowed by kernel.io_uring_disabled and by "
-            "any seccomp profile")};
+      "it needs Linux 5.15 or later, and must be allowed by kernel.io_uring_disabled and by any "
+      "seccomp profile")};
 }
 
 /// Watches descriptors with multishot polls. For those it lends the kernel no memory, so a watch
@@ -54,8 +62,31 @@ class io_uring_backend final : public backend {
     return ticket;
   }
 
+  /// A poll keeps its file open, and a dead process's ring goes some milliseconds after the
+  /// process. epoll keeps no file open, so the ring polls an epoll instance that has the
+  /// descriptor.
+  std::uint32_t add_weak_watch(int fd, poll_events wanted,
+                               callback<poll_events> on_ready) override {
+    if (!relay_is_watched_) {
+      add_watch(relay_.get(), POLLIN, callback<poll_events>::to<&io_uring_backend::relay>(this));
+      relay_is_watched_ = true;
+    }
+    const std::uint32_t ticket = watches_.add(fd, wanted, on_ready);
+    epoll_event interest{.events = wanted | EPOLLET, .data = {.u64 = watches_.tag_of(ticket)}};
+    if (::epoll_ctl(relay_.get(), EPOLL_CTL_ADD, fd, &interest) == 0) {
+      watches_.mark_relayed(ticket);
+    } else {
+      start_poll(ticket);
+    }
+    return ticket;
+  }
+
   void remove_watch(std::uint32_t ticket) noexcept override {
-    cancel_poll(ticket);
+    if (watches_[ticket].relayed) {
+      ::epoll_ctl(relay_.get(), EPOLL_CTL_DEL, watches_[ticket].fd, nullptr);
+    } else {
+      cancel_poll(ticket);
+    }
     watches_.remove(ticket);
   }
 
@@ -173,6 +204,18 @@ class io_uring_backend final : public backend {
     watches_.report(ticket, events);
   }
 
+  void relay(poll_events /*events*/) {
+    constexpr int batch = 16;
+    std::array<epoll_event, batch> ready{};
+    for (int count = batch; count == batch;) {
+      count = std::max(::epoll_wait(relay_.get(), ready.data(), batch, 0), 0);
+      for (const epoll_event& each : std::span{ready}.first(static_cast<std::size_t>(count))) {
+        if (const auto ticket = watches_.ticket_for(each.data.u64))
+          watches_.report(*ticket, each.events);
+      }
+    }
+  }
+
   io_uring_sqe& next_submission() noexcept {
     if (io_uring_sq_space_left(&ring_) == 0) io_uring_submit(&ring_);
     io_uring_sqe* const submission = io_uring_get_sqe(&ring_);
@@ -211,7 +254,7 @@ class io_uring_backend final : public backend {
 
   void for_each_watch(void (io_uring_backend::*action)(std::uint32_t) noexcept) noexcept {
     for (std::uint32_t ticket = 0; ticket < watches_.size(); ++ticket) {
-      if (watches_[ticket].watched) (this->*action)(ticket);
+      if (watches_[ticket].watched && !watches_[ticket].relayed) (this->*action)(ticket);
     }
   }
 
@@ -220,6 +263,8 @@ class io_uring_backend final : public backend {
   std::size_t files_in_flight_ = 0;
   std::optional<time_point> alarm_;
   __kernel_timespec alarm_delay_{};
+  file_descriptor relay_{::epoll_create1(EPOLL_CLOEXEC)};
+  bool relay_is_watched_ = false;
 };
 
 }  // namespace

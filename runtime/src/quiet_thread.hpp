@@ -1,15 +1,18 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 
 #include <csignal>
+#include <system_error>
 #include <utility>
 
 namespace adverb::detail {
 
 /// Starts a thread that takes no signal but those for its own faults.
+/// Errors: out_of_resources.
 template <class Thread, class... Args>
-Thread start_quiet_thread(Args&&... args) {
+result<Thread> start_quiet_thread(Args&&... args) {
   // A thread inherits its creator's mask, so no signal can reach it even as it starts.
   struct signals_blocked : pinned {
     signals_blocked() noexcept {
@@ -21,7 +24,11 @@ Thread start_quiet_thread(Args&&... args) {
     ~signals_blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
     sigset_t before{};
   } const blocked;
-  return Thread{std::forward<Args>(args)...};
+  try {
+    return Thread{std::forward<Args>(args)...};
+  } catch (const std::system_error& refusal) {
+    return shortage::of(resource::threads, "start a thread", refusal.code().value());
+  }
 }
 
 }  // namespace adverb::detail

@@ -54,7 +54,8 @@ class reactor_group::member : detail::pinned {
     std::promise<mailbox> started;
     std::future<mailbox> address = started.get_future();
     thread_ = detail::start_quiet_thread<std::jthread>(&member::run, this, place, cpu, options,
-                                                       std::move(started));
+                                                       std::move(started))
+                  .value();
     mail_ = address.get();
   }
 

@@ -1,4 +1,5 @@
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/readiness.hpp>
 
@@ -28,6 +29,8 @@ task<result<void>> wait_until_ready(int fd, detail::poll_events wanted, literal 
   const result<void> waited = co_await report.arrived.wait();
   if (!waited) co_return waited.error().with_operation(operation);
   if ((report.events & POLLNVAL) != 0) co_return error::from_errno(EBADF, operation);
+  if ((report.events & detail::poll_refused) != 0)
+    co_return detail::shortage::of(detail::resource::epoll_watches, operation);
   co_return {};
 }
 

@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/socket_errors.hpp>
 #include <adverb/runtime/socket.hpp>
 
 #include <netinet/tcp.h>
@@ -36,6 +37,34 @@ result<socket_address> address_from(decltype(::getsockname) query, int fd) {
   return socket_address{*native};
 }
 
+result<file_descriptor> open_towards(const socket_address& peer,
+                                     const std::optional<socket_address>& source) {
+  if (const result<void> usable = detail::check_peer_address(peer, source); !usable) {
+    return usable.error();
+  }
+  file_descriptor fd = open_tcp(peer);
+  if (!fd) return detail::explain_connect_error(errno, peer, source);
+  if (!source) return fd;
+  // A port that `bind` chose could not be shared with connections to other peers.
+  enable(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
+  if (::bind(fd.get(), source->native_handle(), source->native_size()) == 0) return fd;
+  const error failure = detail::explain_bind_error(errno, *source);
+  if (failure != errc::address_in_use) return failure;
+  return failure.with_cause(fmt::format("cannot use {} as the source", *source));
+}
+
+/// Where nothing listens on a local ephemeral port, a socket may be given that very port, and TCP
+/// then connects it to itself.
+result<void> refuse_self_connection(const stream_socket& socket) {
+  const result<socket_address> local = socket.local_address();
+  const result<socket_address> peer = socket.peer_address();
+  if (!local || !peer || *local != *peer) return {};
+  // TIME_WAIT would keep the port from the server that is to come.
+  const linger reset{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(socket.native_handle(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+  return error::from_errno(ECONNREFUSED, "");
+}
+
 task<result<std::size_t>> receive_some(std::shared_ptr<socket_state> socket,
                                        std::span<std::byte> into) {
   const auto receive = [into, &state = *socket](int fd) {
@@ -69,6 +98,7 @@ task<result<void>> move_all(std::shared_ptr<socket_state> socket, std::span<Byte
 }
 
 task<result<stream_socket>> accept_on(std::shared_ptr<socket_state> listener) {
+  listener->mark_listening();
   const auto take = [](int fd) {
     int accepted = -1;
     // A connection that died in the backlog is not the listener's failure.
@@ -109,13 +139,11 @@ const std::shared_ptr<socket_state>& socket_handle::state() const noexcept {
 task<result<stream_socket>> stream_socket::connect(socket_address peer,
                                                    std::optional<socket_address> source) {
   constexpr literal operation = "connect to";
-  file_descriptor fd = open_tcp(peer);
-  if (!fd) co_return error::from_errno(errno, operation).with_peer(peer.to_string());
-  if (source && ::bind(fd.get(), source->native_handle(), source->native_size()) != 0) {
-    co_return error::from_errno(errno, operation)
-        .with_peer(peer.to_string())
-        .with_cause(fmt::format("cannot use {} as the source", source->ip()));
-  }
+  const auto with_context = [&peer, operation](const error& failure) {
+    return failure.with_operation(operation).with_peer(peer.to_string());
+  };
+  result<file_descriptor> fd = open_towards(peer, source);
+  if (!fd) co_return with_context(fd.error());
 
   // Calling connect again tells how the first call ended.
   const auto attempt = [&peer](int socket) {
@@ -123,10 +151,16 @@ task<result<stream_socket>> stream_socket::connect(socket_address peer,
     if (errno == EINPROGRESS || errno == EALREADY) errno = EAGAIN;
     return -1;
   };
-  stream_socket socket{std::move(fd)};
+  stream_socket socket{std::move(*fd)};
   const auto connected =
       co_await socket_state::retry(socket.handle_.state(), direction::out, operation, attempt);
-  if (!connected) co_return connected.error().with_peer(peer.to_string());
+  if (!connected) {
+    const int number = connected.error().system_code();
+    co_return with_context(number != 0 ? detail::explain_connect_error(number, peer, source)
+                                       : connected.error());
+  }
+  const result<void> genuine = refuse_self_connection(socket);
+  if (!genuine) co_return with_context(genuine.error());
   co_return socket;
 }
 
@@ -156,11 +190,17 @@ result<socket_address> stream_socket::peer_address() const {
 }
 
 result<socket_listener> socket_listener::listen(socket_address local) {
+  const auto with_context = [&local](const error& failure) {
+    return failure.with_operation("listen on").with_peer(local.to_string());
+  };
+  if (const result<void> usable = detail::check_local_address(local); !usable) {
+    return with_context(usable.error());
+  }
   file_descriptor fd = open_tcp(local);
   if (fd) enable(fd, SOL_SOCKET, SO_REUSEADDR);
   if (!fd || ::bind(fd.get(), local.native_handle(), local.native_size()) != 0 ||
       ::listen(fd.get(), SOMAXCONN) != 0) {
-    return error::from_errno(errno, "listen on").with_peer(local.to_string());
+    return with_context(detail::explain_bind_error(errno, local));
   }
   const result<socket_address> bound = address_from(::getsockname, fd.get());
   if (!bound) return bound.error();

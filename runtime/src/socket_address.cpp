@@ -1,4 +1,6 @@
 #include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
+#include <adverb/runtime/internal/trim.hpp>
 #include <adverb/runtime/socket_address.hpp>
 
 #include <arpa/inet.h>
@@ -20,6 +22,7 @@ socket_address::socket_address(const sockaddr& native) noexcept {
 }
 
 result<socket_address> socket_address::parse(std::string_view ip, std::uint16_t port) {
+  ip = detail::trim(ip);
   const std::string text{ip};
   const addrinfo hints{.ai_flags = AI_NUMERICHOST};
   addrinfo* found = nullptr;
@@ -29,6 +32,11 @@ result<socket_address> socket_address::parse(std::string_view ip, std::uint16_t 
       ip.find('\0') == std::string_view::npos &&
       (ip.find(':') != std::string_view::npos || ::inet_pton(AF_INET, text.c_str(), &ipv4) == 1);
   if (!plausible || ::getaddrinfo(text.c_str(), nullptr, &hints, &found) != 0) {
+    // Looking a zone up takes a socket.
+    if (plausible && ip.find('%') != std::string_view::npos) {
+      if (const result<void> room = detail::shortage::check_descriptors(); !room)
+        return room.error();
+    }
     return error{errc::invalid_address}.with_cause(
         fmt::format("{:?} is not an IPv4 or IPv6 address", ip));
   }

@@ -3,6 +3,7 @@
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/stop.hpp>
 #include <adverb/runtime/task.hpp>
@@ -31,6 +32,8 @@ class socket_state : pinned {
     return std::move(fd_);
   }
 
+  void mark_listening() noexcept { listening_ = true; }
+
   /// After a short read, the next would only say EAGAIN until the kernel reports more. But an end
   /// that came with the data is reported only once.
   void note_short_read() noexcept { emptied_ = !ending_; }
@@ -50,17 +53,26 @@ class socket_state : pinned {
         if (errno != EAGAIN) co_return error::from_errno(errno, operation);
       }
 
-      if (!self->watch_.active()) self->watch_.start(self->fd(), POLLIN | POLLOUT | POLLRDHUP);
+      if (!self->watch_.active()) self->start_watch();
       event& ready = way == direction::in ? self->readable_ : self->writable_;
       ready.reset();
       const result<void> waited = co_await ready.wait();
       if (!waited) co_return waited.error().with_operation(operation);
+      if (self->watch_refused_) co_return shortage::of(resource::epoll_watches, operation);
     }
     co_return error{errc::closed, operation};
   }
 
  private:
+  void start_watch() {
+    watch_refused_ = false;
+    if (listening_) return watch_.start_weak(fd(), POLLIN);
+    watch_.start(fd(), POLLIN | POLLOUT | POLLRDHUP);
+  }
+
   void on_ready(poll_events events) noexcept {
+    watch_refused_ = (events & poll_refused) != 0;
+    if (watch_refused_) watch_.stop();
     ending_ = ending_ || (events & ~poll_events{POLLIN | POLLOUT}) != 0;
     if ((events & ~poll_events{POLLOUT}) != 0) {
       emptied_ = false;
@@ -72,6 +84,8 @@ class socket_state : pinned {
   file_descriptor fd_;
   bool emptied_ = false;
   bool ending_ = false;
+  bool listening_ = false;
+  bool watch_refused_ = false;
   event readable_;
   event writable_;
   watch watch_{callback<poll_events>::to<&socket_state::on_ready>(this)};

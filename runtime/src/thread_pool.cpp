@@ -74,17 +74,23 @@ thread_pool& thread_pool::for_this_reactor() {
   return share->get();
 }
 
-void thread_pool::submit(std::shared_ptr<blocking_job> job) {
+result<void> thread_pool::submit(std::shared_ptr<blocking_job> job) {
   const std::scoped_lock lock{mutex_};
   if (queue_.size() >= idle_ && workers_.size() < most_threads) {
     std::list<worker> added(1);
-    added.front().thread = start_quiet_thread<std::thread>(&thread_pool::serve, shared_from_this(),
-                                                           std::ref(added.front()));
-    workers_.splice(workers_.end(), added);
-    ++idle_;
+    result<std::thread> started = start_quiet_thread<std::thread>(
+        &thread_pool::serve, shared_from_this(), std::ref(added.front()));
+    if (started) {
+      added.front().thread = std::move(*started);
+      workers_.splice(workers_.end(), added);
+      ++idle_;
+    } else if (workers_.empty()) {
+      return started.error();
+    }
   }
   queue_.push_back(std::move(job));
   has_work_.notify_one();
+  return {};
 }
 
 bool thread_pool::withdraw(const std::shared_ptr<blocking_job>& job) {

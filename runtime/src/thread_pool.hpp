@@ -33,7 +33,8 @@ class thread_pool : public std::enable_shared_from_this<thread_pool>, pinned {
   /// It lasts at least as long as this thread's reactor.
   static thread_pool& for_this_reactor();
 
-  void submit(std::shared_ptr<blocking_job> job);
+  /// Fails only if the pool has no thread, and can start none.
+  result<void> submit(std::shared_ptr<blocking_job> job);
   /// Says whether the job was still waiting for a thread.
   bool withdraw(const std::shared_ptr<blocking_job>& job);
 

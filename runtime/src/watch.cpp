@@ -9,7 +9,17 @@ namespace adverb::detail {
 void watch::start(int fd, poll_events wanted) {
   stop();
   backend& kernel = event_loop::current().kernel();
-  ticket_ = kernel.add_watch(fd, wanted, on_ready_);
+  on_added(kernel, kernel.add_watch(fd, wanted, on_ready_));
+}
+
+void watch::start_weak(int fd, poll_events wanted) {
+  stop();
+  backend& kernel = event_loop::current().kernel();
+  on_added(kernel, kernel.add_weak_watch(fd, wanted, on_ready_));
+}
+
+void watch::on_added(backend& kernel, std::uint32_t ticket) noexcept {
+  ticket_ = ticket;
   backend_ = &kernel;
   on_shutdown_.enable();
   scheduler::current().notify_host();

@@ -18,6 +18,7 @@ class watch_table {
     poll_events wanted = 0;
     std::uint32_t generation = 0;
     bool watched = false;
+    bool relayed = false;  ///< Watched by way of another descriptor.
   };
 
   std::uint32_t add(int fd, poll_events wanted, callback<poll_events> on_ready) {
@@ -36,6 +37,8 @@ class watch_table {
     entries_[ticket].watched = false;
     free_tickets_.push_back(ticket);
   }
+
+  void mark_relayed(std::uint32_t ticket) noexcept { entries_[ticket].relayed = true; }
 
   void renew_tag(std::uint32_t ticket) noexcept {
     entries_[ticket].generation = (entries_[ticket].generation + 1) & (UINT32_MAX >> 1U);

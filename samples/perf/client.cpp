@@ -15,7 +15,7 @@ destination destination_of_trial(destination main, const std::string& told) {
   const auto own_listener = adverb::address::parse(told);
   if (!own_listener) {
     main.token = std::stoull(told);
-  } else if (main.address.starts_with("shm://")) {
+  } else if (adverb::address::parse(main.address)->transport() == adverb::transport::shm) {
     main.address = "shm://" + own_listener->host();
   } else {
     // The server may listen on a wildcard address, so only its port counts.

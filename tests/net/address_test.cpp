@@ -27,6 +27,15 @@ TEST_CASE("an address is taken apart, and put together again") {
   }
 }
 
+TEST_CASE("the scheme's case, spaces around an address and a slash after it make no difference") {
+  for (const auto& [typed, meant] : {std::pair{"TCP://Node:80", "tcp://Node:80"},
+                                     {" \tRdma://[::1]:80/\r\n", "rdma://[::1]:80"},
+                                     {"SHM://Name/ ", "shm://Name"},
+                                     {" 192.0.2.1:80/", "192.0.2.1:80"}}) {
+    CHECK(must(address::parse(typed)).to_string() == meant);
+  }
+}
+
 TEST_CASE("fmt prints addresses and the enumerations, with a width if asked") {
   CHECK(fmt::format("{:>8}|", must(address::parse("node:1"))) == "  node:1|");
   CHECK(fmt::format("{} {}", transport::shm, backend_kind::epoll) == "shm epoll");
@@ -41,6 +50,9 @@ TEST_CASE("a malformed address is refused with its fault and the right form") {
       {"", "no port"},
       {"localhost", "no port"},
       {"shm://", "1 to 64"},
+      {"shm:///", "1 to 64"},
+      {"tcp:// 127.0.0.1:80", "neither a name"},
+      {"tcp://[ ::1]:80", "no IPv6 address"},
       {"shm://a/b", "1 to 64"},
       {"shm://name:80", "1 to 64"},
       {"udp://localhost:80", "unknown scheme"},

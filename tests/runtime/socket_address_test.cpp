@@ -14,6 +14,7 @@ TEST_CASE("a numeric address parses and prints") {
   CHECK(fmt::to_string(six) == "[2001:db8::1]:65535");
   CHECK(six.is_ipv6());
   CHECK(socket_address::parse("fe80::1%lo").value().ip() == "fe80::1%lo");
+  CHECK(socket_address::parse(" 192.0.2.1\n", 7471).value() == four);
   CHECK(socket_address{}.to_string() == "0.0.0.0:0");
 }
 
@@ -21,7 +22,7 @@ TEST_CASE("anything but a whole numeric address is invalid") {
   using namespace std::string_view_literals;
   for (const std::string_view text :
        {""sv, "localhost"sv, "127.1"sv, "0127.0.0.1"sv, "127.0.0.256"sv, "127.0.0.1:80"sv,
-        "127.0.0.1 "sv, "127.0.0.1\0x"sv, "[::1]"sv, ":::1"sv, "fe80::1%no-such-link"sv}) {
+        "127.0.0. 1"sv, "127.0.0.1\0x"sv, "[::1]"sv, ":::1"sv, "fe80::1%no-such-link"sv}) {
     CAPTURE(std::string{text});
     CHECK(socket_address::parse(text) == errc::invalid_address);
   }

@@ -4,6 +4,7 @@
 #include <adverb/runtime/sleep.hpp>
 
 #include <algorithm>
+#include <optional>
 #include <random>
 
 #include "connect/dial.hpp"
@@ -45,11 +46,9 @@ task<result<channel>> connect_once(const address& peer, const queue_pair_setup& 
   co_return channel{std::move(connected)};
 }
 
-bool may_pass(const error& failure) noexcept {
-  constexpr std::array passing{errc::refused,       errc::rejected,  errc::unreachable,
-                               errc::no_route,      errc::timed_out, errc::disconnected,
-                               errc::name_not_found};
-  return std::ranges::find(passing, failure.code()) != passing.end();
+/// A silent try must leave time for another, while there is enough for two.
+duration time_for_one_try(duration left) noexcept {
+  return std::max(left / 2, std::min<duration>(left, std::chrono::seconds{1}));
 }
 
 task<result<channel>> connect_with_retries(result<address> peer, queue_pair_setup setup,
@@ -58,22 +57,32 @@ task<result<channel>> connect_with_retries(result<address> peer, queue_pair_setu
   using std::chrono::milliseconds;
   if (!peer) co_return peer.error().with_operation("connect");
   if (!own) co_return own.error().with_operation("connect to").with_peer(peer->to_string());
+  if (retry_for == duration::zero())
+    co_return co_await connect_once(*peer, setup, *own, buffer_bytes);
+
   const time_point deadline = deadline_after(retry_for);
+  const duration timeout = setup.options.timeout;
   // Clients that lost their server together must not all come back together.
   std::minstd_rand jitter{static_cast<std::uint32_t>(now().time_since_epoch().count())};
-  if (retry_for > duration::zero())
-    setup.options.timeout = std::min(setup.options.timeout, retry_for);
-  for (duration pause = milliseconds{10};;
-       pause = std::min<duration>(2 * pause, milliseconds{1000})) {
+  std::optional<error> failure;
+  duration pause = milliseconds{10};
+  for (duration left = retry_for; left > duration::zero(); left = deadline - now()) {
+    setup.options.timeout = std::min(timeout, time_for_one_try(left));
     result<channel> attempt = co_await connect_once(*peer, setup, *own, buffer_bytes);
-    if (attempt || !may_pass(attempt.error()) || now() >= deadline) co_return attempt;
+    if (attempt || !may_pass(attempt.error())) co_return attempt;
+    left = deadline - now();
+    // A try that the deadline cut short would only hide the reason why the others failed.
+    if (!failure || attempt != errc::timed_out || left > duration::zero())
+      failure = attempt.error();
+
+    // The pauses shrink again towards the deadline, so that a listener that comes late is found.
     const duration delay{std::uniform_int_distribution{pause.count() / 2, pause.count()}(jitter)};
-    const result<void> slept = co_await sleep_for(std::min(delay, deadline - now()));
-    if (!slept) co_return attempt.error().with_code(errc::cancelled);
-    // A try with next to no time could only hide the reason why the others failed.
-    if (deadline - now() < milliseconds{5}) co_return attempt;
-    setup.options.timeout = std::min(setup.options.timeout, deadline - now());
+    const duration rest = left < milliseconds{10} ? left : std::min(delay, left / 2);
+    const result<void> slept = co_await sleep_for(rest);
+    if (!slept) co_return failure->with_code(errc::cancelled);
+    pause = std::min<duration>(2 * pause, milliseconds{1000});
   }
+  co_return *failure;
 }
 
 /// `owner` keeps the options' domain alive.

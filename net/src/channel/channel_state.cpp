@@ -47,8 +47,9 @@ result<counted_ptr<channel_state>> channel_state::create(queue_pair unconnected,
   }
   auto state = make_counted<channel_state>(std::move(unconnected), own, buffer_bytes, options);
   const result<void> allocated = state->memory_.allocate_base(state->base_packet_bytes());
-  if (!allocated) return allocated.error();
-  return state;
+  if (allocated) return state;
+  state->port_.refuse_if_short(allocated.error());
+  return allocated.error();
 }
 
 channel_state::channel_state(queue_pair unconnected, const channel_greeting& own,

@@ -1,4 +1,5 @@
 #include <adverb/net/address.hpp>
+#include <adverb/runtime/internal/trim.hpp>
 #include <adverb/runtime/socket_address.hpp>
 
 #include <algorithm>
@@ -31,11 +32,26 @@ bool is_name(std::string_view text) {
   });
 }
 
+std::optional<transport> parse_scheme(std::string_view scheme) noexcept {
+  const auto to_lower = [](char letter) {
+    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  };
+  for (const transport each : transports) {
+    if (std::ranges::equal(scheme, to_string(each), {}, to_lower)) return each;
+  }
+  return std::nullopt;
+}
+
+bool is_ipv6(std::string_view host) {
+  const result<socket_address> ip = socket_address::parse(host);
+  return ip && ip->is_ipv6();
+}
+
 bool is_name_or_ipv4(std::string_view host) {
   // The resolver would take "10.1" or "0x7f.1" as IPv4, but no name ends in a number.
   const std::string_view last_label = host.substr(host.rfind('.') + 1);
   if (!last_label.empty() && last_label.find_first_not_of("0123456789") == std::string_view::npos) {
-    return socket_address::parse(host).has_value();
+    return is_name(host) && socket_address::parse(host).has_value();
   }
   return is_name(host);
 }
@@ -43,6 +59,7 @@ bool is_name_or_ipv4(std::string_view host) {
 }  // namespace
 
 result<address> address::parse(std::string_view text) {
+  text = detail::trim(text);
   if (text.size() > longest_address) {
     return error{errc::invalid_address}.with_cause(
         fmt::format("it has {} characters, and may have {}", text.size(), longest_address));
@@ -55,12 +72,11 @@ result<address> address::parse(std::string_view text) {
   std::optional<adverb::transport> way;
   std::string_view rest = text;
   if (const std::size_t scheme_end = text.find("://"); scheme_end != std::string_view::npos) {
-    const auto* const known = std::ranges::find(transports, text.substr(0, scheme_end),
-                                                [](auto each) { return adverb::to_string(each); });
-    if (known == transports.end()) return invalid("has an unknown scheme");
-    way = *known;
+    way = parse_scheme(text.substr(0, scheme_end));
+    if (!way) return invalid("has an unknown scheme");
     rest.remove_prefix(scheme_end + 3);
   }
+  if (rest.ends_with('/')) rest.remove_suffix(1);
   if (goes_by_name(way)) {
     if (!rest.empty() && rest.size() <= longest_shm_name && is_name(rest))
       return address{way, rest, 0};
@@ -76,8 +92,13 @@ result<address> address::parse(std::string_view text) {
   if (host.empty()) return invalid("has no host");
   if (host.starts_with('[') && host.ends_with(']')) {
     host = host.substr(1, host.size() - 2);
+    if (host != detail::trim(host) || !is_ipv6(host.substr(0, host.find('%')))) {
+      return invalid("has no IPv6 address in its brackets");
+    }
     const result<socket_address> ip = socket_address::parse(host);
-    if (!ip || !ip->is_ipv6()) return invalid("has no IPv6 address in its brackets");
+    if (ip == errc::out_of_resources) return ip.error();
+    if (!ip)
+      return invalid("has a zone that is no interface, or that only a link-local address takes");
   } else if (host.find(':') != std::string_view::npos) {
     return invalid("needs brackets around an IPv6 address");
   } else if (!is_name_or_ipv4(host)) {

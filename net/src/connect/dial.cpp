@@ -1,34 +1,32 @@
 #include "dial.hpp"
 
+#include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/stop.hpp>
 
+#include <algorithm>
+#include <array>
 #include <string>
+#include <vector>
 
+#include "address_race.hpp"
 #include "resolver.hpp"
 #include "transport_table.hpp"
 
 namespace adverb::detail {
 namespace {
 
-/// Calls `attempt` with each of the peer's IP addresses until one succeeds, and notes which did.
-template <class T>
-task<result<T>> try_each_ip(const address& peer, const queue_pair_options& options,
-                            task<result<T>> (*attempt)(socket_address, const queue_pair_options&),
-                            socket_address& used) {
-  if (peer.port() == 0) {
-    co_return error{errc::invalid_address}.with_cause("port 0 is for listening");
-  }
-  const auto candidates = co_await resolve(peer);
-  if (!candidates) co_return candidates.error();
-  result<T> outcome =
-      error{errc::invalid_address}.with_cause("the source and the peer differ in IP version");
-  for (const socket_address& candidate : *candidates) {
-    if (options.source && options.source->is_ipv6() != candidate.is_ipv6()) continue;
-    used = candidate;
-    outcome = co_await attempt(candidate, options);
-    if (outcome || outcome == errc::cancelled) break;
-  }
-  co_return outcome;
+/// The peer's IP addresses that suit the source: at least one.
+task<result<std::vector<socket_address>>> candidates_for(const address& peer,
+                                                         const queue_pair_options& options) {
+  const error invalid{errc::invalid_address};
+  if (peer.port() == 0) co_return invalid.with_cause("port 0 is for listening");
+  result<std::vector<socket_address>> found = co_await resolve(peer);
+  if (!found || !options.source) co_return found;
+  std::erase_if(*found, [&options](const socket_address& each) {
+    return each.is_ipv6() != options.source->is_ipv6();
+  });
+  if (found->empty()) co_return invalid.with_cause("the source and the peer differ in IP version");
+  co_return found;
 }
 
 class dialer {
@@ -41,29 +39,56 @@ class dialer {
   }
 
  private:
-  task<result<std::unique_ptr<endpoint>>> reach(const address& peer) {
-    const transport_calls& calls = calls_of(*peer.transport());
-    if (calls.reach_name != nullptr) return calls.reach_name(peer.host());
-    return try_each_ip(peer, setup_.options, calls.reach_ip, ip_);
-  }
-
   task<result<void>> call_by_scheme(result<address> peer) {
     if (!peer) co_return peer.error();
-    result<std::unique_ptr<endpoint>> reached = co_await reach(*peer);
+    const transport_calls& calls = calls_of(*peer->transport());
+    if (calls.reach_name == nullptr) co_return co_await call_by_ip(*peer, calls);
+    result<std::unique_ptr<endpoint>> reached = co_await calls.reach_name(peer->host());
     if (!reached) co_return reached.error();
-    (*reached)->info.passed_over = passed_over_;
-    result<queue_pair> connection = make_queue_pair(std::move(*reached), setup_);
+    task<result<void>> finishing = finish(std::move(*reached));
+    co_return co_await finishing;
+  }
+
+  task<result<void>> call_by_ip(const address& peer, const transport_calls& calls) {
+    auto candidates = co_await candidates_for(peer, setup_.options);
+    if (!candidates) co_return candidates.error();
+    result<void> outcome;
+    while (!candidates->empty()) {
+      address_race<std::unique_ptr<endpoint>> race{calls.reach_ip, setup_.options};
+      result<std::unique_ptr<endpoint>> reached = co_await race.run(*candidates);
+      if (!reached) {
+        const bool says_more = outcome || reached == errc::cancelled;
+        co_return says_more ? reached.error() : outcome.error();
+      }
+      std::erase(*candidates, race.winner());
+      task<result<void>> finishing = finish(std::move(*reached));
+      if (calls.way != transport::rdma || candidates->empty()) co_return co_await finishing;
+
+      // Only rdma_cm's handshake tells whether anybody listens. Two at once could both succeed.
+      const duration share = (deadline_ - now()) / std::ssize(*candidates) / 2;
+      outcome = co_await with_timeout(share, std::move(finishing));
+      if (outcome || outcome == errc::rejected || !may_pass(outcome.error())) break;
+    }
+    co_return outcome;
+  }
+
+  task<result<void>> finish(std::unique_ptr<endpoint> reached) {
+    reached->info.passed_over = passed_over_;
+    result<queue_pair> connection = make_queue_pair(std::move(reached), setup_);
     if (!connection) co_return connection.error();
     task<result<void>> finishing = finish_(std::move(*connection));
     co_return co_await finishing;
   }
 
   task<result<void>> call_best(const address& peer) {
-    const result<transport_offer> offer =
-        co_await try_each_ip(peer, setup_.options, inquire_by_tcp, ip_);
+    const auto candidates = co_await candidates_for(peer, setup_.options);
+    if (!candidates) co_return candidates.error();
+    address_race<transport_offer> race{inquire_by_tcp, setup_.options};
+    const result<transport_offer> offer = co_await race.run(*candidates);
     if (!offer) co_return offer.error();
-    const std::string over_tcp = with_scheme(transport::tcp, ip_);
-    const std::string over_rdma = with_scheme(transport::rdma, ip_.with_port(offer->rdma_port));
+    const socket_address& ip = race.winner();
+    const std::string over_tcp = with_scheme(transport::tcp, ip);
+    const std::string over_rdma = with_scheme(transport::rdma, ip.with_port(offer->rdma_port));
     const std::string over_shm = "shm://" + offer->shm_name;
 
     std::optional<result<void>> outcome =
@@ -94,11 +119,18 @@ class dialer {
 
   const queue_pair_setup& setup_;
   const handshake& finish_;
-  socket_address ip_;
+  time_point deadline_ = deadline_after(setup_.options.timeout);
   std::string passed_over_;
 };
 
 }  // namespace
+
+bool may_pass(const error& failure) noexcept {
+  constexpr std::array passing{errc::refused,        errc::rejected,        errc::unreachable,
+                               errc::no_route,       errc::timed_out,       errc::disconnected,
+                               errc::name_not_found, errc::out_of_resources};
+  return std::ranges::find(passing, failure.code()) != passing.end();
+}
 
 task<result<void>> dial(const address& peer, const queue_pair_setup& setup,
                         const handshake& finish) {

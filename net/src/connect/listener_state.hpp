@@ -26,6 +26,7 @@ class listener_state final : public counted {
   void on_handle_gone() noexcept override { close(); }
   void close() noexcept;
   [[nodiscard]] const std::string& local_address() const noexcept { return local_address_; }
+  [[nodiscard]] shortage_log& shortages() noexcept { return arrivals_.shortages; }
 
  private:
   task<result<void>> bind(const address& where);

@@ -1,9 +1,11 @@
 #include "resolver.hpp"
 
 #include <adverb/runtime/blocking.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 
 #include <netdb.h>
 
+#include <cerrno>
 #include <memory>
 #include <string>
 
@@ -14,8 +16,14 @@ struct name_lookup {
   void run() {
     const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     addrinfo* first = nullptr;
+    errno = 0;
     status = ::getaddrinfo(host.c_str(), port.c_str(), &hints, &first);
-    if (status != 0) return;
+    if (status != 0) {
+      // Without a descriptor for its files and sockets, it may say that there is no such name.
+      const error last = error::from_errno(status == EAI_MEMORY ? ENOMEM : errno, "");
+      room = last == errc::out_of_resources ? result<void>{last} : shortage::check_descriptors();
+      return;
+    }
     for (const addrinfo* next = first; next != nullptr; next = next->ai_next) {
       found.emplace_back(*next->ai_addr);
     }
@@ -25,6 +33,7 @@ struct name_lookup {
   std::string host;
   std::string port;
   int status = 0;
+  result<void> room;
   std::vector<socket_address> found;
 };
 
@@ -40,6 +49,7 @@ task<result<std::vector<socket_address>>> resolve(const address& where) {
   auto job = run_on_pool([lookup] { lookup->run(); }, running_job::abandon);
   const result<void> ran = co_await job;
   if (!ran) co_return ran.error().with_cause("while looking the name up");
+  if (!lookup->room) co_return lookup->room.error().with_cause("while looking the name up");
   if (lookup->status != 0) {
     co_return error{errc::name_not_found}.with_cause(::gai_strerror(lookup->status));
   }

@@ -15,22 +15,39 @@ class link_greeter : public acceptor {
  public:
   explicit link_greeter(accept_queue& arrivals) noexcept : arrivals_(arrivals) {}
 
-  [[nodiscard]] bool has_room() const noexcept {
-    return greeting_.size() + arrivals_.requests.size() < accept_queue::capacity;
+  [[nodiscard]] bool queue_has_room() const noexcept {
+    return arrivals_.requests.size() < accept_queue::capacity;
   }
-  void greet(link_ends ends);
+  [[nodiscard]] bool can_greet() const noexcept { return greeting_.size() < most_greetings; }
+  /// From `evictable_at` on, a shortage may end the link before its greeting has come.
+  void greet(link_ends ends, time_point evictable_at = time_point::max());
+
+ protected:
+  [[nodiscard]] accept_queue& arrivals() const noexcept { return arrivals_; }
 
  private:
-  struct arrival {
-    arrival(link_greeter& its_owner, link_ends its_ends);
+  /// Twice a server's default for its connections, and two mappings each are far from the kernel's
+  /// default limit.
+  static constexpr std::size_t most_greetings = 8192;
 
+  /// Fails if a peer that has asked to connect must be turned down for a shortage.
+  virtual result<void> check_room() noexcept { return {}; }
+  /// A link has been answered or has ended.
+  virtual void on_departure() noexcept {}
+
+  struct arrival final : newcomer {
+    arrival(link_greeter& its_owner, link_ends its_ends, time_point evictable_from);
+
+    bool evict_if_silent(resource lacking) noexcept override;
     void on_ready() noexcept;
     void answer() noexcept;
+    void refuse(resource lacking) const noexcept;
     void leave() noexcept;
 
     link_greeter& owner;
     std::list<arrival>::iterator place;
     link_ends ends;
+    time_point evictable_at;
     greeting_bytes greeting{};
     std::size_t size = 0;
     timer deadline{callback<>::to<&arrival::leave>(this)};

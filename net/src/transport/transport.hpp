@@ -1,7 +1,9 @@
 #pragma once
 
+#include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/runtime/task.hpp>
@@ -23,10 +25,20 @@
 
 namespace adverb::detail {
 
+/// A peer that has connected, and has yet to ask for anything.
+class newcomer : public list_node {
+ public:
+  /// If its time is up and it has sent nothing more, tells it what is lacking and destroys it.
+  virtual bool evict_if_silent(resource lacking) noexcept = 0;
+
+ protected:
+  ~newcomer() = default;
+};
+
 /// What a listener's acceptors share: above all the peers that have asked for a connection, and
 /// have not been taken.
 struct accept_queue {
-  /// Further peers wait in the kernel. Those who have yet to finish asking count too.
+  /// Further peers wait in the kernel.
   static constexpr std::size_t capacity = 1024;
 
   void add(std::unique_ptr<endpoint> request) {
@@ -40,11 +52,26 @@ struct accept_queue {
     changed.set();
   }
 
+  /// Newcomers may stay silent, so they must not take the last descriptors: a connection can need
+  /// more than its socket, as for its reactor's first completion channel.
+  result<void> check_room_beside_newcomers() const noexcept {
+    return newcomers.empty() ? result<void>{} : shortage::check_descriptors("accept a connection");
+  }
+
+  /// Makes room at the cost of silent peers, oldest first. Says whether there were any.
+  bool evict_silent(resource lacking) noexcept {
+    bool any = false;
+    while (!newcomers.empty() && newcomers.front().evict_if_silent(lacking)) any = true;
+    return any;
+  }
+
   duration greeting_timeout{};
   transport_offer offer;
   std::deque<std::unique_ptr<endpoint>> requests;
   std::optional<error> ended;
   event changed;
+  intrusive_list<newcomer> newcomers;
+  shortage_log shortages;
 };
 
 /// Fills an accept queue from the reactor's callbacks, so no stop request concerns it.

@@ -24,6 +24,9 @@ greeting_bytes transport_offer::encode() const noexcept {
 result<transport_offer> transport_offer::decode(const greeting_bytes& wire) {
   const result<greeting_kind> kind = kind_of(wire);
   if (!kind) return kind.error();
+  if (*kind == greeting_kind::reject) {
+    return explain_rejection_data(std::span{wire}.subspan(name_offset, max_reject_private_data));
+  }
   if (*kind != greeting_kind::offer) {
     return error{errc::protocol_violation}.with_cause("the peer is not a listener");
   }

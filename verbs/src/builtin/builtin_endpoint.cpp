@@ -87,7 +87,7 @@ class builtin_endpoint final : public endpoint {
     result<greeting> answer = greeting::decode(answer_);
     if (!answer) return answer.error();
     if (answer->kind == greeting_kind::reject) {
-      return error{errc::rejected}.with_attachment(rejection{answer->private_data});
+      return explain_rejection_data(answer->private_data);
     }
     if (answer->kind != greeting_kind::accept) {
       return error{errc::protocol_violation}.with_cause("the peer is not a listener");

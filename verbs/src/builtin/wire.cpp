@@ -30,6 +30,12 @@ greeting_bytes blank_greeting(greeting_kind kind) noexcept {
   return wire;
 }
 
+greeting_bytes shortage_greeting(resource lacking) noexcept {
+  greeting_bytes wire = blank_greeting(greeting_kind::reject);
+  std::ranges::copy(notice_of(lacking), wire.begin() + private_data_offset);
+  return wire;
+}
+
 result<greeting_kind> kind_of(const greeting_bytes& wire) {
   if (!could_be_greeting(wire)) {
     return error{errc::protocol_violation}.with_cause("the peer does not speak adverb");

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/internal/descriptors.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 
 #include <poll.h>
 
@@ -83,6 +84,10 @@ result<completion_queue*> completion_engine::queue_with_room(std::uint32_t entri
 // it.
 void completion_engine::on_channel_ready(poll_events events) noexcept {
   has_unread_events_ = true;
+  if ((events & poll_refused) != 0) {
+    for (const auto& [identity, user] : attached_)
+      user->handlers_.on_failure(shortage::of(resource::epoll_watches));
+  }
   if ((events & (POLLERR | POLLHUP)) != 0) handle({IBV_EVENT_DEVICE_FATAL, nullptr});
 }
 

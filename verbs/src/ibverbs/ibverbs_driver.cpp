@@ -1,9 +1,8 @@
 #include "ibverbs_driver.hpp"
 
 #include <adverb/runtime/internal/descriptors.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/internal/driver.hpp>
-
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,18 +13,9 @@ namespace adverb::detail {
 namespace {
 
 /// The error for `errno` after a call that pins memory, which queues do as well as regions.
-error pinning_error(literal operation, std::string what) {
-  const int number = errno;
-  const error failure = error::from_errno(number, operation);
-  rlimit limit{};
-  ::getrlimit(RLIMIT_MEMLOCK, &limit);
-  if ((number != ENOMEM && number != EPERM) || limit.rlim_cur == RLIM_INFINITY) {
-    return failure.with_cause(std::move(what));
-  }
-  return failure.with_code(errc::out_of_resources)
-      .with_cause(fmt::format("{}, with lockable memory (RLIMIT_MEMLOCK) limited to {} bytes", what,
-                              limit.rlim_cur))
-      .with_remedy("raise the limit with `ulimit -l`, or with LimitMEMLOCK= under systemd");
+error pinning_error(literal operation, std::size_t count, std::string_view unit) {
+  const error failure = shortage::from_pinning(errno, operation);
+  return failure.with_cause(fmt::format("{} {}", count, unit));
 }
 
 template <class Narrow>
@@ -94,7 +84,7 @@ class ibverbs_driver final : public driver {
     if (!objects) return gone();
     ibv_pd* const domain = ibv_alloc_pd(context);
     if (domain == nullptr) {
-      return error::from_errno(errno, "create a protection domain on").with_peer(name);
+      return shortage::from_device(errno, "create a protection domain on").with_peer(name);
     }
     return objects->own(domain, ibv_dealloc_pd, nullptr);
   }
@@ -107,8 +97,7 @@ class ibverbs_driver final : public driver {
         ibv_reg_mr_iova2(domain.get(), memory.data(), memory.size(),
                          reinterpret_cast<std::uintptr_t>(memory.data()), native_access);
     if (region == nullptr) {
-      return pinning_error("register memory with", fmt::format("{} bytes", memory.size()))
-          .with_peer(name);
+      return pinning_error("register memory with", memory.size(), "bytes").with_peer(name);
     }
     return objects->own(region, ibv_dereg_mr, domain);
   }
@@ -131,8 +120,7 @@ class ibverbs_driver final : public driver {
     ibv_cq* const queue =
         ibv_create_cq(context, static_cast<int>(depth), identity, channel.get(), vector);
     if (queue == nullptr) {
-      return pinning_error("create a completion queue on", fmt::format("{} entries", depth))
-          .with_peer(name);
+      return pinning_error("create a completion queue on", depth, "entries").with_peer(name);
     }
     return objects_.lock()->own(queue, ibv_destroy_cq, channel);
   }
@@ -141,7 +129,7 @@ class ibverbs_driver final : public driver {
                                                      std::uint32_t depth, void* identity) override {
     ibv_srq_init_attr attributes{identity, {.max_wr = depth, .max_sge = 1}};
     ibv_srq* const queue = ibv_create_srq(domain.get(), &attributes);
-    if (queue == nullptr) return pinning_error("", fmt::format("{} entries", depth));
+    if (queue == nullptr) return pinning_error("", depth, "entries");
     return objects_.lock()->own(queue, ibv_destroy_srq, domain);
   }
 

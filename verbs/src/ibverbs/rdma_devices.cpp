@@ -1,4 +1,5 @@
 #include <adverb/runtime/internal/never_destroyed.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
@@ -92,6 +93,10 @@ result<device> device_for(ibv_context* context) {
 
   context_list present = open_contexts();
   if (!present && errno != ENODEV) return error::from_errno(errno, "list the RDMA devices");
+  if (!present) {
+    if (const result<void> room = shortage::check_descriptors("list the RDMA devices"); !room)
+      return room.error();
+  }
   // Only the caller's id keeps such a context open.
   if (!lists(present, context))
     return error{errc::device_failure}.with_cause("the device was removed, or can't be listed");
@@ -130,6 +135,10 @@ result<std::vector<device>> list_rdma_devices() {
   release_removed_devices();
   std::vector<device> devices;
   const context_list contexts = open_contexts();
+  if (!contexts && !host_has_no_device()) {
+    if (const result<void> room = shortage::check_descriptors("list the RDMA devices"); !room)
+      return room.error();
+  }
   for (ibv_context* const context : members_of(contexts)) {
     result<device> found = device_for(context);
     if (!found) return found.error();

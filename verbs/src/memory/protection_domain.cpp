@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/detail/region_keys.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 
@@ -51,7 +52,8 @@ result<region> protection_domain::allocate(std::uint64_t size, access allowed) c
   void* const start =
       ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
-    return error::from_errno(errno, "allocate").with_cause(fmt::format("{} bytes", size));
+    return detail::shortage::from_mmap(errno, "allocate", size)
+        .with_cause(fmt::format("{} bytes", size));
   }
   // Huge pages spare the CPU and the device most of their misses in address translation.
   if (size >= 2U << 20U) ::madvise(start, size, MADV_HUGEPAGE);

@@ -43,6 +43,10 @@ class native_queue_pair final : endpoint_observer, pinned {
     return endpoint_ ? endpoint_->progress() : link_progress{};
   }
 
+  void refuse_if_short(const error& failure) noexcept {
+    if (endpoint_) endpoint_->refuse_if_short(failure);
+  }
+
   [[nodiscard]] byte_link* link() const noexcept { return endpoint_ ? endpoint_->link() : nullptr; }
 
   /// Delivers the CQEs that are there, the other connections' too.

@@ -45,6 +45,10 @@ void protocol_port::ring_doorbells() const noexcept {
 
 void protocol_port::end_soon(const error& reason) const noexcept { owner_->status().fail(reason); }
 
+void protocol_port::refuse_if_short(const error& failure) const noexcept {
+  owner_->refuse_if_short(failure);
+}
+
 error protocol_port::with_context(const error& failure, literal operation) const {
   return owner_->status().with_context(failure, operation);
 }

@@ -48,9 +48,15 @@ result<queue_pair> make_queue_pair(std::unique_ptr<endpoint> connection,
                                    const queue_pair_setup& setup) {
   result<protection_domain> domain =
       setup.domain ? *setup.domain : protection_domain::create({&connection->info.local_device, 1});
-  if (!domain) return domain.error();
+  if (!domain) {
+    connection->refuse_if_short(domain.error());
+    return domain.error();
+  }
   auto state = make_counted<queue_pair_state>(std::move(connection), *domain, setup.options);
-  if (const result<void> opened = state->open(setup.receive_queue); !opened) return opened.error();
+  if (const result<void> opened = state->open(setup.receive_queue); !opened) {
+    state->refuse_if_short(opened.error());
+    return opened.error();
+  }
   return queue_pair{std::move(state)};
 }
 

@@ -58,6 +58,7 @@ class queue_pair_state final : public queue_pair_base {
   /// Zeros once the connection has ended.
   [[nodiscard]] link_progress progress() const noexcept { return native_.progress(); }
   [[nodiscard]] byte_link* link() const noexcept { return native_.link(); }
+  void refuse_if_short(const error& failure) noexcept { native_.refuse_if_short(failure); }
   void add_counters_to(connection_counters& total) const noexcept;
 
   /// For a protocol on top of it.

@@ -19,7 +19,8 @@ namespace adverb {
 /// is up to 64 letters, digits, dots, dashes and underscores. `sim://NAME` is in a `simulation`.
 class address {
  public:
-  /// Checks the form only, and looks no name up.
+  /// Checks the form only, and looks no name up. It ignores the case of the scheme, spaces around
+  /// the address and a slash at its end.
   /// Errors: invalid_address.
   static result<address> parse(std::string_view text);
 

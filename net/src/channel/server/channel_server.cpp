@@ -1,6 +1,7 @@
 #include "channel_server.hpp"
 
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/runtime/run_on.hpp>
 #include <adverb/runtime/scope.hpp>
@@ -23,6 +24,7 @@ struct server_plan {
   channel_options options;
   channel_handler handler;
   serve_options serving;
+  shortage_log* shortages;
 };
 
 task<void> run_handler(const server_plan& plan, counted_ptr<channel_state> state, event& finished) {
@@ -74,7 +76,7 @@ class drain_progress final : public progress_source {
 task<void> attend(const server_plan* plan, connection_request request) {
   const auto state = co_await accept_channel(std::move(request), plan->options);
   if (!state) {
-    if (state != errc::cancelled) log(state.error());
+    if (state != errc::cancelled) plan->shortages->report(state.error());
     co_return;
   }
   event finished;
@@ -134,7 +136,7 @@ class dispatcher : pinned {
 
 task<result<void>> serve_channels(counted_ptr<listener_state> listener, channel_options options,
                                   channel_handler handler, serve_options serving) {
-  const server_plan plan{options, std::move(handler), serving};
+  const server_plan plan{options, std::move(handler), serving, &listener->shortages()};
   dispatcher take_peers{std::move(listener), plan};
   co_await with_scope(take_peers);
   co_return take_peers.outcome;

@@ -30,7 +30,7 @@ error explain_rejection(const cm_event& event) {
   constexpr int by_the_listener = 28;
   if (event.status == by_the_listener || event.status == -ECONNRESET ||
       (event.status < 0 && !event.private_data.empty())) {
-    return error{errc::rejected}.with_attachment(rejection{event.private_data});
+    return explain_rejection_data(event.private_data);
   }
   if (event.status == nobody_listens || event.status < 0) return errc::refused;
   return error{errc::refused}.with_cause(
@@ -70,7 +70,7 @@ class cm_endpoint final : public endpoint {
     if (stage_ == stage::establishing && connects_slowly()) {
       // Once it has failed, the queue pair can no longer connect, and so touches no memory.
       begin_flush();
-      detach_to_pool([id = std::move(id_)] {});
+      static_cast<void>(detach_to_pool([id = std::move(id_)] {}));
     } else {
       // Not left to the id's last owner, which may be a pool thread on its way out of connecting.
       id_->destroy_queue_pair();
@@ -92,7 +92,8 @@ class cm_endpoint final : public endpoint {
     if (!set) return set.error();
     retries_for_ever_ = options.rnr_retry == rnr_retry_forever;
     stage_ = stage::establishing;
-    watch_.start(id_->fd(), POLLIN);
+    // An accepted id holds its listener's port.
+    watch_.start_weak(id_->fd(), POLLIN);
     rdma_conn_param parameters{.private_data = private_data.data(),
                                .private_data_len = static_cast<std::uint8_t>(private_data.size()),
                                .responder_resources = options.incoming_reads,
@@ -101,10 +102,9 @@ class cm_endpoint final : public endpoint {
                                .rnr_retry_count = options.rnr_retry};
     if (request_) return accept(parameters, *std::exchange(request_, std::nullopt));
     if (connects_slowly()) {
-      connect_on_pool(parameters, {private_data.begin(), private_data.end()});
-    } else if (rdma_connect(id_->native(), &parameters) != 0) {
-      return error::from_errno(errno, "");
+      return connect_on_pool(parameters, {private_data.begin(), private_data.end()});
     }
+    if (rdma_connect(id_->native(), &parameters) != 0) return error::from_errno(errno, "");
     return {};
   }
 
@@ -149,9 +149,10 @@ class cm_endpoint final : public endpoint {
         of_peer.outgoing_reads > 0 || info.local_device.kind() == device_kind::iwarp;
   }
 
-  void connect_on_pool(rdma_conn_param parameters, std::vector<std::byte> private_data) {
-    detach_to_pool([id = id_, parameters, private_data = std::move(private_data),
-                    home = reactor::current().mailbox(), self = std::weak_ptr{self_}]() mutable {
+  result<void> connect_on_pool(rdma_conn_param parameters, std::vector<std::byte> private_data) {
+    return detach_to_pool([id = id_, parameters, private_data = std::move(private_data),
+                           home = reactor::current().mailbox(),
+                           self = std::weak_ptr{self_}]() mutable {
       parameters.private_data = private_data.data();
       const int failure =
           self.expired() || rdma_connect(id->native(), &parameters) == 0 ? 0 : errno;
@@ -162,7 +163,8 @@ class cm_endpoint final : public endpoint {
     });
   }
 
-  void on_events(poll_events /*events*/) noexcept {
+  void on_events(poll_events events) noexcept {
+    if ((events & poll_refused) != 0) return fail(shortage::of(resource::epoll_watches));
     while (std::optional<cm_event> event = id_->take_event()) {
       if (event->type == RDMA_CM_EVENT_ESTABLISHED) {
         finish(std::move(*event));

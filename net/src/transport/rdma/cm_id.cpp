@@ -1,6 +1,7 @@
 #include "cm_id.hpp"
 
 #include <adverb/runtime/internal/descriptors.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
 #include <cerrno>
@@ -11,6 +12,7 @@ namespace {
 result<rdma_event_channel*> open_channel() {
   rdma_event_channel* const channel = rdma_create_event_channel();
   if (channel == nullptr && (errno == ENODEV || errno == ENOENT || errno == ENOSYS)) {
+    if (const result<void> room = shortage::check_descriptors(); !room) return room.error();
     return error{errc::no_device}
         .with_cause("this host has none, or lacks the rdma_ucm module")
         .with_remedy("tcp:// works without one");
@@ -34,26 +36,26 @@ result<std::shared_ptr<cm_id>> cm_id::create() {
 
 result<std::shared_ptr<cm_id>> cm_id::adopt(rdma_cm_id* request) {
   const result<rdma_event_channel*> channel = open_channel();
-  auto adopted = std::make_shared<cm_id>(channel.value_or(nullptr), request);
   if (!channel) return channel.error();
+  auto adopted = std::make_shared<cm_id>(*channel, nullptr);
   if (rdma_migrate_id(request, *channel) != 0)
     return error::from_errno(errno, "move an rdma_cm id");
+  adopted->id_ = request;
   return adopted;
 }
 
 cm_id::~cm_id() {
   destroy_queue_pair();
   if (id_ != nullptr) rdma_destroy_id(id_);
-  if (channel_ != nullptr) rdma_destroy_event_channel(channel_);
+  rdma_destroy_event_channel(channel_);
   if (device_is_going_) release_removed_devices();
 }
 
 result<ibv_qp*> cm_id::create_queue_pair(const queue_pair_parents& parents,
                                          ibv_qp_init_attr& attributes) {
   if (rdma_create_qp(id_, parents.domain.get(), &attributes) != 0) {
-    const error failure = error::from_errno(errno, "").with_cause("cannot create a queue pair");
-    if (failure != errc::out_of_resources) return failure;
-    return failure.with_remedy("its queues count as locked memory: see `ulimit -l`");
+    const error failure = shortage::from_pinning(errno, "");
+    return failure.with_cause("cannot create a queue pair");
   }
   parents_ = parents;
   return id_->qp;

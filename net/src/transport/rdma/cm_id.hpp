@@ -30,7 +30,7 @@ struct cm_event {
 class cm_id : pinned {
  public:
   static result<std::shared_ptr<cm_id>> create();
-  /// Takes over the new id of a connection request. On failure the request is turned down.
+  /// Takes over the new id of a connection request. On failure it remains the caller's.
   static result<std::shared_ptr<cm_id>> adopt(rdma_cm_id* request);
 
   cm_id(rdma_event_channel* channel, rdma_cm_id* id) noexcept : channel_(channel), id_(id) {}

@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/socket_errors.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/readiness.hpp>
 
@@ -50,8 +51,14 @@ error no_device_because(errc code, std::string cause) {
                        : fmt::format("this host has RDMA devices at {}", fmt::join(usable, ", ")));
 }
 
+error explain_missing_device() {
+  // librdmacm says the same if it has no descriptor to open the device with.
+  if (const result<void> room = shortage::check_descriptors(); !room) return room.error();
+  return no_device_because(errc::no_device, "none serves that address");
+}
+
 error explain_address_error(int number) {
-  if (number == ENODEV) return no_device_because(errc::no_device, "none serves that address");
+  if (number == ENODEV) return explain_missing_device();
   // The wait for a neighbour's answer is all that can time out here.
   if (number == ETIMEDOUT) return error{errc::unreachable}.with_cause("the host does not answer");
   return error::from_errno(number, "");
@@ -81,7 +88,7 @@ class rdma_acceptor final : public acceptor {
  public:
   rdma_acceptor(std::shared_ptr<cm_id> id, accept_queue& arrivals)
       : id_(std::move(id)), arrivals_(arrivals) {
-    watch_.start(id_->fd(), POLLIN);
+    watch_.start_weak(id_->fd(), POLLIN);
   }
 
   void admit() noexcept override {
@@ -104,13 +111,34 @@ class rdma_acceptor final : public acceptor {
  private:
   /// A request that can't be taken for want of resources is turned down, and the listener goes on.
   void take(cm_event request) {
-    auto id = cm_id::adopt(request.id);
-    if (!id) return;
-    auto peer = make_cm_endpoint(std::move(*id), std::move(request));
-    if (peer) arrivals_.add(std::move(*peer));
+    if (const result<void> room = arrivals_.check_room_beside_newcomers(); !room) {
+      arrivals_.shortages.report(room.error());
+      arrivals_.evict_silent(shortage::lacking_in(room.error()));
+    }
+    const auto id = cm_id::adopt(request.id);
+    rdma_cm_id* const native = request.id;
+    if (!id) {
+      refuse(native, id.error());
+      rdma_destroy_id(native);
+      return;
+    }
+    auto peer = make_cm_endpoint(*id, std::move(request));
+    if (!peer) return refuse(native, peer.error());
+    arrivals_.add(std::move(*peer));
   }
 
-  void on_events(poll_events /*events*/) noexcept { admit(); }
+  /// Destroying the id turns the request down too, but gives no reason.
+  void refuse(rdma_cm_id* request, const error& failure) noexcept {
+    if (failure != errc::out_of_resources) return;
+    arrivals_.shortages.report(failure);
+    const shortage_notice notice = notice_of(shortage::lacking_in(failure));
+    rdma_reject(request, notice.data(), static_cast<std::uint8_t>(notice.size()));
+  }
+
+  void on_events(poll_events events) noexcept {
+    if ((events & poll_refused) != 0) return arrivals_.end(shortage::of(resource::epoll_watches));
+    admit();
+  }
 
   std::shared_ptr<cm_id> id_;
   accept_queue& arrivals_;
@@ -122,6 +150,8 @@ class rdma_acceptor final : public acceptor {
 task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
                                                       const queue_pair_options& options) {
   using std::chrono::milliseconds;
+  const result<void> usable = check_peer_address(peer, options.source);
+  if (!usable) co_return usable.error();
   if (peer.is_loopback()) co_return no_device_because(errc::no_device, "none serves loopback");
   result<std::shared_ptr<cm_id>> made = create_id(options);
   if (!made) co_return made.error();
@@ -133,7 +163,11 @@ task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
       milliseconds{1});
   sockaddr* const source = options.source ? native_of(*options.source) : nullptr;
   if (rdma_resolve_addr(id.native(), source, native_of(peer), patience) != 0) {
-    co_return explain_address_error(errno);
+    // All that it does at once is to bind.
+    const int number = errno;
+    co_return number == ENODEV
+        ? explain_missing_device()
+        : explain_bind_error(number, options.source.value_or(socket_address{}));
   }
   const result<void> found = co_await resolved(id, RDMA_CM_EVENT_ADDR_RESOLVED);
   if (!found) co_return found.error();
@@ -145,6 +179,7 @@ task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
 
 result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_options& options,
                                    accept_queue& arrivals) {
+  if (const result<void> usable = check_local_address(local); !usable) return usable.error();
   if (local.is_loopback()) {
     return no_device_because(errc::invalid_address,
                              "rdma_cm would open a loopback listener to the whole fabric");
@@ -153,7 +188,7 @@ result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_option
   if (!id) return id.error();
   if (rdma_bind_addr((*id)->native(), native_of(local)) != 0 ||
       rdma_listen((*id)->native(), accept_queue::capacity) != 0) {
-    return explain_address_error(errno);
+    return errno == ENODEV ? explain_missing_device() : explain_bind_error(errno, local);
   }
   return ip_acceptor{std::make_unique<rdma_acceptor>(*id, arrivals), (*id)->local_address()};
 }

@@ -36,10 +36,6 @@ std::size_t copy_stretches(std::span<std::byte, ring_bytes> ring, std::uint64_t 
   return total;
 }
 
-error peer_closed() {
-  return error{errc::disconnected}.with_cause("the peer closed the connection");
-}
-
 error impossible_position() {
   return error{errc::protocol_violation}.with_cause("the peer corrupted the shared memory");
 }
@@ -82,7 +78,7 @@ void ring_link::stop() noexcept {
 result<std::size_t> ring_link::read(std::span<iovec> into) {
   const std::uint64_t waiting = peer_written_ - taken_;
   if (waiting > ring_bytes) return impossible_position();
-  if (waiting == 0) return hung_up_ ? peer_closed() : result<std::size_t>{0U};
+  if (waiting == 0) return hung_up_ ? why_ended() : result<std::size_t>{0U};
 
   const std::size_t count =
       copy_stretches(in_data_, taken_, std::min<std::size_t>(waiting, bytes_per_call), into,
@@ -103,7 +99,7 @@ result<std::size_t> ring_link::read(std::span<iovec> into) {
 }
 
 result<std::size_t> ring_link::write(std::span<iovec> from) {
-  if (hung_up_) return peer_closed();
+  if (hung_up_) return why_ended();
   // An answer is likely, and a full ring needs looking at.
   wake_self();
   // The peer's position is in a cache line of the peer's, so it is fetched only when it matters.
@@ -120,6 +116,11 @@ result<std::size_t> ring_link::write(std::span<iovec> from) {
   wake_peer_if(out_.reader_sleeps);
   if (written_ - written_when_freed_ >= least_bytes_freed) quiet_.watch(least_bytes_freed);
   return count;
+}
+
+error ring_link::why_ended() const {
+  if (watch_refused_) return shortage::of(resource::epoll_watches);
+  return error{errc::disconnected}.with_cause("the peer closed the connection");
 }
 
 void ring_link::free_idle_pages() noexcept {
@@ -194,6 +195,7 @@ void ring_link::on_socket(poll_events events) noexcept {
   std::array<std::byte, 256> knocks;
   ::recv(socket_.get(), knocks.data(), knocks.size(), MSG_DONTWAIT);
   hung_up_ = hung_up_ || (events & (POLLRDHUP | POLLHUP | POLLERR)) != 0;
+  watch_refused_ = (events & poll_refused) != 0;
   wake_self();
   report();
 }

@@ -33,6 +33,7 @@ class ring_link final : public byte_link, public lane_provider {
   void start(callback<> on_ready) override;
   void stop() noexcept override;
   [[nodiscard]] bool hung_up() const noexcept override { return has_hung_up(socket_); }
+  [[nodiscard]] bool has_input() const noexcept override { return in_.written.load() != taken_; }
   result<std::size_t> read(std::span<iovec> into) override;
   [[nodiscard]] bool drained() const noexcept override {
     return taken_ == peer_written_ && !hung_up_;
@@ -76,6 +77,7 @@ class ring_link final : public byte_link, public lane_provider {
   [[gnu::noinline]] void rejoin_poller() noexcept;
   void on_socket(poll_events events) noexcept;
   void free_idle_pages() noexcept;
+  [[gnu::cold]] error why_ended() const;
 
   file_descriptor socket_;
   shared_mapping<rings> memory_;
@@ -98,6 +100,7 @@ class ring_link final : public byte_link, public lane_provider {
   bool awake_ = false;
   bool active_ = false;
   bool hung_up_ = false;
+  bool watch_refused_ = false;
   std::optional<callback<>> on_ready_;
   counted_ptr<ring_poller> poller_;
   quiet_timer quiet_{written_, callback<>::to<&ring_link::free_idle_pages>(this)};

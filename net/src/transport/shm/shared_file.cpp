@@ -1,6 +1,9 @@
 #include "shared_file.hpp"
 
+#include <adverb/runtime/internal/shortage.hpp>
+
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -9,6 +12,11 @@
 namespace adverb::detail::shm {
 
 result<file_descriptor> create_shared_file(const char* label, std::size_t bytes) {
+  // Past the limit, `ftruncate` would raise SIGXFSZ, which ends the process.
+  rlimit longest{};
+  if (::getrlimit(RLIMIT_FSIZE, &longest) == 0 && longest.rlim_cur < bytes) {
+    return error::from_errno(EFBIG, "create shared memory");
+  }
   file_descriptor file{::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   if (!file || ::ftruncate(file.get(), static_cast<off_t>(bytes)) != 0 ||
       ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
@@ -26,7 +34,7 @@ result<void*> map_shared_file(const file_descriptor& file, std::size_t bytes) {
         "the peer's shared memory is not sealed at the right size");
   }
   void* const start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (start == MAP_FAILED) return error::from_errno(errno, "map shared memory");
+  if (start == MAP_FAILED) return shortage::from_mmap(errno, "map shared memory", bytes);
   return start;
 }
 

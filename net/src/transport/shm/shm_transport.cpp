@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <array>
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
-#include <cstring>
 
+#include "file_passing.hpp"
 #include "ring_link.hpp"
 #include "transport/link_acceptor.hpp"
 #include "transport/transport.hpp"
@@ -38,52 +38,17 @@ class meeting_point {
   socklen_t size_;
 };
 
-/// A release without lanes sends only the first, and has the kernel close the second.
-struct shared_files {
-  file_descriptor rings;
-  file_descriptor lane;
-};
-
-using descriptor_numbers = std::array<int, 2>;
-
-/// One byte, with room for the descriptors.
-struct envelope : pinned {
-  std::byte filler{};
-  iovec vector{&filler, 1};
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(descriptor_numbers))> control{};
-  // No more room than that, so the kernel closes any others.
-  msghdr message{.msg_iov = &vector,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = CMSG_LEN(sizeof(descriptor_numbers))};
-};
-
-result<void> send_files(const file_descriptor& socket, const shared_files& files) {
-  envelope sent;
-  const descriptor_numbers numbers{files.rings.get(), files.lane.get()};
-  cmsghdr* const header = CMSG_FIRSTHDR(&sent.message);
-  *header = {
-      .cmsg_len = CMSG_LEN(sizeof numbers), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  std::memcpy(CMSG_DATA(header), numbers.data(), sizeof numbers);
-  if (::sendmsg(socket.get(), &sent.message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1) return {};
-  return error::from_errno(errno, "send shared memory");
+/// A client gives its socket a name to say that it takes its files at once, and understands a
+/// shortage. Neither the first release's clients nor stray sockets have one.
+bool take_any_name(const file_descriptor& socket) noexcept {
+  const sockaddr any{.sa_family = AF_UNIX};
+  return ::bind(socket.get(), &any, sizeof any.sa_family) == 0;
 }
 
-result<shared_files> receive_files(const file_descriptor& socket) {
-  envelope got;
-  if (::recvmsg(socket.get(), &got.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) <= 0) {
-    return error{errc::disconnected}.with_cause("the listener hung up");
-  }
-  const cmsghdr* const header = CMSG_FIRSTHDR(&got.message);
-  if (header == nullptr && (got.message.msg_flags & MSG_CTRUNC) != 0) {
-    return error::from_errno(EMFILE, "");
-  }
-  if (header == nullptr || header->cmsg_type != SCM_RIGHTS) {
-    return error{errc::protocol_violation}.with_cause("the listener sent no shared memory");
-  }
-  descriptor_numbers numbers{-1, -1};
-  std::memcpy(numbers.data(), CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
-  return shared_files{file_descriptor{numbers[0]}, file_descriptor{numbers[1]}};
+bool peer_has_a_name(const file_descriptor& socket) noexcept {
+  sockaddr name{};
+  socklen_t size = sizeof name;
+  return ::getpeername(socket.get(), &name, &size) == 0 && size > sizeof name.sa_family;
 }
 
 /// Gives the peer's process id, if it is of this user. Anybody can bind or reach any abstract name.
@@ -97,35 +62,71 @@ result<pid_t> trusted_peer(const file_descriptor& socket) {
   return error{errc::permission_denied}.with_cause("the peer is another user's process");
 }
 
-result<link_ends> to_link(file_descriptor socket, const shared_files& files, role side,
-                          std::string_view name, pid_t client) {
+struct mapped_files {
+  shm::shared_mapping<shm::rings> rings;
+  shm::shared_mapping<shm::lane_layout> lane;
+};
+
+result<mapped_files> map_files(const shm::shared_files& files) {
   auto rings = shm::map_shared<shm::rings>(files.rings);
   if (!rings) return rings.error();
   result<shm::shared_mapping<shm::lane_layout>> lane = nullptr;
   if (files.lane) lane = shm::map_shared<shm::lane_layout>(files.lane);
   if (!lane) return lane.error();
+  return mapped_files{std::move(*rings), std::move(*lane)};
+}
+
+link_ends to_link(file_descriptor socket, const shm::shared_files& files, mapped_files memory,
+                  role side, std::string_view name, pid_t client) {
   // The file's number tells the connections of one process apart, and both ends know it.
   struct stat file{};
   ::fstat(files.rings.get(), &file);
-  link_ends ends{std::make_unique<shm::ring_link>(std::move(socket), std::move(*rings),
-                                                  std::move(*lane), side),
+  link_ends ends{std::make_unique<shm::ring_link>(std::move(socket), std::move(memory.rings),
+                                                  std::move(memory.lane), side),
                  transport::shm, fmt::format("shm://{}", name),
                  fmt::format("shm://{}#{}.{}", name, client, file.st_ino)};
   if (side == role::connecting) std::swap(ends.local_address, ends.peer_address);
   return ends;
 }
 
-result<link_ends> welcome(file_descriptor socket, std::string_view name) {
-  const result<pid_t> client = trusted_peer(socket);
-  if (!client) return client.error();
-  result<file_descriptor> rings = shm::create_shared_file("adverb", sizeof(shm::rings));
-  if (!rings) return rings.error();
-  result<file_descriptor> lane = shm::create_shared_file("adverb-lane", sizeof(shm::lane_layout));
-  if (!lane) return lane.error();
-  const shared_files files{std::move(*rings), std::move(*lane)};
-  if (const result<void> sent = send_files(socket, files); !sent) return sent.error();
-  return to_link(std::move(socket), files, role::accepting, name, *client);
-}
+class shm_acceptor final : public link_acceptor {
+ public:
+  shm_acceptor(file_descriptor listening, std::string name, accept_queue& arrivals)
+      : link_acceptor(std::move(listening), arrivals), name_(std::move(name)) {}
+
+ private:
+  result<link_ends> make_link(file_descriptor& accepted) override {
+    const result<pid_t> client = trusted_peer(accepted);
+    if (!client) return client.error();
+    result<file_descriptor> rings = shm::create_shared_file("adverb", sizeof(shm::rings));
+    if (!rings) return rings.error();
+    if (!peer_has_a_name(accepted)) {
+      const result<void> room = shm::check_room_in_flight(*rings);
+      if (!room) return room.error();
+    }
+    result<file_descriptor> lane = shm::create_shared_file("adverb-lane", sizeof(shm::lane_layout));
+    if (!lane) return lane.error();
+    const shm::shared_files files{std::move(*rings), std::move(*lane)};
+    result<mapped_files> memory = map_files(files);
+    if (!memory) return memory.error();
+    if (const result<void> sent = send_files(accepted, files); !sent) return sent.error();
+    return to_link(std::move(accepted), files, std::move(*memory), role::accepting, name_, *client);
+  }
+
+  /// No peer can greet before it has its files, so each gets some time from now.
+  [[nodiscard]] time_point end_of_grace(const file_descriptor& accepted,
+                                        time_point backlog_since) const noexcept override {
+    constexpr std::chrono::milliseconds least_grace{5};
+    if (peer_has_a_name(accepted)) return now() + greeting_grace;
+    return std::max(backlog_since + greeting_grace, now() + least_grace);
+  }
+
+  void refuse(const file_descriptor& accepted, resource lacking) const noexcept override {
+    if (peer_has_a_name(accepted)) shm::send_shortage(accepted, lacking);
+  }
+
+  std::string name_;
+};
 
 file_descriptor open_unix_socket() noexcept {
   return file_descriptor{::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
@@ -135,7 +136,7 @@ file_descriptor open_unix_socket() noexcept {
 
 task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name) {
   file_descriptor socket = open_unix_socket();
-  if (!socket) co_return error::from_errno(errno, "");
+  if (!socket || !take_any_name(socket)) co_return error::from_errno(errno, "");
   while (!meeting_point{name}.use(::connect, socket)) {
     // The listener's backlog is full, and nothing tells when it has room again.
     if (errno != EAGAIN) co_return error::from_errno(errno, "");
@@ -146,11 +147,13 @@ task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name) {
 
   const result<void> answered = co_await readable(socket.get());
   if (!answered) co_return answered.error();
-  const result<shared_files> files = receive_files(socket);
+  const result<shm::shared_files> files = shm::receive_files(socket);
   if (!files) co_return files.error();
-  result<link_ends> ends = to_link(std::move(socket), *files, role::connecting, name, ::getpid());
-  if (!ends) co_return ends.error();
-  co_return make_connecting_endpoint(device::builtin(), std::move(*ends));
+  result<mapped_files> memory = map_files(*files);
+  if (!memory) co_return memory.error();
+  co_return make_connecting_endpoint(
+      device::builtin(),
+      to_link(std::move(socket), *files, std::move(*memory), role::connecting, name, ::getpid()));
 }
 
 result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, accept_queue& arrivals) {
@@ -159,9 +162,7 @@ result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, accept_
       ::listen(socket.get(), SOMAXCONN) != 0) {
     return error::from_errno(errno, "");
   }
-  return std::make_unique<link_acceptor>(
-      std::move(socket), [name](file_descriptor peer) { return welcome(std::move(peer), name); },
-      arrivals);
+  return std::make_unique<shm_acceptor>(std::move(socket), name, arrivals);
 }
 
 }  // namespace adverb::detail

@@ -61,7 +61,8 @@ result<std::unique_ptr<acceptor>> fabric::listen(const std::string& name, accept
 
 result<std::unique_ptr<endpoint>> fabric::connect(const std::string& name) {
   const auto found = listeners_.find(name);
-  if (found == listeners_.end() || !found->second->has_room()) return error{errc::refused};
+  if (found == listeners_.end() || !found->second->queue_has_room() || !found->second->can_greet())
+    return error{errc::refused};
   const auto between = make_counted<cable>(name, options_, random_);
   cables_.push_back(*between);
   if (const auto silence = silent_until_.find(name); silence != silent_until_.end())

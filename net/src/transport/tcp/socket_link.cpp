@@ -1,6 +1,7 @@
 #include "socket_link.hpp"
 
 #include <adverb/runtime/internal/descriptors.hpp>
+#include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/reactor.hpp>
 
@@ -45,6 +46,10 @@ class socket_link final : public byte_link {
   }
 
   [[nodiscard]] bool hung_up() const noexcept override { return has_hung_up(socket_); }
+
+  [[nodiscard]] bool has_input() const noexcept override {
+    return !unread_.empty() || is_readable(socket_);
+  }
 
   void set_type_of_service(std::uint8_t value) noexcept override {
     // An IPv6 socket may carry either version, and an IPv4 one refuses the second harmlessly.
@@ -139,14 +144,23 @@ class socket_link final : public byte_link {
 
   result<std::size_t> outcome_of(ssize_t count) noexcept {
     if (count >= 0) return static_cast<std::size_t>(count);
-    if (errno == EAGAIN) return 0U;
+    if (errno == EAGAIN && !watch_refused_) return 0U;
+    return failure_of_call(errno);
+  }
+
+  [[gnu::cold]] error failure_of_call(int number) noexcept {
     // What the peer sent before it went can still be read.
     readable_ = ending_ = true;
-    return error::from_errno(errno, "").with_code(errc::disconnected);
+    if (number == EAGAIN) return shortage::of(resource::epoll_watches);
+    const error failure = error::from_errno(number, "");
+    return failure == errc::out_of_resources ? failure : failure.with_code(errc::disconnected);
   }
 
   void on_events(poll_events events) noexcept {
-    ending_ = ending_ || (events & (POLLRDHUP | POLLHUP | POLLERR)) != 0;
+    if ((events & (POLLRDHUP | POLLHUP | POLLERR)) != 0) {
+      ending_ = true;
+      watch_refused_ = (events & poll_refused) != 0;
+    }
     readable_ = readable_ || ending_ || (events & POLLIN) != 0;
     writable_ = writable_ || ending_ || (events & POLLOUT) != 0;
     spin_if_busy();
@@ -158,6 +172,7 @@ class socket_link final : public byte_link {
   bool readable_ = false;
   bool writable_ = true;
   bool ending_ = false;
+  bool watch_refused_ = false;
   std::vector<std::byte> ahead_;
   std::span<const std::byte> unread_;
   std::optional<spinner> spinner_;

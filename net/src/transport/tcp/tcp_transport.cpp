@@ -1,6 +1,8 @@
 #include <adverb/runtime/socket.hpp>
 #include <adverb/verbs/internal/builtin_endpoint.hpp>
 
+#include <netinet/tcp.h>
+
 #include "socket_link.hpp"
 #include "transport/link_acceptor.hpp"
 #include "transport/transport.hpp"
@@ -15,6 +17,29 @@ result<link_ends> to_tcp_link(stream_socket socket) {
   return link_ends{make_socket_link(socket.release()), transport::tcp,
                    with_scheme(transport::tcp, *local), with_scheme(transport::tcp, *peer)};
 }
+
+class tcp_acceptor final : public link_acceptor {
+ public:
+  using link_acceptor::link_acceptor;
+
+ private:
+  result<link_ends> make_link(file_descriptor& accepted) override {
+    return to_tcp_link(stream_socket{std::move(accepted)});
+  }
+
+  [[nodiscard]] time_point end_of_grace(const file_descriptor& accepted,
+                                        time_point /*backlog_since*/) const noexcept override {
+    tcp_info state{};
+    socklen_t size = sizeof state;
+    ::getsockopt(accepted.get(), IPPROTO_TCP, TCP_INFO, &state, &size);
+    return now() - std::chrono::milliseconds{state.tcpi_last_data_recv} + greeting_grace;
+  }
+
+  void refuse(const file_descriptor& accepted, resource lacking) const noexcept override {
+    const greeting_bytes wire = shortage_greeting(lacking);
+    ::send(accepted.get(), wire.data(), wire.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  }
+};
 
 }  // namespace
 
@@ -49,10 +74,7 @@ result<ip_acceptor> listen_by_tcp(socket_address local, const queue_pair_options
                                   accept_queue& arrivals) {
   result<socket_listener> socket = socket_listener::listen(local);
   if (!socket) return socket.error();
-  const auto make_link = [](file_descriptor peer) {
-    return to_tcp_link(stream_socket{std::move(peer)});
-  };
-  return ip_acceptor{std::make_unique<link_acceptor>(socket->release(), make_link, arrivals),
+  return ip_acceptor{std::make_unique<tcp_acceptor>(socket->release(), arrivals),
                      socket->local_address()};
 }
 

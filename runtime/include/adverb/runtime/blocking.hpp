@@ -23,7 +23,8 @@ enum class running_job : bool {
 task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop);
 
 /// Runs and destroys `job` on the pool, with nobody waiting. It must not throw.
-void detach_to_pool(std::function<void()> job);
+/// Errors: out_of_resources, having destroyed `job` on this thread.
+result<void> detach_to_pool(std::function<void()> job);
 
 template <class Function, class... Args>
 task<as_result_t<std::invoke_result_t<Function&, Args...>>> call_on_pool(Function function,
@@ -52,6 +53,7 @@ task<as_result_t<std::invoke_result_t<Function&, Args...>>> call_on_pool(Functio
 /// The pool has up to 16 threads for the process, each started when it is first needed. They take
 /// no signals.
 /// Stop: `cancelled` if the call has not begun; otherwise it is waited for.
+/// Errors: out_of_resources, if the pool has no thread and can start none.
 template <class Function, class... Args>
 auto run_blocking(Function&& function, Args... args) {
   return detail::call_on_pool(detail::hold_callable(std::forward<Function>(function)),

@@ -43,7 +43,8 @@ class stream_socket {
   explicit stream_socket(file_descriptor fd) : handle_(std::move(fd)) {}
 
   /// Connects by TCP, with Nagle's delay off.
-  /// Errors: cancelled, refused, no_route, unreachable, timed_out, invalid_address.
+  /// Errors: cancelled, refused, no_route, unreachable, timed_out, invalid_address,
+  /// out_of_resources.
   static task<result<stream_socket>> connect(socket_address peer,
                                              std::optional<socket_address> source = std::nullopt);
 
@@ -70,7 +71,7 @@ class stream_socket {
 class socket_listener {
  public:
   /// Port 0 takes a free one.
-  /// Errors: address_in_use, invalid_address, permission_denied.
+  /// Errors: address_in_use, invalid_address, permission_denied, out_of_resources.
   static result<socket_listener> listen(socket_address local);
 
   /// The next connection, with Nagle's delay off.

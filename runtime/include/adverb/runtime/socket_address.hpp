@@ -21,7 +21,8 @@ class socket_address {
   /// `native` must be the start of a `sockaddr_in` or a `sockaddr_in6`.
   explicit socket_address(const sockaddr& native) noexcept;
 
-  /// From a numeric address, such as "10.0.0.1", "::1" or "fe80::1%eth0".
+  /// From a numeric address, such as "10.0.0.1", "::1" or "fe80::1%eth0". Spaces around it are
+  /// ignored.
   /// Errors: invalid_address.
   static result<socket_address> parse(std::string_view ip, std::uint16_t port = 0);
 

@@ -13,6 +13,9 @@ class backend;
 /// A set of `poll(2)` bits.
 using poll_events = std::uint32_t;
 
+/// Comes with POLLERR when the kernel has no room for the watch, and no report follows it.
+inline constexpr poll_events poll_refused = 1U << 24U;
+
 /// Calls back from the reactor when a descriptor is ready.
 ///
 /// The first report covers what was ready before; later ones come only on a change, so take all
@@ -23,11 +26,16 @@ class watch : pinned {
   ~watch() { stop(); }
 
   void start(int fd, poll_events wanted);
+  /// For a descriptor that holds an address. The watch does not keep it open, so the address is
+  /// free as soon as a killed process has ended. Each report may cost a system call more.
+  void start_weak(int fd, poll_events wanted);
   /// No call follows, and the kernel has let go of the descriptor.
   void stop() noexcept;
   [[nodiscard]] bool active() const noexcept { return backend_ != nullptr; }
 
  private:
+  void on_added(backend& kernel, std::uint32_t ticket) noexcept;
+
   callback<poll_events> on_ready_;
   shutdown_hook on_shutdown_{callback<>::to<&watch::stop>(this)};
   backend* backend_ = nullptr;

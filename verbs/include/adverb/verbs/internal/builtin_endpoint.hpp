@@ -20,6 +20,8 @@ enum class greeting_kind : std::uint8_t { connect = 1, accept, reject, inquire, 
 
 /// A greeting of this version, with nothing filled in but its kind.
 [[nodiscard]] greeting_bytes blank_greeting(greeting_kind kind) noexcept;
+/// The rejection by a listener that lacks something.
+[[nodiscard]] greeting_bytes shortage_greeting(resource lacking) noexcept;
 /// Any number, as the peer chose it.
 /// Errors: protocol_violation; unsupported, for another version.
 result<greeting_kind> kind_of(const greeting_bytes& wire);

@@ -30,6 +30,8 @@ class byte_link : pinned {
 
   /// Asks, of a link that is not started, whether the peer has gone.
   [[nodiscard]] virtual bool hung_up() const noexcept = 0;
+  /// Asks whether bytes have come, even if the reactor has yet to report them.
+  [[nodiscard]] virtual bool has_input() const noexcept { return !drained(); }
 
   /// How many bytes moved, or 0 for none just now. The end of the stream is an error.
   virtual result<std::size_t> read(std::span<iovec> into) = 0;

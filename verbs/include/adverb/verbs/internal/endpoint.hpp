@@ -4,6 +4,7 @@
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/internal/driver.hpp>
+#include <adverb/verbs/internal/refusal.hpp>
 #include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 #include <adverb/verbs/transport.hpp>
@@ -87,6 +88,11 @@ class endpoint : pinned {
 
   /// Turns a request down, in place of `establish`.
   virtual void reject(std::span<const std::byte> private_data) noexcept = 0;
+
+  /// If `failure` is a shortage, turns an unanswered request down and tells the peer of it.
+  void refuse_if_short(const error& failure) noexcept {
+    if (failure == errc::out_of_resources) reject(notice_of(shortage::lacking_in(failure)));
+  }
 
   /// Fails the queue pair, so that it gives back what it took from a shared receive queue. Says
   /// whether that happens only later, and is announced by an event.

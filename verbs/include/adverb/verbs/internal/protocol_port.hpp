@@ -91,6 +91,8 @@ class protocol_port {
   void ring_doorbells() const noexcept;
   /// Ends the connection before this turn or the next is over. Safe inside a callback.
   void end_soon(const error& reason) const noexcept;
+  /// Before the handshake: tells a peer that asked to connect of a shortage, if `failure` is one.
+  void refuse_if_short(const error& failure) const noexcept;
   /// `failure`, as that of an operation on this connection.
   [[nodiscard]] error with_context(const error& failure, literal operation) const;
 

@@ -1,0 +1,29 @@
+#include <adverb/verbs/internal/refusal.hpp>
+#include <adverb/verbs/private_data.hpp>
+
+#include <algorithm>
+#include <string_view>
+
+namespace adverb::detail {
+
+shortage_notice notice_of(resource lacking) noexcept {
+  constexpr std::string_view mark = "adv:shortage";
+  shortage_notice notice{};
+  std::ranges::copy(std::as_bytes(std::span{mark}), notice.begin());
+  notice.back() = static_cast<std::byte>(lacking);
+  return notice;
+}
+
+error explain_rejection_data(std::span<const std::byte> private_data) {
+  constexpr std::size_t size = shortage_notice{}.size();
+  if (private_data.size() >= size) {
+    const auto lacking = static_cast<resource>(private_data[size - 1]);
+    if (std::ranges::equal(private_data.first(size), notice_of(lacking))) {
+      return shortage::at_listener(lacking);
+    }
+  }
+  return error{errc::rejected}.with_attachment(
+      rejection{{private_data.begin(), private_data.end()}});
+}
+
+}  // namespace adverb::detail
