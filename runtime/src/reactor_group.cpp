@@ -1,8 +1,11 @@
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/reactor_group.hpp>
 
+#include <fmt/format.h>
+
 #include <sched.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <future>
@@ -38,6 +41,26 @@ std::vector<std::size_t> allowed_cpus() {
   return cpus;
 }
 
+/// As `taskset` writes them: "0,2-3".
+std::string as_ranges(const std::vector<std::size_t>& ascending) {
+  std::string text;
+  for (std::size_t first = 0, last = 0; first < ascending.size(); first = ++last) {
+    while (last + 1 < ascending.size() && ascending[last + 1] == ascending[last] + 1) ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ",", ascending[first]);
+    if (last > first) text += fmt::format("-{}", ascending[last]);
+  }
+  return text;
+}
+
+void check_allowed(const std::vector<std::size_t>& named, const std::vector<std::size_t>& allowed) {
+  for (const std::size_t cpu : named) {
+    if (std::ranges::binary_search(allowed, cpu)) continue;
+    throw exception{error{errc::invalid_argument, starting}
+                        .with_cause(fmt::format("this thread may not run on CPU {}", cpu))
+                        .with_remedy(fmt::format("choose among CPUs {}", as_ranges(allowed)))};
+  }
+}
+
 void pin_this_thread(std::size_t cpu) {
   cpu_mask mask{};
   CPU_SET_S(cpu, sizeof mask, mask.data());
@@ -50,7 +73,7 @@ void pin_this_thread(std::size_t cpu) {
 
 class reactor_group::member : detail::pinned {
  public:
-  member(group_place place, std::size_t cpu, reactor_options options) {
+  member(group_place place, std::optional<std::size_t> cpu, reactor_options options) {
     std::promise<mailbox> started;
     std::future<mailbox> address = started.get_future();
     thread_ = detail::start_quiet_thread<std::jthread>(&member::run, this, place, cpu, options,
@@ -69,12 +92,12 @@ class reactor_group::member : detail::pinned {
   [[nodiscard]] const mailbox& mail() const noexcept { return *mail_; }
 
  private:
-  void run(group_place place, std::size_t cpu, reactor_options options,
+  void run(group_place place, std::optional<std::size_t> cpu, reactor_options options,
            std::promise<mailbox> started) {
     this_thread_place = place;
     std::optional<reactor> own;
     try {
-      pin_this_thread(cpu);
+      if (cpu) pin_this_thread(*cpu);
       own.emplace(options);
     } catch (...) {
       return started.set_exception(std::current_exception());
@@ -92,15 +115,18 @@ class reactor_group::member : detail::pinned {
 };
 
 reactor_group::reactor_group(reactor_group_options options) {
+  const std::vector<std::size_t> allowed = allowed_cpus();
+  check_allowed(options.cpus, allowed);
   if (options.count > most_reactors) {
     throw exception{error{errc::too_large, starting}.with_cause(
         fmt::format("count is {}, and may be {}", options.count, most_reactors))};
   }
-  const std::vector<std::size_t> cpus = allowed_cpus();
+  const std::vector<std::size_t>& cpus = options.cpus.empty() ? allowed : options.cpus;
   const std::size_t count = options.count == 0 ? cpus.size() : options.count;
+  const bool pins = !options.cpus.empty() || count == allowed.size();
   for (std::size_t i = 0; i < count; ++i) {
-    members_.push_back(
-        std::make_unique<member>(group_place{this, i}, cpus[i % cpus.size()], options.reactor));
+    const std::optional cpu = pins ? std::optional{cpus[i % cpus.size()]} : std::nullopt;
+    members_.push_back(std::make_unique<member>(group_place{this, i}, cpu, options.reactor));
   }
 }
 

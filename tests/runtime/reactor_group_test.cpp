@@ -43,6 +43,31 @@ TEST_CASE("a group keeps to the affinity mask, whatever its size") {
   CHECK_THROWS_AS(reactor_group({.count = 1025}), exception);
 }
 
+TEST_CASE("a group with fewer or more reactors than CPUs leaves their places to the kernel") {
+  const cpu_set_t allowed = own_cpus();
+  for (const int count : {1, CPU_COUNT(&allowed) + 1}) {
+    const reactor_group group{{.count = static_cast<std::size_t>(count)}};
+    const cpu_set_t first = submit(group[0], own_cpus).get();
+    CHECK(CPU_EQUAL(&first, &allowed));
+  }
+}
+
+TEST_CASE("a group is pinned in turn to the CPUs that are named, which must be allowed") {
+  const cpu_set_t allowed = own_cpus();
+  std::vector<std::size_t> backwards;
+  for (std::size_t cpu = CPU_SETSIZE; cpu-- > 0 && backwards.size() < 4;) {
+    if (CPU_ISSET(cpu, &allowed)) backwards.push_back(cpu);
+  }
+  CHECK(reactor_group{{.cpus = {backwards[0]}}}.size() == 1);
+  const reactor_group group{{.count = backwards.size() + 1, .cpus = backwards}};
+  for (std::size_t i = 0; i < group.size(); ++i) {
+    const cpu_set_t one = submit(group[i], own_cpus).get();
+    CHECK(CPU_COUNT(&one) == 1);
+    CHECK(CPU_ISSET(backwards[i % backwards.size()], &one));
+  }
+  CHECK_THROWS_WITH(reactor_group({.cpus = {SIZE_MAX}}), doctest::Contains("choose among CPUs"));
+}
+
 task<int> double_later(std::unique_ptr<int> value) {
   co_await yield();
   co_return 2 * *value;

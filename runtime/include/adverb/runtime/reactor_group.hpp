@@ -12,13 +12,21 @@
 namespace adverb {
 
 struct reactor_group_options {
-  /// How many reactors, up to 1024. 0 gives one for each CPU that this thread may run on.
+  /// How many reactors, up to 1024. 0 gives one for each of `cpus`, or without those for each CPU
+  /// that this thread may run on.
   std::size_t count = 0;
   reactor_options reactor;
+  /// The CPUs to which the reactors are pinned, in turn. This thread must be allowed to run on
+  /// them.
+  std::vector<std::size_t> cpus = {};
 };
 
-/// Reactors with a thread each, pinned in turn to the CPUs that the creating thread may run on.
-/// Reach them with `run_on` and `submit`. Their threads take no signals.
+/// Reactors with a thread each. Reach them with `run_on` and `submit`. Their threads take no
+/// signals.
+///
+/// Unless `cpus` names some, they are pinned only if there is exactly one for each CPU that the
+/// creating thread may run on. Otherwise the kernel places them among those CPUs, since only it
+/// knows which ones other processes keep busy.
 ///
 /// A task that is spawned on one of them and throws ends the program, as nobody can catch it.
 class reactor_group : detail::pinned {
