@@ -8,55 +8,89 @@
 #include <fmt/format.h>
 #include <adverb/version.hpp>
 
+#include <fcntl.h>
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <string_view>
 #include <utility>
 
+#include "common/output.hpp"
+
 namespace sample {
 namespace {
 
 constexpr int exit_bad_argument = 2;
-
-struct size_unit {
-  std::string_view name;
-  unsigned shift;
-};
-
-constexpr std::array<size_unit, 7> units{
-    {{"", 0}, {"k", 10}, {"kib", 10}, {"m", 20}, {"mib", 20}, {"g", 30}, {"gib", 30}}};
+constexpr std::uint64_t most_cores = 1024;
+constexpr std::size_t last_cpu = 8191;
+/// As good as for ever, and still safe to add to the time of any clock.
+constexpr std::chrono::years longest_time{100};
 
 [[noreturn]] void refuse(const std::string& name, std::string_view text, std::string_view wanted) {
   throw CLI::ValidationError{name, fmt::format("{:?} is not {}", text, wanted)};
 }
 
 /// Stricter than CLI11, which takes -1 for the largest unsigned number and 010 for 8.
-template <class Number>
-std::optional<Number> number_within(std::string_view text, Number least, Number most) {
-  Number number{};
-  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number);
-  if (problem == std::errc{} && end == text.end() && number >= least && number <= most) {
-    return number;
-  }
+std::optional<std::uint64_t> number_within(const std::string& typed, std::uint64_t least,
+                                           std::uint64_t most) {
+  const std::string text = CLI::detail::trim_copy(typed);
+  const char* const text_end = text.data() + text.size();
+  std::uint64_t number = 0;
+  const auto [end, problem] = std::from_chars(text.data(), text_end, number);
+  if (problem == std::errc{} && end == text_end && number >= least && number <= most) return number;
   return std::nullopt;
 }
 
+/// The power of two that a unit in lower case stands for.
+std::optional<std::size_t> shift_of(std::string_view unit) {
+  if (unit.empty() || unit == "b") return 0;
+  const std::size_t prefix = std::string_view{"kmgt"}.find(unit.front());
+  const std::string_view rest = unit.substr(1);
+  if (prefix == std::string_view::npos ||
+      !(rest.empty() || rest == "b" || rest == "i" || rest == "ib")) {
+    return std::nullopt;
+  }
+  return 10 * (prefix + 1);
+}
+
 /// Stricter than CLI11 here too, which takes a unit with no number.
-std::optional<std::uint64_t> size_within(const std::string& text, std::uint64_t limit) {
+std::optional<std::uint64_t> size_within(const std::string& typed, std::uint64_t limit) {
+  const std::string text = CLI::detail::to_lower(CLI::detail::trim_copy(typed));
   const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  const std::string unit = CLI::detail::to_lower(text.substr(digits));
-  const auto* const known = std::ranges::find(units, unit, &size_unit::name);
-  if (known == units.end()) return std::nullopt;
-  const auto count = number_within<std::uint64_t>(text.substr(0, digits), 0, limit >> known->shift);
+  const auto shift = shift_of(CLI::detail::trim_copy(text.substr(digits)));
+  if (!shift) return std::nullopt;
+  const auto count = number_within(text.substr(0, digits), 0, limit >> *shift);
   if (!count) return std::nullopt;
-  return *count << known->shift;
+  return *count << *shift;
+}
+
+/// A list such as "0,2-3".
+std::optional<std::vector<std::size_t>> cpus_in(const std::string& text) {
+  std::vector<std::size_t> cpus;
+  for (const std::string& range : CLI::detail::split(text, ',')) {
+    const std::size_t dash = range.find('-');
+    const auto first = number_within(range.substr(0, dash), 0, last_cpu);
+    if (!first) return std::nullopt;
+    const auto last =
+        dash == std::string::npos ? first : number_within(range.substr(dash + 1), *first, last_cpu);
+    if (!last) return std::nullopt;
+    for (std::size_t cpu = *first; cpu <= *last; ++cpu) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+/// A closed standard stream would give its number to the reactor's first descriptor. Opened the
+/// wrong way round, it still fails as a closed one does.
+void occupy_closed_streams() noexcept {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
 }
 
 std::string with_default(const std::string& help, std::uint64_t value, std::uint64_t limit) {
@@ -85,10 +119,7 @@ command& command::flag(const std::string& name, bool& value, const std::string& 
 
 command& command::choice(const std::string& name, std::string& value,
                          const std::vector<std::string>& choices, const std::string& help) {
-  parser_.add_option(name, value, help)
-      ->check(CLI::IsMember(choices))
-      ->required(value.empty())
-      ->capture_default_str();
+  parser_.add_option(name, value, help)->check(CLI::IsMember(choices))->capture_default_str();
   return *this;
 }
 
@@ -102,7 +133,7 @@ command& command::choice(const std::string& name, std::optional<std::string>& va
 command& command::count(const std::string& name, std::uint64_t& value, const std::string& help,
                         std::uint64_t limit) {
   const auto store = [name, limit, &value](const std::string& text) {
-    const auto number = number_within<std::uint64_t>(text, 1, limit);
+    const auto number = number_within(text, 1, limit);
     if (!number) refuse(name, text, fmt::format("a whole number from 1 to {}", limit));
     value = *number;
   };
@@ -129,9 +160,15 @@ command& command::seconds(const std::string& name, adverb::duration& value,
                           const std::string& help) {
   using fractional_seconds = std::chrono::duration<double>;
   const auto store = [name, &value](const std::string& text) {
-    const auto number = number_within(text, 0.001, 86400.0);
-    if (!number) refuse(name, text, "a number of seconds from 0.001 to 86400");
-    value = std::chrono::round<adverb::duration>(fractional_seconds{*number});
+    const std::string trimmed = CLI::detail::trim_copy(text);
+    char* end = nullptr;
+    // Unlike from_chars, it gives infinity for a number that is too large.
+    const double number = std::strtod(trimmed.c_str(), &end);
+    if (*end != '\0' || std::isnan(number) || number < 0.001) {
+      refuse(name, text, "a number of seconds from 0.001 on");
+    }
+    value = std::chrono::round<adverb::duration>(
+        std::min<fractional_seconds>(fractional_seconds{number}, longest_time));
   };
   const std::string full_help =
       fmt::format("{} (default {})", help, fractional_seconds{value}.count());
@@ -142,7 +179,7 @@ command& command::seconds(const std::string& name, adverb::duration& value,
 command& command::ip(const std::string& name, std::optional<adverb::socket_address>& value,
                      const std::string& help) {
   const auto store = [name, &value](const std::string& text) {
-    const auto parsed = adverb::socket_address::parse(text);
+    const auto parsed = adverb::socket_address::parse(CLI::detail::trim_copy(text));
     if (!parsed) refuse(name, text, "an IPv4 or IPv6 address");
     value = *parsed;
   };
@@ -150,11 +187,26 @@ command& command::ip(const std::string& name, std::optional<adverb::socket_addre
   return *this;
 }
 
+command& command::cores(core_options& value, const std::string& help) {
+  count("--cores", value.count, help + "; by default 1, or one for each of --cpus", most_cores);
+  const auto store = [&value](const std::string& text) {
+    const auto cpus = cpus_in(text);
+    if (!cpus) refuse("--cpus", text, "a list of CPUs, such as 0,2-3");
+    value.cpus = *cpus;
+  };
+  parser_
+      .add_option_function<std::string>("--cpus", store,
+                                        "The CPUs to pin them to, in turn, such as 0,2-3")
+      ->type_name("LIST");
+  return *this;
+}
+
 command& command::tcp_address(const std::string& name, std::optional<adverb::socket_address>& value,
                               const std::string& help) {
   const auto store = [name, &value](const std::string& text) {
     const auto where = adverb::address::parse(text);
-    if (!where || where->transport()) refuse(name, text, "HOST:PORT");
+    if (!where || where->transport().value_or(adverb::transport::tcp) != adverb::transport::tcp)
+      refuse(name, text, "HOST:PORT");
     const auto parsed = adverb::socket_address::parse(
         where->host() == "localhost" ? "127.0.0.1" : where->host(), where->port());
     if (!parsed) refuse(name, where->host(), "an IP address or localhost");
@@ -213,17 +265,22 @@ command command_line::set_only_command(action work) {
 }
 
 int command_line::run(int argc, const char* const* argv) {
+  occupy_closed_streams();
   try {
-    parser_->parse(argc, argv);
-    if (has_commands_ && parser_->get_subcommands().empty()) throw CLI::RequiredError{"A command"};
+    try {
+      parser_->parse(argc, argv);
+      if (has_commands_ && parser_->get_subcommands().empty())
+        throw CLI::RequiredError{"A command"};
+    } catch (const CLI::Success& help_or_version) {
+      parser_->exit(help_or_version);
+    }
+    flush_output();
     return EXIT_SUCCESS;
-  } catch (const CLI::Success& help_or_version) {
-    return parser_->exit(help_or_version);
   } catch (const CLI::ParseError& problem) {
-    fmt::print(stderr, "{}: {} (see --help)\n", parser_->get_name(), problem.what());
+    log("{}: {} (see --help)", parser_->get_name(), problem.what());
     return exit_bad_argument;
   } catch (const std::exception& failure) {
-    fmt::print(stderr, "{}: {}\n", parser_->get_name(), failure.what());
+    log("{}: {}", parser_->get_name(), failure.what());
     return EXIT_FAILURE;
   }
 }

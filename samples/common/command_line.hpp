@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "common/cores.hpp"
+
 // NOLINTBEGIN(readability-identifier-naming): these are CLI11's.
 namespace CLI {
 class App;
@@ -19,8 +21,6 @@ class App;
 
 namespace sample {
 
-inline constexpr std::uint64_t most_cores = 1024;
-
 /// One command of a program, such as `serve`. An option's default is what its variable holds, and
 /// a number that is out of range there stands for none.
 class command {
@@ -28,7 +28,7 @@ class command {
   explicit command(CLI::App& parser) noexcept : parser_(parser) {}
 
   command& flag(const std::string& name, bool& value, const std::string& help);
-  /// One of `choices`. It is required if `value` is empty.
+  /// One of `choices`.
   command& choice(const std::string& name, std::string& value,
                   const std::vector<std::string>& choices, const std::string& help);
   command& choice(const std::string& name, std::optional<std::string>& value,
@@ -36,12 +36,15 @@ class command {
   /// A number from 1 on.
   command& count(const std::string& name, std::uint64_t& value, const std::string& help,
                  std::uint64_t limit = UINT64_MAX);
-  /// Bytes, as in 100, 4k or 1MiB.
+  /// Bytes, as in 100, 4k, 4 kB or 1MiB. Every unit is a power of 1024.
   command& size(const std::string& name, std::uint64_t& value, std::uint64_t limit,
                 const std::string& help);
+  /// From a millisecond on. More than a century, and "inf", give a century.
   command& seconds(const std::string& name, adverb::duration& value, const std::string& help);
   command& ip(const std::string& name, std::optional<adverb::socket_address>& value,
               const std::string& help);
+  /// `--cores` and `--cpus`.
+  command& cores(core_options& value, const std::string& help);
 
   /// HOST:PORT, where HOST is an IP address or localhost.
   command& tcp_address(const std::string& name, std::optional<adverb::socket_address>& value,
@@ -75,8 +78,9 @@ class command_line {
   /// For a program that is called as `NAME [ADDRESS] [OPTION...]`.
   command set_only_command(action work);
 
-  /// Runs the chosen command on a reactor. Gives the exit status: 0; 1 if the command failed; 2
-  /// for a bad argument. The last two come with one line on standard error.
+  /// Runs the chosen command on a reactor. Gives the exit status: 0; 1 if the command failed or its
+  /// output could not be written; 2 for a bad argument. The last two come with one line on standard
+  /// error.
   int run(int argc, const char* const* argv);
 
  private:

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 
 #include <cstdio>
+#include <new>
+
+#include "common/output.hpp"
 
 namespace sample {
 namespace {
@@ -15,12 +18,20 @@ std::string report_of_this_reactor() {
   return report;
 }
 
+adverb::task<void> report(const adverb::reactor_group* cores) {
+  std::fputs(fmt::format("main: {}", report_of_this_reactor()).c_str(), stderr);
+  for (std::size_t i = 0; cores != nullptr && i < cores->size(); ++i) {
+    const auto text = co_await adverb::run_on((*cores)[i], &report_of_this_reactor);
+    std::fputs(fmt::format("core {}: {}", i, text.value_or("no answer\n")).c_str(), stderr);
+  }
+}
+
 adverb::task<void> report_on(adverb::signal_set& signals, const adverb::reactor_group* cores) {
   while (const auto asked = co_await signals.next()) {
-    fmt::print(stderr, "main: {}", report_of_this_reactor());
-    for (std::size_t i = 0; cores != nullptr && i < cores->size(); ++i) {
-      const auto report = co_await adverb::run_on((*cores)[i], &report_of_this_reactor);
-      fmt::print(stderr, "core {}: {}", i, report.value_or("no answer\n"));
+    try {
+      co_await report(cores);
+    } catch (const std::bad_alloc&) {
+      log("out of memory: no report");
     }
   }
 }
@@ -30,9 +41,8 @@ adverb::task<void> report_on(adverb::signal_set& signals, const adverb::reactor_
 adverb::task<void> server_process::run(std::string address,
                                        adverb::task<adverb::result<void>> serving,
                                        const adverb::reactor_group* cores) {
-  adverb::set_log_hook([](const adverb::error& failure) { fmt::print(stderr, "{}\n", failure); });
-  fmt::print("listening on {}\n", address);
-  std::fflush(stdout);
+  adverb::set_log_hook([](const adverb::error& failure) { log("{}", failure); });
+  announce("listening on " + address);
   // Reports go on while the server drains, which is when a hang would show.
   const auto race =
       co_await adverb::when_any(adverb::when_any(std::move(serving), stop_signals_.next()),

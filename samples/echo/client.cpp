@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include <cstdio>
 #include <stdexcept>
 #include <vector>
 
+#include "common/output.hpp"
 #include "common/payload.hpp"
 #include "echo/echo.hpp"
 
@@ -29,7 +29,7 @@ task<void> send(std::string address, client_options options) {
   fmt::print("connected to {} from {}; transport {}, device {}\n", server.peer_address(),
              server.local_address(), to_string(server.transport()), server.device().name());
   if (!server.passed_over().empty()) fmt::print("passed over {}\n", server.passed_over());
-  std::fflush(stdout);
+  sample::flush_output();
 
   std::vector<std::byte> message(options.size);
   std::chrono::duration<double, std::micro> total{};

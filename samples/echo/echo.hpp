@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "common/cores.hpp"
+
 namespace echo {
 
 struct client_options {
@@ -18,7 +20,7 @@ struct client_options {
 };
 
 /// Sends every message of every client back, until SIGINT or SIGTERM.
-adverb::task<void> serve(std::string address, std::size_t cores);
+adverb::task<void> serve(std::string address, const sample::core_options& cores);
 
 /// Sends messages, checks every reply and prints a summary. Throws at the first failure.
 adverb::task<void> send(std::string address, client_options options);

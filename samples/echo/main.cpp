@@ -5,14 +5,14 @@
 #include "echo/echo.hpp"
 
 int main(int argc, char** argv) {
-  std::uint64_t cores = 1;
+  sample::core_options cores;
   echo::client_options client;
   const auto serve = [&cores](std::string at) { return echo::serve(std::move(at), cores); };
   const auto send = [&client](std::string to) { return echo::send(std::move(to), client); };
 
   sample::command_line line{"adverb-echo", "Sends messages to a server that sends them back."};
   line.add_command("serve", "Serve clients until SIGINT or SIGTERM", serve)
-      .count("--cores", cores, "How many pinned reactors share the clients", sample::most_cores);
+      .cores(cores, "How many reactors share the clients");
   line.add_command("send", "Send messages, and check every reply byte for byte", send)
       .count("--count", client.count, "How many messages to send")
       .size("--size", client.size, adverb::channel_options{}.max_message_bytes,

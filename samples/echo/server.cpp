@@ -14,9 +14,9 @@ adverb::task<void> send_back(adverb::channel peer) {
 
 }  // namespace
 
-adverb::task<void> serve(std::string address, std::size_t cores) {
+adverb::task<void> serve(std::string address, const sample::core_options& cores) {
   sample::server_process process;
-  const adverb::reactor_group reactors{{.count = cores}};
+  const adverb::reactor_group reactors{cores.group()};
   auto listener = (co_await adverb::channel::listen(address)).value();
   co_await process.run(listener.local_address(), listener.serve(send_back, {.reactors = &reactors}),
                        &reactors);

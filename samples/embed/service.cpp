@@ -1,8 +1,7 @@
 #include "embed/service.hpp"
 
-#include <cstdio>
-
 #include "common/command_line.hpp"
+#include "common/output.hpp"
 #include "common/server.hpp"
 
 namespace embed {
@@ -35,8 +34,7 @@ void tick() {
   static int ticks = 0;
   // The first line is the one that gives the address.
   if (!serving) return;
-  fmt::print("tick {}\n", ++ticks);
-  std::fflush(stdout);
+  sample::announce(fmt::format("tick {}", ++ticks));
 }
 
 int main_with(const std::string& host_name, host_loop run, int argc, const char* const* argv) {

@@ -9,16 +9,18 @@
 #include <optional>
 #include <string>
 
+#include "common/cores.hpp"
+
 namespace kv {
 
 struct server_options {
-  std::uint64_t cores = 1;
+  sample::core_options cores;
   std::uint64_t memory = std::uint64_t{256} << 20U;
   std::optional<adverb::socket_address> resp;
 };
 
 /// Serves clients until SIGINT or SIGTERM.
-adverb::task<void> serve(std::string address, server_options options);
+adverb::task<void> serve(std::string address, const server_options& options);
 
 struct bench_options {
   std::uint64_t keys = 100'000;

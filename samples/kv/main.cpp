@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
-#include <iostream>
+#include <cerrno>
+#include <cstdio>
 #include <stdexcept>
+#include <system_error>
 
 #include "common/command_line.hpp"
 #include "kv/client.hpp"
@@ -10,6 +12,16 @@
 namespace {
 
 using adverb::task;
+
+std::string read_value() {
+  // One byte more than fits, so that a longer input is refused.
+  std::string value(kv::max_value_bytes + 1, '\0');
+  value.resize(std::fread(value.data(), 1, value.size(), stdin));
+  if (std::ferror(stdin) != 0) {
+    throw std::system_error{errno, std::generic_category(), "read standard input"};
+  }
+  return value;
+}
 
 struct key_command {
   task<void> get(std::string address) const {
@@ -21,12 +33,7 @@ struct key_command {
   }
 
   task<void> set(std::string address) {
-    if (!value) {
-      // One byte more than fits, so that a longer input is refused.
-      value.emplace(kv::max_value_bytes + 1, '\0');
-      value->resize(
-          static_cast<std::size_t>(std::cin.read(value->data(), std::ssize(*value)).gcount()));
-    }
+    if (!value) value = read_value();
     kv::client store = (co_await kv::client::connect(address)).value();
     (co_await store.set(*key, *value)).value();
   }
@@ -52,8 +59,7 @@ int main(int argc, char** argv) {
                             "An in-memory store whose clients READ its table themselves."};
   line.add_command("serve", "Serve clients until SIGINT or SIGTERM",
                    [&server](std::string at) { return kv::serve(std::move(at), server); })
-      .count("--cores", server.cores, "How many pinned reactors have a shard each",
-             sample::most_cores)
+      .cores(server.cores, "How many reactors have a shard each")
       .size("--memory", server.memory, UINT64_MAX, "For all keys, values and tables together")
       .tcp_address("--resp", server.resp, "Where to serve Redis clients too");
   line.add_command("get", "Print a key's value, or exit with 1 if there is none",

@@ -1,5 +1,6 @@
 #include "common/server.hpp"
 
+#include "common/output.hpp"
 #include "kv/commands.hpp"
 #include "kv/methods.hpp"
 #include "kv/resp_server.hpp"
@@ -20,18 +21,17 @@ adverb::protection_domain domain_for(const adverb::address& where) {
 
 adverb::task<adverb::result<void>> serve_both(adverb::task<adverb::result<void>> native,
                                               adverb::socket_listener resp, store& data) {
-  fmt::print("resp on {}\n", resp.local_address());
-  std::fflush(stdout);
+  sample::announce(fmt::format("resp on {}", resp.local_address()));
   auto race = adverb::when_any(std::move(native), serve_resp(std::move(resp), data));
   co_return std::get<0>((co_await race).results);
 }
 
 }  // namespace
 
-adverb::task<void> serve(std::string address, server_options options) {
+adverb::task<void> serve(std::string address, const server_options& options) {
   sample::server_process process;
   const adverb::protection_domain domain = domain_for(adverb::address::parse(address).value());
-  store data{domain, options.memory, {.count = options.cores}};
+  store data{domain, options.memory, options.cores.group()};
   const adverb::rpc_server methods = methods_of(data);
 
   const adverb::channel_options setup{.max_message_bytes = max_entry_bytes + 1024,

@@ -29,7 +29,7 @@ std::uint64_t secret_seed() {
 }  // namespace
 
 store::store(const adverb::protection_domain& domain, std::uint64_t bytes,
-             adverb::reactor_group_options cores)
+             const adverb::reactor_group_options& cores)
     : store(domain, divide(bytes, cores.count, secret_seed())) {
   cores_.emplace(cores);
 }

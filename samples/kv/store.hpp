@@ -16,7 +16,7 @@ class store {
   /// Throws `adverb::exception` if `bytes` gives a shard less than 64 KiB or more than 32 GiB, or
   /// can't be registered.
   store(const adverb::protection_domain& domain, std::uint64_t bytes,
-        adverb::reactor_group_options cores);
+        const adverb::reactor_group_options& cores);
   /// One shard on the calling reactor, and a hash of the caller's choice, for a simulation.
   store(const adverb::protection_domain& domain, std::uint64_t bytes, std::uint64_t seed);
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/accept_loop.hpp"
+#include "common/output.hpp"
 #include "common/payload.hpp"
 #include "operations/operations.hpp"
 
@@ -63,11 +65,16 @@ adverb::task<adverb::result<void>> serve_client(adverb::connection_request& requ
 
 adverb::task<void> attend(adverb::connection_request request, adverb::semaphore& places) {
   if (!places.try_acquire()) co_return;  // Dropping the request rejects it.
-  const auto served = co_await serve_client(request);
-  places.release();
-  if (!served && served != adverb::errc::disconnected && served != adverb::errc::cancelled) {
-    fmt::print(stderr, "client {}: {}\n", request.peer_address(), served.error());
+  try {
+    const auto served = co_await serve_client(request);
+    if (!served && served != adverb::errc::disconnected && served != adverb::errc::cancelled) {
+      sample::log("client {}: {}", request.peer_address(), served.error());
+    }
+  } catch (const std::bad_alloc&) {
+    static sample::log_once log_shortage;
+    log_shortage("out of memory: dropping clients");
   }
+  places.release();
 }
 
 }  // namespace
@@ -76,13 +83,11 @@ adverb::task<void> serve(std::string address) {
   sample::server_process process;
   adverb::listener listener = (co_await adverb::listen(address)).value();
   adverb::semaphore places{max_clients};
-  const auto take_clients = [&](adverb::scope& clients) -> adverb::task<adverb::result<void>> {
-    for (;;) {
-      auto request = co_await listener.next_request();
-      if (request == adverb::errc::cancelled) co_return {};
-      if (!request) co_return request.error();
-      clients.spawn(attend(std::move(*request), places));
-    }
+  const auto attend_one = [&places](adverb::connection_request request) {
+    return attend(std::move(request), places);
+  };
+  const auto take_clients = [&](adverb::scope& clients) {
+    return sample::take_requests(clients, listener, attend_one);
   };
   co_await process.run(listener.local_address(), adverb::with_scope(take_clients));
 }

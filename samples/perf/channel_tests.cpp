@@ -111,12 +111,18 @@ task<adverb::transport> run_channel_rate(const destination& to, trial how, meter
   co_return server.transport();
 }
 
-task<void> answer_calls(arrival peer, trial /*how*/) {
+adverb::rpc_server echo_methods() {
   adverb::rpc_server methods;
   methods.handle("echo",
                  [](adverb::rpc_context& /*call*/, message request) -> task<result<message>> {
                    co_return request;
                  });
+  return methods;
+}
+
+task<void> answer_calls(arrival peer, trial /*how*/) {
+  // One for all trials, so that its limits hold for all of them together.
+  static const adverb::rpc_server methods = echo_methods();
   channel client = co_await accept_channel(std::move(peer));
   co_await methods(std::move(client));
 }

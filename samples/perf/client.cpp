@@ -2,9 +2,11 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <stdexcept>
 #include <vector>
 
 #include "common/command_line.hpp"
+#include "common/output.hpp"
 #include "perf/commands.hpp"
 #include "perf/trial.hpp"
 
@@ -12,6 +14,7 @@ namespace perf {
 namespace {
 
 destination destination_of_trial(destination main, const std::string& told) {
+  if (told.starts_with(refusal_prefix)) throw std::runtime_error{told};
   const auto own_listener = adverb::address::parse(told);
   if (!own_listener) {
     main.token = std::stoull(told);
@@ -40,7 +43,7 @@ void print_result(const test& which, adverb::transport way, trial how, const met
                                  rate * static_cast<double>(how.size) / (1U << 20U),
                                  gauge.percentile(0.5) / legs, gauge.percentile(0.99) / legs,
                                  gauge.percentile(0.999) / legs));
-  std::fflush(stdout);
+  sample::flush_output();
 }
 
 void show_progress(std::string_view text) {

@@ -14,7 +14,7 @@ namespace perf {
 inline constexpr std::uint64_t unset = UINT64_MAX;
 
 struct run_options {
-  std::string test;
+  std::string test = "channel_lat";
   std::optional<std::string> memory;
   std::optional<adverb::socket_address> source;
   std::uint64_t size = unset;   ///< Then it sweeps.

@@ -6,6 +6,8 @@
 #include <random>
 #include <sstream>
 
+#include "common/accept_loop.hpp"
+#include "common/output.hpp"
 #include "perf/commands.hpp"
 #include "perf/trial.hpp"
 
@@ -18,6 +20,26 @@ using adverb::errc;
 using adverb::task;
 
 constexpr std::size_t max_connections = 4096;
+constexpr std::uint64_t budget_bytes = std::uint64_t{1} << 30U;
+
+/// A trial's part of the budget: its message, and its queues with their requests.
+class trial_share {
+ public:
+  /// It gets at most half of what is left, so large trials can't keep small ones out.
+  trial_share(std::uint64_t& left, trial how) noexcept : left_(left) {
+    const std::uint64_t wanted = how.size + (how.depth << 10U) + (std::uint64_t{1} << 20U);
+    if (wanted <= left_ / 2) bytes_ = wanted;
+    left_ -= bytes_;
+  }
+  trial_share(trial_share&&) = delete;
+  ~trial_share() { left_ += bytes_; }
+
+  [[nodiscard]] bool granted() const noexcept { return bytes_ > 0; }
+
+ private:
+  std::uint64_t& left_;
+  std::uint64_t bytes_ = 0;
+};
 
 std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -39,33 +61,27 @@ class server {
  public:
   explicit server(adverb::listener& listener) noexcept : listener_(listener) {}
 
-  task<adverb::result<void>> operator()(adverb::scope& peers) {
-    for (;;) {
-      adverb::result<connection_request> request = co_await listener_.next_request();
-      if (request == errc::cancelled) co_return {};
-      if (!request) co_return request.error();
-      if (connections_ == max_connections) continue;
-      ++connections_;
-      peers.spawn(attend(std::move(*request)));
-    }
-  }
-
- private:
   task<void> attend(connection_request request) {
-    const std::string client = request.peer_address();
+    if (connections_ == max_connections) co_return;
+    ++connections_;
+    std::string client;
     try {
+      client = request.peer_address();
       co_await route(std::move(request));
+    } catch (const std::bad_alloc&) {
+      log_shortage_("out of memory: dropping clients");
     } catch (const std::exception& failure) {
       // A client that leaves in the middle of a trial is no fault of the server's.
       const auto* const ours = dynamic_cast<const adverb::exception*>(&failure);
       if (ours == nullptr ||
           (ours->error() != errc::cancelled && ours->error() != errc::disconnected)) {
-        fmt::print(stderr, "{}: {}\n", client, failure.what());
+        sample::log("{}: {}", client, failure.what());
       }
     }
     --connections_;
   }
 
+ private:
   task<void> route(connection_request request) {
     const std::string_view shown = as_text(request.peer_private_data());
     if (shown.starts_with(token_prefix)) {
@@ -107,6 +123,14 @@ class server {
         how.depth == 0 || how.depth > max_depth) {
       throw std::runtime_error{"the client asked for an impossible trial"};
     }
+    const trial_share share{budget_left_, how};
+    if (!share.granted()) {
+      const std::string refusal = fmt::format(
+          "{}, as other trials leave too little of its {} MiB; try later, or a smaller --size",
+          refusal_prefix, budget_bytes >> 20U);
+      static_cast<void>(co_await control.send(refusal));
+      co_return;
+    }
     auto answering = memory.empty()
                          ? answer_on_another_port(listener_.local_address(), control, *wanted, how)
                          : answer_here(control, *wanted, how);
@@ -118,17 +142,25 @@ class server {
     std::uniform_int_distribution any_token{least_token, no_token - 1};
     std::uint64_t token = any_token(entropy);
     while (trials_.contains(token)) token = any_token(entropy);
-    adverb::bounded_queue<arrival>& arrivals = trials_.try_emplace(token, 1).first->second;
     const std::string told = std::to_string(token);
-    // If this fails then so does the control channel's receive, which stops the wait.
-    static_cast<void>(co_await control.send(told));
-    adverb::result<arrival> peer = co_await arrivals.pop();
+    adverb::bounded_queue<arrival>& arrivals = trials_.try_emplace(token, 1).first->second;
+    adverb::result<arrival> peer = adverb::error{errc::cancelled};
+    try {
+      // If this fails then so does the control channel's receive, which stops the wait.
+      static_cast<void>(co_await control.send(told));
+      peer = co_await arrivals.pop();
+    } catch (...) {
+      trials_.erase(token);
+      throw;
+    }
     trials_.erase(token);
     co_await which.answer(std::move(peer).value(), how);
   }
 
   adverb::listener& listener_;
   std::size_t connections_ = 0;
+  std::uint64_t budget_left_ = budget_bytes;
+  sample::log_once log_shortage_;
   /// Those that wait for their connection, by token.
   std::map<std::uint64_t, adverb::bounded_queue<arrival>> trials_;
 };
@@ -148,7 +180,11 @@ const test* find_test(std::string_view name, std::string_view memory) noexcept {
 task<void> serve(std::string address) {
   sample::server_process process;
   adverb::listener listener = (co_await adverb::listen(address)).value();
-  server take_peers{listener};
+  server trials{listener};
+  const auto attend = std::bind_front(&server::attend, &trials);
+  const auto take_peers = [&](adverb::scope& peers) {
+    return sample::take_requests(peers, listener, attend);
+  };
   co_await process.run(listener.local_address(), adverb::with_scope(take_peers));
 }
 

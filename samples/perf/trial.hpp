@@ -3,6 +3,7 @@
 // The protocol. A client connects a control channel, and sends the name of a test, a size, a depth
 // and a kind of memory. The server answers with a token, and the client makes a second connection
 // to the same address, which shows that token. The trial lasts until the control channel ends.
+// A server that has no memory for the trial answers with a refusal instead.
 //
 // The first release knows no kinds of memory and no tokens. Its client sends three words, and its
 // server ignores the fourth. The answer is then the address of a listener for that trial alone.
@@ -22,6 +23,8 @@ namespace perf {
 
 inline constexpr std::uint64_t max_size = std::uint64_t{256} << 20U;
 inline constexpr std::uint64_t max_depth = 4096;
+
+inline constexpr std::string_view refusal_prefix = "the server refuses the trial";
 
 struct trial {
   std::uint64_t size = 0;

@@ -103,5 +103,21 @@ TASK_TEST_CASE("adverb-perf sweeps sizes into a table, and its server outlives a
   co_await stop_server(server);
 }
 
+TASK_TEST_CASE("large trials share a budget, and leave room for the default test") {
+  running_server server = co_await await_listening(process{"adverb-perf serve 127.0.0.1:0"});
+  std::vector<channel> large;
+  while (large.size() < 2) {
+    large.push_back(must(co_await channel::connect(server.address)));
+    must(co_await large.back().send("read_lat 268435456 1 registered"));
+    const message token = must(co_await large.back().receive());
+    CHECK(token.text().find_first_not_of("0123456789") == std::string_view::npos);
+  }
+  process third{fmt::format("adverb-perf run {} --size 256MB", server.address)};
+  co_await check_fails(third, 1, "other trials leave too little of its 1024 MiB");
+  process small{fmt::format("adverb-perf run {} --size 1 --seconds 0.01", server.address)};
+  co_await check_succeeds(small, "channel_lat");
+  co_await stop_server(server);
+}
+
 }  // namespace
 }  // namespace adverb::test

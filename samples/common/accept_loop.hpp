@@ -1,0 +1,40 @@
+#pragma once
+
+#include <adverb/adverb.hpp>
+
+#include <chrono>
+#include <new>
+#include <utility>
+
+#include "common/output.hpp"
+
+namespace sample {
+
+/// Runs the task `attend(request)` in `peers` for each request, until it is stopped. A request that
+/// meets a shortage of memory is rejected. `attend` must outlive its tasks.
+template <class Attend>
+adverb::task<adverb::result<void>> take_requests(adverb::scope& peers, adverb::listener& listener,
+                                                 const Attend& attend) {
+  log_once log_shortage;
+  for (bool short_of_memory = false;;) {
+    try {
+      if (std::exchange(short_of_memory, false)) {
+        static_cast<void>(co_await adverb::sleep_for(std::chrono::milliseconds{20}));
+      }
+      adverb::result<adverb::connection_request> request = co_await listener.next_request();
+      if (request == adverb::errc::cancelled) co_return {};
+      if (!request) co_return request.error();
+      peers.spawn(attend(std::move(*request)));
+    } catch (const std::bad_alloc&) {
+      log_shortage("out of memory: turning clients away");
+      short_of_memory = true;
+    }
+    if (short_of_memory) {
+      const bool stopped = co_await adverb::stop_requested();
+      if (stopped) co_return {};
+      co_await adverb::yield();
+    }
+  }
+}
+
+}  // namespace sample
