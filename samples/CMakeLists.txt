@@ -26,6 +26,9 @@ add_library(adverb_kv STATIC
   kv/heap.cpp
   kv/methods.cpp
   kv/resp_batch.cpp
+  kv/resp_budget.cpp
+  kv/resp_client.cpp
+  kv/resp_connection.cpp
   kv/resp_parser.cpp
   kv/resp_server.cpp
   kv/resp_steps.cpp

@@ -12,53 +12,71 @@
 
 namespace kv {
 
-/// Redis commands that came together. Their steps visit each shard once, side by side, and the
-/// replies are then put together in the commands' order.
+/// Redis commands that came together, or a part of a long one. In each round their steps visit each
+/// shard once, side by side, and the replies that are ready are put together in the commands'
+/// order.
 class resp_batch {
  public:
-  explicit resp_batch(store& data) : data_(data), work_(data.shape().shards) {}
+  explicit resp_batch(store& data)
+      : data_(data), own_shard_(static_cast<std::uint32_t>(data.own_index())) {}
 
-  /// The words must last until `run` returns.
+  /// The batch must not be full. The words must last until it is empty.
   void add(std::span<const std::string_view> words);
   /// Adds an error, after which the connection is closed.
-  void add_last(std::string text);
+  void add_last(const std::string& text);
 
-  [[nodiscard]] bool full() const noexcept { return order_.size() + commands_.size() >= 128; }
+  [[nodiscard]] bool empty() const noexcept { return steps_.empty(); }
+  [[nodiscard]] bool full() const noexcept {
+    return steps_.size() >= most_steps || !complaint_.empty();
+  }
   /// The client has quit, or has to.
   [[nodiscard]] bool is_last() const noexcept { return last_; }
+  /// A command has been answered in part.
+  [[nodiscard]] bool within_command() const noexcept { return within_command_; }
 
-  /// Appends the replies to `out`, and leaves the batch empty. Errors: cancelled.
-  adverb::task<adverb::result<void>> run(std::string& out);
+  /// The room that the next reply was found to need, or 0.
+  [[nodiscard]] std::size_t needed_bytes() const noexcept { return steps_[answered_].bytes; }
+  /// Of replies that are ready, and wait for earlier ones.
+  [[nodiscard]] std::size_t held_bytes() const noexcept { return held_bytes_; }
+
+  /// Runs a round that makes at most `needed_bytes() + spare_bytes` of replies, and gives those
+  /// that can be sent. Errors: cancelled.
+  adverb::task<adverb::result<std::string>> run(std::size_t spare_bytes);
 
  private:
-  /// How a command's reply follows from its steps.
-  enum class reply : std::uint8_t { ready, bulk, array, ok, sum };
+  static constexpr std::size_t most_steps = 128;
 
-  struct command {
-    reply form;
-    std::size_t size;  ///< How many steps it has, or for a ready reply how many bytes.
-  };
-
-  struct step_place {
-    std::uint32_t shard;
-    std::uint32_t index;
+  /// The steps of a command that are not yet in the batch.
+  struct remainder {
+    step::verb action = step::verb::get;
+    step::ending end = step::ending::none;
+    std::size_t steps = 0;
+    std::span<const std::string_view> words = {};
   };
 
   /// These say whether the command is one of theirs, and has the right number of words.
   bool add_keyed(std::string_view name, std::span<const std::string_view> arguments);
   bool add_keyless(std::string_view name, std::span<const std::string_view> arguments);
-  void add_steps(reply form, step::verb action, std::span<const std::string_view> keys);
+  void add_steps(const remainder& command);
   void add_pairs(std::span<const std::string_view> keys_and_values);
-  void add_step(const step& one);
-  template <class Append>
-  void add_ready(Append append);
-  void append_reply(std::string& out, reply form, std::span<const step_place> places) const;
+  step& add_text(step::verb action, std::string_view text);
+  template <class Failure>
+  void add_error(const Failure& failure);
+  std::string take_replies();
+  void append_reply(std::string& out, const step& done);
 
   store& data_;
-  std::vector<command> commands_;
-  std::vector<step_place> order_;
-  std::vector<shard_work> work_;
-  std::string ready_;
+  std::uint32_t own_shard_;
+  std::vector<step> steps_;
+  std::size_t answered_ = 0;
+  std::size_t held_bytes_ = 0;
+  remainder rest_;
+  std::vector<std::uint32_t> other_shards_;
+  std::string complaint_;
+  /// Of the command that is being answered.
+  std::int64_t sum_ = 0;
+  std::string first_error_;
+  bool within_command_ = false;
   bool last_ = false;
 };
 

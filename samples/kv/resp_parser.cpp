@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <utility>
+
+#include "kv/layout.hpp"
 
 namespace kv {
 namespace {
@@ -48,27 +51,48 @@ std::optional<std::string_view> take_word(std::string_view& rest, char* const ou
 
 }  // namespace
 
+std::size_t resp_parser::bytes_for_room() const noexcept {
+  if (unparsed_bytes() < capacity_) return 0;
+  if (capacity_ == 0) return usual_capacity;
+  // A SET gets its buffer in one step. Beyond that, a client must send what it announces.
+  constexpr std::size_t slack = 4096;
+  const std::size_t announced =
+      std::min<std::size_t>(known_length_, max_value_bytes + usual_capacity);
+  return std::clamp(std::max(2 * capacity_, announced + slack), max_line_bytes,
+                    max_command_bytes + slack);
+}
+
 std::span<std::byte> resp_parser::room() {
-  constexpr std::size_t least_room = std::size_t{16} << 10U;
-  if (start_ > 0) {
-    std::copy(input_.data() + start_, input_.data() + end_, input_.data());
-    position_ -= start_;
-    end_ -= std::exchange(start_, 0);
+  const std::size_t kept = unparsed_bytes();
+  const std::size_t wanted =
+      kept < usual_capacity ? usual_capacity : std::max(capacity_, bytes_for_room());
+  if (wanted != capacity_) {
+    auto moved = std::make_unique_for_overwrite<buffer>(wanted);
+    std::copy_n(input_.get() + start_, kept, moved.get());
+    input_ = std::move(moved);
+    capacity_ = wanted;
+  } else if (start_ > 0) {
+    std::copy(input_.get() + start_, input_.get() + end_, input_.get());
   }
-  if (end_ == 0 && input_.size() > 64 * least_room) input_ = std::vector<char>{};
-  if (input_.size() - end_ < least_room) input_.resize(2 * std::max(end_, least_room));
-  return std::as_writable_bytes(std::span{input_}.subspan(end_));
+  position_ -= std::exchange(start_, 0);
+  end_ = kept;
+  if (words_.capacity() > usual_words) {
+    words_ = std::vector<std::string_view>{};
+    words_.reserve(usual_words);
+  }
+  return std::as_writable_bytes(std::span{input_.get() + end_, capacity_ - end_});
 }
 
 resp_parser::status resp_parser::next() {
   words_.clear();
   if (position_ == end_) return status::incomplete;
   if (position_ == start_) {
+    known_length_ = 0;
     if (input_[start_] != '*') return read_inline();
     const status counted = read_count('*', words_missing_, "invalid multibulk length");
     if (counted != status::command) return counted;
     if (words_missing_ > max_words) return malformed("invalid multibulk length");
-    pieces_.clear();
+    word_count_ = static_cast<std::size_t>(std::max<std::int64_t>(words_missing_, 0));
   }
   return read_bulk_strings();
 }
@@ -80,17 +104,20 @@ resp_parser::status resp_parser::read_bulk_strings() {
     const status counted = read_count('$', count, "invalid bulk length");
     if (counted != status::command) return counted;
     const auto length = static_cast<std::size_t>(count);
-    if (count < 0 || position_ - start_ + length > max_command_bytes)
-      return malformed("invalid bulk length");
+    known_length_ = position_ - start_ + length;
+    if (count < 0 || known_length_ > max_command_bytes) return malformed("invalid bulk length");
     if (end_ - position_ < length + 2) {
       position_ = before;
       return status::incomplete;
     }
-    pieces_.emplace_back(position_ - start_, length);
+    if (words_.size() < words_.capacity()) words_.emplace_back(&input_[position_], length);
     position_ += length + 2;
   }
-  for (const auto& [offset, length] : pieces_)
-    words_.emplace_back(&input_[start_ + offset], length);
+  if (words_.size() < word_count_) {
+    // It came in pieces, between which the input may have moved, or its words did not fit.
+    position_ = start_;
+    return word_count_ > words_.capacity() ? status::many_words : next();
+  }
   start_ = position_;
   return status::command;
 }
@@ -98,7 +125,7 @@ resp_parser::status resp_parser::read_bulk_strings() {
 resp_parser::status resp_parser::read_count(char prefix, std::int64_t& count,
                                             std::string_view fault) {
   constexpr std::size_t longest_line = 24;
-  const std::string_view line{input_.data() + position_, std::min(end_ - position_, longest_line)};
+  const std::string_view line{input_.get() + position_, std::min(end_ - position_, longest_line)};
   if (line.empty()) return status::incomplete;
   if (line.front() != prefix) return malformed("expected '$'");
   const auto [end, problem] = std::from_chars(line.data() + 1, line.data() + line.size(), count);
@@ -117,7 +144,10 @@ resp_parser::status resp_parser::read_inline() {
   if (length == std::string_view::npos) {
     return rest.size() < max_line_bytes ? status::incomplete : malformed("too big inline request");
   }
-  for (rest = rest.substr(0, length); !rest.empty();) {
+  rest = rest.substr(0, length);
+  word_count_ = 1 + static_cast<std::size_t>(std::ranges::count_if(rest, is_space));
+  if (word_count_ > words_.capacity()) return status::many_words;
+  while (!rest.empty()) {
     if (is_space(rest.front())) {
       rest.remove_prefix(1);
     } else if (const auto word = take_word(rest, &input_[start_ + length - rest.size()])) {

@@ -13,12 +13,6 @@
 
 namespace kv::resp {
 
-/// Keeps the buffer's memory for the next replies, unless a rare large one has swollen it.
-inline void empty_buffer(std::string& buffer) {
-  buffer.clear();
-  if (buffer.capacity() > std::size_t{4} << 20U) buffer.shrink_to_fit();
-}
-
 inline void append_line(std::string& out, char kind, std::string_view text) {
   ((out += kind) += text) += "\r\n";
 }
@@ -29,7 +23,10 @@ inline void append_number(std::string& out, char kind, std::int64_t number) {
 }
 
 inline void append_bulk(std::string& out, std::string_view bytes) {
-  append_number(out, '$', std::ssize(bytes));
+  const fmt::format_int digits{bytes.size()};
+  // The line's end must not double a buffer that the bytes have just filled.
+  out.reserve(out.size() + digits.size() + bytes.size() + 5);
+  append_line(out, '$', {digits.data(), digits.size()});
   (out += bytes) += "\r\n";
 }
 

@@ -1,131 +1,186 @@
 #include "kv/resp_server.hpp"
 
-#include "kv/resp_batch.hpp"
-#include "kv/resp_parser.hpp"
-#include "kv/resp_reply.hpp"
+#include <malloc.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <chrono>
+#include <list>
+#include <new>
+
+#include "common/output.hpp"
+#include "kv/resp_budget.hpp"
+#include "kv/resp_connection.hpp"
 
 namespace kv {
 namespace {
 
 using adverb::result;
 using adverb::task;
+using std::chrono::milliseconds;
 
 constexpr std::size_t max_resp_clients = 10'000;
-/// Some clients write a whole pipeline before they read, so replies are kept for them. When a core
-/// keeps more than this, a client that is far behind is dropped.
-constexpr std::size_t most_unsent_bytes = std::size_t{512} << 20U;
-constexpr std::size_t far_behind_bytes = std::size_t{1} << 20U;
-constinit thread_local std::size_t unsent_on_this_core = 0;
+constexpr milliseconds retry_interval{20};
 
-class resp_connection {
+/// With more clients than this, the store's own protocol may run short of descriptors.
+std::size_t clients_in_a_crowd() noexcept {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const std::size_t most = limit.rlim_cur / 4 * 3;
+  return most - std::min<std::size_t>(most, 32);
+}
+
+/// Accepts Redis clients, and hands them to the cores in turn.
+class resp_server {
  public:
-  resp_connection(adverb::file_descriptor socket, store& data)
-      : socket_(std::move(socket)), batch_(data) {}
+  resp_server(adverb::socket_listener listener, store& data, std::size_t budget_bytes)
+      : listener_(std::move(listener)), data_(data), budget_(budget_bytes, clients_) {}
 
-  resp_connection(resp_connection&&) = delete;
-  ~resp_connection() { unsent_on_this_core -= counted_; }
-
-  task<void> run() { co_await adverb::when_all(answer_commands(), send_replies()); }
+  task<void> operator()(adverb::scope& tasks) {
+    tasks.spawn(budget_.run());
+    tasks.spawn(thin_out_crowds());
+    for (bool short_of_memory = false;;) {
+      const bool stopped = co_await adverb::stop_requested();
+      if (stopped) co_return;
+      try {
+        if (std::exchange(short_of_memory, false))
+          static_cast<void>(co_await adverb::sleep_for(retry_interval));
+        co_await take_client(tasks);
+      } catch (const std::bad_alloc&) {
+        log_no_memory();
+        short_of_memory = true;
+      }
+      co_await adverb::yield();
+    }
+  }
 
  private:
-  task<void> answer_commands() {
-    for (result<void> going; going && !batch_.is_last();) {
-      const bool used_up = fill_batch();
-      going = co_await batch_.run(unsent_);
-      has_news_.set();
-      count_unsent();
-      if (unsent_on_this_core > most_unsent_bytes && counted_ > far_behind_bytes) socket_.close();
-      if (socket_.native_handle() < 0) break;
-      // The replies get their chance to go before more are made.
-      if (counted_ > far_behind_bytes) co_await adverb::yield();
-      if (!going || !used_up || batch_.is_last()) continue;
-      const result<std::size_t> count = co_await socket_.read_some(parser_.room());
-      if (count.value_or(0) == 0) break;
-      parser_.commit(*count);
-    }
-    finished_ = true;
-    has_news_.set();
-  }
-
-  /// Says whether the input is used up.
-  bool fill_batch() {
-    while (!batch_.full() && !batch_.is_last()) {
-      switch (parser_.next()) {
-        case resp_parser::status::command: batch_.add(parser_.words()); break;
-        case resp_parser::status::incomplete: return true;
-        case resp_parser::status::malformed:
-          batch_.add_last(fmt::format("ERR Protocol error: {}", parser_.fault()));
+  task<void> take_client(adverb::scope& tasks) {
+    if (clients_.size() < max_resp_clients) {
+      result<adverb::stream_socket> socket = co_await listener_.accept();
+      if (socket == adverb::errc::cancelled) co_return;
+      if (socket) {
+        tasks.spawn(attend(std::move(*socket), next_core_++ % data_.cores().size()));
+        co_return;
       }
+      log_no_place_("Redis clients have to wait: {}", socket.error());
+    } else {
+      log_no_place_("Redis clients have to wait: {} are connected, which is the limit",
+                    max_resp_clients);
     }
-    return false;
+    // Without a descriptor, accept fails whether or not anyone is waiting.
+    pollfd newcomer{.fd = listener_.native_handle(), .events = POLLIN, .revents = 0};
+    if (::poll(&newcomer, 1, 0) == 1) drop_silent_clients(16, milliseconds{250});
+    has_left_.reset();
+    static_cast<void>(co_await adverb::with_timeout(retry_interval, has_left_.wait()));
   }
 
-  void count_unsent() noexcept {
-    unsent_on_this_core -= std::exchange(counted_, unsent_.size() + sending_.size());
-    unsent_on_this_core += counted_;
-  }
-
-  task<void> send_replies() {
-    while (!finished_ || !unsent_.empty()) {
-      if (unsent_.empty()) {
-        has_news_.reset();
-        const result<void> waited = co_await has_news_.wait();
+  task<void> thin_out_crowds() {
+    for (;;) {
+      try {
+        if (clients_.size() <= crowd_) is_crowded_.reset();
+        result<void> waited = co_await is_crowded_.wait();
+        if (waited) waited = co_await adverb::sleep_for(milliseconds{250});
         if (!waited) co_return;
+        drop_silent_clients(clients_.size() - std::min(clients_.size(), crowd_),
+                            milliseconds{1000});
+      } catch (const std::bad_alloc&) {
+        log_no_memory();
       }
-      sending_.swap(unsent_);
-      const result<void> sent = co_await socket_.write_all(std::as_bytes(std::span{sending_}));
-      if (!sent) socket_.close();
-      resp::empty_buffer(sending_);
-      count_unsent();
+      co_await adverb::yield();
     }
   }
 
-  adverb::stream_socket socket_;
-  resp_parser parser_;
-  resp_batch batch_;
-  std::string unsent_;
-  std::string sending_;
-  std::size_t counted_ = 0;
-  adverb::event has_news_;
-  bool finished_ = false;
-};
-
-task<void> attend_resp_client(adverb::file_descriptor socket, store* data) {
-  resp_connection connection{std::move(socket), *data};
-  try {
-    co_await connection.run();
-  } catch (const std::bad_alloc&) {
-    fmt::print(stderr, "a Redis client was dropped for want of memory\n");
+  /// Drops the oldest of those that have yet to send a command, until `count` are on their way out.
+  void drop_silent_clients(std::size_t count, milliseconds least_silence) noexcept {
+    // The silence may have passed in the backlog, so a core gets time to read what came before it.
+    const adverb::time_point latest = adverb::now() - (least_silence / 4);
+    for (resp_client& each : clients_) {
+      if (count == 0) return;
+      if (!each.dropped) {
+        if (each.has_sent_command || each.served_at > latest || each.quiet_for() < least_silence ||
+            each.has_unread_input()) {
+          continue;
+        }
+        each.drop();
+        log_silent_(
+            "short of descriptors (ulimit -n) or places: dropping Redis clients that have sent no "
+            "command");
+      }
+      --count;
+    }
   }
-}
 
-task<void> hand_to_core(adverb::file_descriptor socket, store& data, std::size_t core,
-                        adverb::semaphore& places) {
-  auto attending =
-      adverb::run_on(data.cores()[core], &attend_resp_client, std::move(socket), &data);
-  static_cast<void>(co_await attending);
-  places.release();
-}
+  task<void> attend(adverb::stream_socket socket, std::size_t core) {
+    // It is closed here and not on the core, so that its number stays the client's while listed.
+    adverb::file_descriptor descriptor;
+    auto client = clients_.end();
+    const auto serve = [&]() -> task<void> {
+      try {
+        co_await answer_resp_client(socket, *client, data_, budget_);
+      } catch (const std::bad_alloc&) {
+        log_no_memory();
+      }
+      descriptor = socket.release();
+    };
+    try {
+      client = clients_.emplace(clients_.end());
+      client->fd = socket.native_handle();
+      if (clients_.size() > crowd_) is_crowded_.set();
+      static_cast<void>(co_await adverb::run_on(data_.cores()[core], serve));
+    } catch (const std::bad_alloc&) {
+      log_no_memory();
+    }
+    if (client != clients_.end()) {
+      reclaim_memory(*client);
+      clients_.erase(client);
+    }
+    has_left_.set();
+  }
+
+  /// The allocator keeps freed memory for the core that had it, while the budget may lend it to
+  /// another.
+  void reclaim_memory(resp_client& departed) noexcept {
+    untrimmed_bytes_ += departed.borrowed_bytes;
+    if (untrimmed_bytes_ >= std::size_t{16} << 20U) {
+      ::malloc_trim(0);
+      untrimmed_bytes_ = 0;
+    }
+    budget_.take_back(departed, departed.borrowed_bytes);
+  }
+
+  void log_no_memory() noexcept {
+    log_no_memory_("out of memory: dropping the Redis clients that need more");
+  }
+
+  adverb::socket_listener listener_;
+  store& data_;
+  std::list<resp_client> clients_;  ///< The oldest first.
+  resp_budget budget_;
+  std::size_t next_core_ = 0;
+  std::size_t untrimmed_bytes_ = 0;
+  std::size_t crowd_ = clients_in_a_crowd();
+  adverb::event is_crowded_;
+  adverb::event has_left_;
+  sample::log_once log_no_place_;
+  sample::log_once log_silent_;
+  sample::log_once log_no_memory_;
+};
 
 }  // namespace
 
-task<void> serve_resp(adverb::socket_listener listener, store& data) {
-  adverb::semaphore places{max_resp_clients};
-  const auto take_clients = [&](adverb::scope& clients) -> task<void> {
-    for (std::size_t core = 0;; core = (core + 1) % data.cores().size()) {
-      const result<void> admitted = co_await places.acquire();
-      if (!admitted) co_return;
-      result<adverb::stream_socket> socket = co_await listener.accept();
-      if (socket) {
-        clients.spawn(hand_to_core(socket->release(), data, core, places));
-      } else {
-        // Out of descriptors, most likely, until a client leaves.
-        places.release();
-        static_cast<void>(co_await adverb::sleep_for(std::chrono::milliseconds{50}));
-      }
-    }
-  };
-  co_await adverb::with_scope(take_clients);
+task<void> serve_resp(adverb::socket_listener listener, store& data, std::size_t budget_bytes) {
+  // Otherwise the kernel takes megabytes of replies for each client that does not read, outside the
+  // budget. Accepted sockets inherit it.
+  const int most_unsent = 128 << 10;
+  ::setsockopt(listener.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
+               sizeof most_unsent);
+  resp_server server{std::move(listener), data, budget_bytes};
+  co_await adverb::with_scope(server);
 }
 
 }  // namespace kv

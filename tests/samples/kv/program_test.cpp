@@ -37,6 +37,26 @@ CONFORMANCE_CASE("adverb-kv's commands set, get, delete and measure") {
   co_await stop_server(server);
 }
 
+TASK_TEST_CASE("input that can't be read, or output that can't be written, fails adverb-kv") {
+  running_server server = co_await start_server("adverb-kv", "--memory 1mb");
+  const auto shell = [&](std::string_view verb, std::string_view rest) {
+    return process{
+        "sh", fmt::format("{}/adverb-kv {} {} key {}", ADVERB_BIN_DIR, verb, server.address, rest)};
+  };
+  process set = shell("set", "precious");
+  co_await check_succeeds(set);
+  process folder = shell("set", "< /");
+  co_await check_fails(folder, 1, "read standard input: Is a directory");
+  process no_input = shell("set", "<&-");
+  co_await check_fails(no_input, 1, "read standard input: Bad file descriptor");
+  process full = shell("get", "> /dev/full");
+  co_await check_fails(full, 1, "write standard output: No space left on device");
+  process no_output = shell("get", ">&-");
+  co_await check_fails(no_output, 1, "write standard output: Bad file descriptor");
+  process get = shell("get", "");
+  co_await check_succeeds(get, "precious\n");
+}
+
 TASK_TEST_CASE("adverb-kv refuses memory that leaves a core too little") {
   process server{"adverb-kv serve 127.0.0.1:0 --cores 2 --memory 100k"};
   co_await check_fails(server, 1, "from 64 KiB");

@@ -1,54 +1,9 @@
 #include <random>
 
-#include "support/process.hpp"
+#include "resp_store.hpp"
 
 namespace adverb::test {
 namespace {
-
-struct resp_store {
-  static task<resp_store> start(std::string_view options) {
-    running_server server =
-        co_await start_server("adverb-kv", fmt::format("--resp 127.0.0.1:0 {}", options));
-    constexpr std::string_view announcement = "\nresp on 127.0.0.1:";
-    co_await eventually(
-        [&] { return server.program.output().find(announcement) != std::string::npos; });
-    const std::string printed = server.program.output();
-    const int port = std::stoi(printed.substr(printed.find(announcement) + announcement.size()));
-    resp_store made{std::move(server), static_cast<std::uint16_t>(port)};
-    co_return made;
-  }
-
-  running_server server;
-  std::uint16_t port;
-};
-
-/// Writes all of `script`, in pieces of up to `piece` bytes, and only then reads to the end.
-task<std::string> replies_to(std::uint16_t port, std::string script, std::size_t piece = SIZE_MAX) {
-  const socket_address where = must(socket_address::parse("127.0.0.1", port));
-  result<stream_socket> socket = co_await stream_socket::connect(where);
-  while (socket == errc::refused) {
-    must(co_await sleep_for(5ms));
-    socket = co_await stream_socket::connect(where);
-  }
-  std::minstd_rand random;
-  for (std::string_view rest = script; !rest.empty();) {
-    const std::string_view next = rest.substr(0, 1 + (random() % piece));
-    must(co_await socket.value().write_all(std::as_bytes(std::span{next})));
-    rest.remove_prefix(next.size());
-  }
-  std::string replies;
-  std::string chunk(64 * kib, '\0');
-  for (std::size_t count = 1; count > 0; replies.append(chunk, 0, count)) {
-    count = (co_await socket->read_some(std::as_writable_bytes(std::span{chunk}))).value_or(0);
-  }
-  co_return replies;
-}
-
-std::string as_array(const std::vector<std::string>& words) {
-  std::string wire = fmt::format("*{}\r\n", words.size());
-  for (const std::string& word : words) wire += fmt::format("${}\r\n{}\r\n", word.size(), word);
-  return wire;
-}
 
 std::string random_script(std::uint32_t seed) {
   const std::vector<std::string> names{"PING", "ECHO", "GET",  "SET",  "SET",    "DEL",   "EXISTS",
@@ -146,6 +101,42 @@ TASK_TEST_CASE("a client that writes a long pipeline before it reads gets every 
   for (int i = 0; i < 3000; ++i) script += echo;
   const std::string replies = co_await replies_to(ours.port, script + "quit\r\n");
   CHECK(replies.size() == (3000 * 10'010) + 5);
+}
+
+TASK_TEST_CASE("commands of many keys and large values are answered in order, on any cores") {
+  for (const std::string_view options : {"--cores 1", "--cores 3"}) {
+    const resp_store ours = co_await resp_store::start(options);
+    std::vector<std::string> words{"mset"};
+    std::vector<std::string> keys{"mget"};
+    std::string values;
+    std::string gets;
+    for (std::size_t i = 0; i < 1000; ++i) {
+      const std::string value(i % 97 == 0 ? i * kib : i, static_cast<char>('a' + (i % 26)));
+      keys.push_back(std::to_string(i));
+      words.insert(words.end(), {keys.back(), value});
+      values += fmt::format("${}\r\n{}\r\n", value.size(), value);
+      gets += as_array({"get", keys.back()});
+    }
+    std::string script = as_array(words) + as_array(keys) + gets;
+    keys.front() = "del";
+    script += fmt::format("{}\r\ndbsize\r\nquit\r\n", fmt::join(keys, " "));
+    const std::string replies = co_await replies_to(ours.port, script);
+    CHECK((replies == fmt::format("+OK\r\n*1000\r\n{0}{0}:1000\r\n:0\r\n+OK\r\n", values)));
+  }
+}
+
+TASK_TEST_CASE("an HTTP request ends the connection, and its body is not run") {
+  const resp_store ours = co_await resp_store::start("");
+  for (const std::string_view head :
+       {"POST / HTTP/1.1\r\nHost: a", "post /", "GET /\r\nHOST: a", "host:a", "PUT / HTTP/1.0"}) {
+    const std::string replies =
+        co_await replies_to(ours.port, fmt::format("{}\r\n\r\nSET k 1\r\nQUIT\r\n", head));
+    CHECK(replies.find("+OK") == std::string::npos);
+  }
+  const std::string replies =
+      co_await replies_to(ours.port, "exists k\r\nset post HTTP/1.1\r\nquit\r\n");
+  CHECK(replies == ":0\r\n+OK\r\n+OK\r\n");
+  CHECK(ours.server.program.errors() == "closing connections that send HTTP to the Redis port\n");
 }
 
 TASK_TEST_CASE("redis-cli and redis-benchmark work, on the data that adverb-kv's client sees") {

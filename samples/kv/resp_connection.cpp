@@ -1,0 +1,321 @@
+#include "kv/resp_connection.hpp"
+
+#include <algorithm>
+#include <list>
+
+#include "kv/resp_batch.hpp"
+#include "kv/resp_parser.hpp"
+
+namespace kv {
+namespace {
+
+using adverb::result;
+using adverb::task;
+
+/// What a client has without borrowing, so that small commands and small replies never wait.
+constexpr std::size_t own_input_bytes = resp_parser::usual_capacity + (std::size_t{2} << 10U);
+constexpr std::size_t own_reply_bytes = std::size_t{6} << 10U;
+constexpr std::size_t least_round_bytes = std::size_t{4} << 10U;
+/// How much a client may read, or have answered, before the other clients of its core get a turn.
+constexpr std::size_t turn_bytes = std::size_t{256} << 10U;
+constexpr std::size_t turn_rounds = 64;
+/// A value, with what surrounds it.
+constexpr std::size_t one_value_bytes = max_value_bytes + (std::size_t{64} << 10U);
+
+/// Bytes in pieces, so that a long queue neither moves nor keeps memory that it no longer needs.
+class piece_queue {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return pieces_.empty(); }
+  [[nodiscard]] std::size_t footprint() const noexcept { return footprint_; }
+  [[nodiscard]] std::string& front() noexcept { return pieces_.front(); }
+  [[nodiscard]] std::string& back() noexcept { return pieces_.back(); }
+
+  void push(std::string piece) {
+    footprint_ += pieces_.emplace_back(std::move(piece)).capacity() + node_bytes;
+  }
+  void pop() noexcept {
+    footprint_ -= front().capacity() + node_bytes;
+    pieces_.pop_front();
+  }
+
+ private:
+  static constexpr std::size_t node_bytes = 80;
+
+  std::list<std::string> pieces_;
+  std::size_t footprint_ = 0;
+};
+
+/// Some clients write a whole pipeline before they read. So while replies can't be sent, it keeps
+/// whichever is smaller: the requests, or their replies. Once the budget has no room for either,
+/// TCP holds the client back.
+class resp_connection {
+ public:
+  resp_connection(adverb::stream_socket& socket, resp_client& client, store& data,
+                  resp_budget& budget)
+      : socket_(socket), client_(client), budget_(budget), batch_(data) {}
+
+  task<void> answer_commands() {
+    while (!gone_) {
+      const bool wants_input = batch_.empty() && fill_batch();
+      if (!batch_.empty()) {
+        co_await run_round();
+        if (takes_a_break(wants_input)) co_await adverb::yield();
+      } else if (batch_.is_last() || (wants_input && input_ended_ && read_ahead_.empty())) {
+        break;
+      } else if (wants_input) {
+        co_await receive();
+      } else {
+        co_await make_room_for_words();
+      }
+    }
+    while (!gone_ && !unsent_.empty()) {
+      sent_some_.reset();
+      const result<void> waited = co_await sent_some_.wait();
+      if (!waited) break;
+    }
+  }
+
+  task<void> send_replies() {
+    for (result<void> going; going;) {
+      if (unsent_.empty()) {
+        answered_bytes_ = 0;
+        has_replies_.reset();
+        going = co_await has_replies_.wait();
+        continue;
+      }
+      going = co_await socket_.write_all(std::as_bytes(std::span{unsent_.front()}));
+      if (!going) break;
+      unsent_.pop();
+      give_back_surplus();
+      sent_some_.set();
+    }
+    gone_ = true;
+  }
+
+ private:
+  enum class side : bool { input, replies };
+
+  /// Says whether the input is used up.
+  bool fill_batch() {
+    using status = resp_parser::status;
+    const std::size_t before = parser_.unparsed_bytes();
+    status found = status::command;
+    while (found == status::command && !batch_.full() && !batch_.is_last()) {
+      found = parser_.next();
+      if (found == status::command) batch_.add(parser_.words());
+    }
+    if (found == status::malformed)
+      batch_.add_last(fmt::format("ERR Protocol error: {}", parser_.fault()));
+    if (!batch_.empty()) client_.has_sent_command.store(true, std::memory_order_relaxed);
+    answered_bytes_ += before - parser_.unparsed_bytes();
+    return found == status::incomplete;
+  }
+
+  /// A command is not interrupted while it fits in a turn, so that on one core it is atomic.
+  [[nodiscard]] bool may_finish_command() const noexcept {
+    return batch_.within_command() && rounds_in_turn_ < turn_rounds &&
+           unsent_.footprint() < turn_bytes;
+  }
+
+  bool takes_a_break(bool wants_input) noexcept {
+    ++rounds_in_turn_;
+    if (may_finish_command()) return false;
+    rounds_in_turn_ = 0;
+    return !wants_input || !batch_.empty();
+  }
+
+  task<void> run_round() {
+    const std::size_t needed = batch_.needed_bytes();
+    const auto spare_within = [this](std::size_t limit) {
+      return limit - std::min(limit, batch_.held_bytes());
+    };
+    std::size_t spare = spare_within(turn_bytes);
+    if (!unsent_.empty() && !may_finish_command()) {
+      // The requests that are read ahead count for a little, or one large reply would keep a long
+      // run of SETs from being turned into their short replies.
+      const bool pays = unsent_.footprint() <= answered_bytes_ + (read_ahead_.footprint() / 8);
+      if (!pays || !try_promise(side::replies, needed + spare, purpose::bulk))
+        co_return co_await wait_for_reader();
+    } else if (needed > one_value_bytes ||
+               !try_promise(side::replies, needed + spare, purpose::request)) {
+      spare = spare_within(least_round_bytes);
+      co_await promise(side::replies, needed + spare,
+                       needed > one_value_bytes ? purpose::bulk : purpose::reply);
+      if (gone_) co_return;
+    }
+
+    result<std::string> replies = co_await batch_.run(spare);
+    if (!replies) {
+      gone_ = true;
+    } else if (!replies->empty()) {
+      unsent_.push(std::move(*replies));
+      has_replies_.set();
+    }
+    keep_promise();
+  }
+
+  task<void> wait_for_reader() {
+    if (client_.fell_behind_at.load() == adverb::time_point::max())
+      client_.fell_behind_at = adverb::now();
+    sent_some_.reset();
+    if (input_ended_) {
+      static_cast<void>(co_await sent_some_.wait());
+    } else {
+      co_await adverb::when_any(sent_some_.wait(), read_ahead());
+    }
+  }
+
+  task<void> read_ahead() {
+    constexpr std::size_t first_piece_bytes = 256;
+    if (read_ahead_.empty() || filled_ == read_ahead_.back().size()) {
+      const std::size_t size =
+          std::clamp(read_ahead_.footprint(), first_piece_bytes, turn_bytes / 4);
+      // The first piece only shows whether there is more input, which is no reason to drop others.
+      if (!read_ahead_.empty()) {
+        const result<void> promised = co_await wait_for_promise(side::input, size, purpose::bulk);
+        if (!promised) co_return;
+      }
+      read_ahead_.push(std::string(size, '\0'));
+      filled_ = 0;
+      keep_promise();
+    }
+    const auto room = std::as_writable_bytes(std::span{read_ahead_.back()}).subspan(filled_);
+    const result<std::size_t> count = co_await socket_.read_some(room);
+    if (count != adverb::errc::cancelled) filled_ += note_read(count);
+  }
+
+  std::size_t note_read(const result<std::size_t>& count) noexcept {
+    if (!count) gone_ = true;
+    if (count.value_or(0) == 0) input_ended_ = true;
+    return count.value_or(0);
+  }
+
+  task<void> receive() {
+    if (const std::size_t bytes = parser_.bytes_for_room(); bytes > 0) {
+      // Only one who holds nothing yet may wait among the requests, or they could all wait for each
+      // other.
+      const bool is_first = parser_.unparsed_bytes() <= resp_parser::usual_capacity;
+      co_await promise(side::input, bytes, is_first ? purpose::request : purpose::bulk);
+      if (gone_) co_return;
+    }
+    std::span<std::byte> room = parser_.room();
+    room = room.first(std::min(room.size(), turn_bytes));
+    keep_promise();
+
+    if (read_ahead_.empty()) {
+      client_.awaits_input.store(true, std::memory_order_relaxed);
+      const result<std::size_t> count = co_await socket_.read_some(room);
+      client_.awaits_input.store(false, std::memory_order_relaxed);
+      parser_.commit(note_read(count));
+      // After a shorter read, the next has to wait anyway.
+      if (count.value_or(0) < room.size()) co_return;
+    } else {
+      parser_.commit(take_read_ahead(room));
+    }
+    co_await adverb::yield();
+  }
+
+  std::size_t take_read_ahead(std::span<std::byte> room) noexcept {
+    const std::string& piece = read_ahead_.front();
+    const std::size_t end = &piece == &read_ahead_.back() ? filled_ : piece.size();
+    const std::size_t count = std::min(room.size(), end - taken_);
+    std::ranges::copy(std::as_bytes(std::span{piece}).subspan(taken_, count), room.begin());
+    taken_ += count;
+    if (taken_ == end) {
+      read_ahead_.pop();
+      taken_ = 0;
+    }
+    return count;
+  }
+
+  task<void> make_room_for_words() {
+    const std::size_t bytes = parser_.bytes_for_words();
+    co_await promise(side::input, bytes,
+                     bytes > one_value_bytes ? purpose::bulk : purpose::request);
+    if (gone_) co_return;
+    parser_.make_room_for_words();
+    keep_promise();
+  }
+
+  // Memory is promised before it is allocated, and the promise is kept once its holder counts it.
+
+  [[nodiscard]] std::size_t bytes_to_borrow() const noexcept {
+    const bool for_input = promised_for_ == side::input;
+    const std::size_t input =
+        parser_.footprint() + read_ahead_.footprint() + (for_input ? promised_bytes_ : 0);
+    const std::size_t replies =
+        batch_.held_bytes() + unsent_.footprint() + (for_input ? 0 : promised_bytes_);
+    return (input - std::min(input, own_input_bytes)) +
+           (replies - std::min(replies, own_reply_bytes));
+  }
+
+  [[nodiscard]] std::size_t missing_bytes() const noexcept {
+    const std::size_t wanted = bytes_to_borrow();
+    return wanted - std::min(wanted, client_.borrowed_bytes.load());
+  }
+
+  bool try_promise(side which, std::size_t bytes, purpose use) noexcept {
+    promised_for_ = which;
+    promised_bytes_ = bytes;
+    const std::size_t missing = missing_bytes();
+    if (missing == 0 || budget_.try_lend(client_, missing, use)) return true;
+    promised_bytes_ = 0;
+    return false;
+  }
+
+  task<result<void>> wait_for_promise(side which, std::size_t bytes, purpose use) {
+    if (try_promise(which, bytes, use)) co_return {};
+    promised_bytes_ = bytes;
+    const result<void> lent = co_await budget_.lend(client_, missing_bytes(), use);
+    if (lent == adverb::errc::disconnected) gone_ = true;
+    if (!lent) keep_promise();
+    co_return lent;
+  }
+
+  task<void> promise(side which, std::size_t bytes, purpose use) {
+    const result<void> promised = co_await wait_for_promise(which, bytes, use);
+    if (!promised) gone_ = true;
+  }
+
+  void keep_promise() noexcept {
+    promised_bytes_ = 0;
+    give_back_surplus();
+  }
+
+  void give_back_surplus() noexcept {
+    const std::size_t borrowed = client_.borrowed_bytes;
+    const std::size_t wanted = bytes_to_borrow();
+    if (borrowed > wanted) budget_.take_back(client_, borrowed - wanted);
+  }
+
+  adverb::stream_socket& socket_;
+  resp_client& client_;
+  resp_budget& budget_;
+  std::size_t promised_bytes_ = 0;
+  side promised_for_ = side::input;
+
+  piece_queue read_ahead_;
+  std::size_t taken_ = 0;   ///< Of its first piece.
+  std::size_t filled_ = 0;  ///< Of its last piece.
+  resp_parser parser_;
+  resp_batch batch_;
+  std::size_t rounds_in_turn_ = 0;
+  piece_queue unsent_;
+  /// Of the requests that were taken up since all replies were last sent.
+  std::size_t answered_bytes_ = 0;
+
+  adverb::event has_replies_;
+  adverb::event sent_some_;
+  bool input_ended_ = false;
+  bool gone_ = false;
+};
+
+}  // namespace
+
+task<void> answer_resp_client(adverb::stream_socket& socket, resp_client& client, store& data,
+                              resp_budget& budget) {
+  resp_connection connection{socket, client, data, budget};
+  co_await adverb::when_any(connection.send_replies(), connection.answer_commands());
+}
+
+}  // namespace kv
