@@ -44,6 +44,7 @@ adverb_add_sources(verbs control_path
   src/queue/queue_pair.cpp
   src/queue/queue_pair_setup.cpp
   src/queue/request_errors.cpp
+  src/queue/shared_queue_members.cpp
   src/queue/stop_enforcer.cpp)
 target_link_libraries(adverb_verbs
   PUBLIC adverb::runtime PkgConfig::adverb_libibverbs

@@ -16,14 +16,15 @@ set(conformance
   waiting_test.cpp)
 adverb_add_connection_test_program(verbs
   ${conformance} builtin_rules_test.cpp cut_link_test.cpp device_event_test.cpp footprint_test.cpp
-  framing_test.cpp host_verbs_test.cpp slow_link_test.cpp unprivileged_test.cpp)
+  framing_test.cpp host_verbs_test.cpp shared_receive_leaving_test.cpp slow_link_test.cpp unprivileged_test.cpp)
 target_include_directories(adverb-test-verbs PRIVATE
   ${PROJECT_SOURCE_DIR}/net/src ${PROJECT_SOURCE_DIR}/verbs/src)
 
 adverb_add_conformance_tests(verbs ${conformance})
 adverb_add_test_cases(verbs SOURCES ${conformance} VARIANT defaults ENVIRONMENT ADVERB_TEST_DEFAULTS=1)
 adverb_add_test_cases(verbs SOURCES
-  builtin_rules_test.cpp footprint_test.cpp framing_test.cpp slow_link_test.cpp)
+  builtin_rules_test.cpp footprint_test.cpp framing_test.cpp shared_receive_leaving_test.cpp
+  slow_link_test.cpp)
 adverb_add_device_test(verbs device_event DEVICES rxe siw SOURCES device_event_test.cpp)
 adverb_add_device_test(verbs host_verbs DEVICES rxe SOURCES host_verbs_test.cpp)
 adverb_add_device_test(verbs unprivileged DEVICES rxe siw SOURCES unprivileged_test.cpp)

@@ -1,7 +1,9 @@
 #include <deque>
 #include <map>
+#include <set>
 
 #include "support/connection.hpp"
+#include "support/rare_state_counts.hpp"
 
 namespace adverb::test {
 namespace {
@@ -41,6 +43,7 @@ struct sharing_server {
       must(co_await link.client.send(link.local.slice(0, 100)));
       kept.push_back(must(co_await queue->recv()));
       CHECK(kept.back().completion.queue_pair_number() == link.server.number());
+      CHECK(kept.back().queue_pair_id == link.server.id());
       CHECK(holds(kept.back().buffer.bytes().first(100), 1));
     }
   }
@@ -70,6 +73,85 @@ CONFORMANCE_CASE("connections share a receive queue, and each message names its 
   }
   check_mentions(error_of(co_await links[0].server.recv(links[0].target), errc::invalid_argument),
                  "shared");
+}
+
+CONFORMANCE_CASE("a message that outlives its connection is not taken for a later one's") {
+  sharing_server server = co_await sharing_server::make({.depth = 8});
+  std::set<std::uint64_t> ids;
+  std::set<std::uint32_t> numbers;
+  std::vector<std::pair<std::uint64_t, std::uint32_t>> senders;
+  while (senders.size() < 4) {
+    connection link = co_await server.join();
+    senders.emplace_back(link.server.id(), link.server.number());
+    CHECK(ids.insert(link.server.id()).second);
+    CHECK(ids.insert(link.client.id()).second);
+    CHECK(numbers.insert(link.server.number()).second);
+    const std::uint64_t before = reactor_counters::current().total.bytes_received;
+    must(co_await link.client.send(link.local.slice(0, senders.size())));
+    auto arrived = [&] { return reactor_counters::current().total.bytes_received > before; };
+    co_await eventually(arrived);
+  }
+  const connection unshared = co_await connected_to(server.server, 8);
+  CHECK_FALSE(numbers.contains(unshared.client.number()));
+  CHECK_FALSE(numbers.contains(unshared.server.number()));
+  for (std::size_t i = 0; i < senders.size(); ++i) {
+    shared_receive got = must(co_await server.queue->recv());
+    CHECK(got.queue_pair_id == senders[i].first);
+    const auto [buffer, completion] = std::move(got);
+    CHECK(completion.queue_pair_number() == senders[i].second);
+    CHECK(completion.byte_length() == i + 1);
+    CHECK(buffer.bytes().size() == 4096);
+  }
+}
+
+CONFORMANCE_CASE("connections that end in the middle of a message give their shared buffers back") {
+  constexpr std::size_t depth = 3;
+  sharing_server server = co_await sharing_server::make({.depth = depth, .buffer_size = 4 * mib});
+  for (std::size_t round = 0; round < 2 * depth; ++round) {
+    connection link = co_await server.join();
+    // Soft-RoCE's driver itself loses a half-filled buffer, so there a message is one packet.
+    const bool soft_roce = link.server.device().name().starts_with("rxe");
+    const region large = must(link.client.domain().allocate(soft_roce ? 256 : 4 * mib));
+    auto end = [&]() -> task<> {
+      co_await yield();
+      must(co_await sleep_for(round / 2 * 1ms));
+      (round % 2 == 0 ? link.server : link.client).abort();
+      must(co_await link.server.wait_closed());
+      must(co_await link.client.wait_closed());
+    };
+    co_await when_all(link.client.send(large), end());
+    // The message may have been whole after all.
+    for (bool more = true; more;) {
+      const result<shared_receive> whole = co_await with_timeout(150ms, server.queue->recv());
+      more = whole.has_value();
+    }
+  }
+  connection link = co_await server.join();
+  co_await server.check_buffers(link, depth);
+}
+
+CONFORMANCE_CASE("an idle connection leaves a shared queue without a pause, and its peer hears") {
+  sharing_server server = co_await sharing_server::make({});
+  const rare_state_counts reached;
+  connection link = co_await server.join();
+  link.server.abort();
+  CHECK(link.server.native_handle() == nullptr);
+  CHECK(reached.of("paused for a flush") == 0);
+  co_await check_ended(link.client);
+}
+
+CONFORMANCE_CASE("a connection with requests in flight leaves a shared queue") {
+  sharing_server server = co_await sharing_server::make({.depth = 2});
+  connection link = co_await server.join();
+  const region from = must(link.client.domain().allocate(16 * mib, any_access));
+  const region into = must(link.server.domain().allocate(16 * mib, any_access));
+  std::function<void()> abort = [&] { link.server.abort(); };
+  const remote_slice source = must(link.client.describe(from));
+  const outcome read = co_await interrupted(as_task(link.server.read(into, source)), abort);
+  CHECK((read || read == errc::closed));
+  co_await check_ended(link.client);
+  connection next = co_await server.join();
+  co_await server.check_buffers(next, 2);
 }
 
 CONFORMANCE_CASE("a stopped wait on a shared queue loses nothing, and ends no connection") {

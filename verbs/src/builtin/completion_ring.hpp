@@ -71,7 +71,8 @@ class completion_ring : public ibv_cq, pinned {
                            slot_release release) {
     push(id, status, pair, release);
   }
-  /// A queue pair is about to report its failure, so a poll must see all that has been pushed.
+  /// A queue pair is about to report its failure or to go, so a poll must see all that has been
+  /// pushed.
   virtual void publish() noexcept {}
 
  protected:

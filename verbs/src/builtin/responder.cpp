@@ -30,6 +30,7 @@ responder::responder(connection_context& context, const ibv_qp_cap& capacity,
 
 responder::~responder() {
   if (context_.shared_receives != nullptr) {
+    context_.receive_completions.publish();
     context_.receive_completions.forget(&receives_.freed);
   } else {
     context_.receive_completions.disown(&receives_.freed);

@@ -1,6 +1,5 @@
 #include "completion_engine.hpp"
 
-#include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
 
@@ -23,14 +22,6 @@ completion_engine::attachment::~attachment() {
   engine_->attached_.erase(identity_);
   queue_.unreserve(entries_);
   std::erase_if(engine_->queues_, [](const auto& queue) { return queue->unused(); });
-}
-
-void completion_engine::attachment::await_last_receive(duration limit) const noexcept {
-  for (const time_point deadline = deadline_after(limit); now() < deadline;) {
-    const std::optional<device_event> event = engine_->forward_event();
-    if (event && event->type == IBV_EVENT_QP_LAST_WQE_REACHED && event->subject == identity_)
-      return;
-  }
 }
 
 result<std::unique_ptr<completion_engine::attachment>> completion_engine::attach(
@@ -104,16 +95,12 @@ void completion_engine::read_events() noexcept {
 }
 
 void completion_engine::on_device_events(poll_events /*events*/) noexcept {
-  while (forward_event()) {
-  }
-}
-
-std::optional<device_event> completion_engine::forward_event() noexcept {
   driver& source = driver::of(device_);
-  if (source.host_reads_events) return std::nullopt;
-  const std::optional<device_event> event = source.take_device_event();
-  if (event) source.events.publish(*event);
-  return event;
+  while (!source.host_reads_events) {
+    const std::optional<device_event> event = source.take_device_event();
+    if (!event) break;
+    source.events.publish(*event);
+  }
 }
 
 void completion_engine::handle(const device_event& event) noexcept {
@@ -126,7 +113,8 @@ void completion_engine::handle(const device_event& event) noexcept {
   // Port and address changes have no subject. The transport's retries ride out a short outage.
   const auto concerned = attached_.find(event.subject);
   if (concerned == attached_.end()) return;
-  const event_handlers& handlers = concerned->second->handlers_;
+  if (event.type == IBV_EVENT_QP_LAST_WQE_REACHED) concerned->second->took_last_receive_ = true;
+  const event_handlers handlers = concerned->second->handlers_;
   if (event.type != IBV_EVENT_COMM_EST) {
     handlers.on_failure(
         error{errc::disconnected}.with_cause(fmt::format("the device reported: {}", what)));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/internal/watch.hpp>
@@ -43,8 +42,10 @@ class completion_engine final : public counted, public list_node, completion_que
     [[nodiscard]] reactor_counters& counters() const noexcept { return engine_->context_.counters; }
     /// For `qp_context` or `srq_context`.
     [[nodiscard]] void* identity() const noexcept { return identity_; }
-    /// Blocks until the device says that a failed queue pair will take no more shared receives.
-    void await_last_receive(duration limit) const noexcept;
+    void redirect(event_handlers handlers) noexcept { handlers_ = handlers; }
+    /// Whether the device has said that this failed queue pair will take no more shared receives.
+    /// `on_failure` is called as that becomes true.
+    [[nodiscard]] bool took_last_receive() const noexcept { return took_last_receive_; }
 
    private:
     friend completion_engine;
@@ -54,6 +55,7 @@ class completion_engine final : public counted, public list_node, completion_que
     std::uint32_t entries_;
     event_handlers handlers_;
     void* identity_ = new_identity();
+    bool took_last_receive_ = false;
   };
 
   /// Reserves `entries` in a CQ of this thread's reactor.
@@ -68,9 +70,8 @@ class completion_engine final : public counted, public list_node, completion_que
 
   void on_channel_ready(poll_events events) noexcept;
   void read_events() noexcept override;
+  /// Passes each event to every reactor.
   void on_device_events(poll_events events) noexcept;
-  /// Takes an event, if there is one, and passes it to every reactor.
-  std::optional<device_event> forward_event() noexcept;
   void handle(const device_event& event) noexcept;
   void on_queue_failure(const completion_queue& queue, const char* cause) noexcept override;
 
@@ -78,7 +79,7 @@ class completion_engine final : public counted, public list_node, completion_que
   reactor_context& context_ = reactor_context::current();
   driver::owned<ibv_comp_channel> channel_;
   std::vector<std::unique_ptr<completion_queue>> queues_;
-  std::unordered_map<const void*, const attachment*> attached_;  ///< By identity.
+  std::unordered_map<const void*, attachment*> attached_;  ///< By identity.
   bool has_unread_events_ = false;
   device_events::subscription events_ = driver::of(device_).events.subscribe(
       device_events::handler::to<&completion_engine::handle>(this));

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <limits>
 
 namespace adverb::detail {
@@ -72,6 +73,7 @@ class ibverbs_driver final : public driver {
     if (iwarp) opened->kind = device_kind::iwarp;
     opened->capabilities = capabilities_of(attributes, port, iwarp);
     opened->context = context;
+    opened->flush_patience = flush_patience_of(attributes.vendor_id);
     opened->objects_ = objects;
     if (attributes.vendor_id == soft_iwarp_vendor) opened->cover_unusable_offset(*objects);
     return opened;
@@ -154,6 +156,16 @@ class ibverbs_driver final : public driver {
 
  private:
   static constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
+  static constexpr std::uint32_t soft_roce_vendor = 0xffffff;
+
+  /// Soft-iWARP flushes inside the call that fails a queue pair, and Soft-RoCE just after it,
+  /// in older kernels without LAST_WQE_REACHED. A NIC must send that, so its limit only guards
+  /// against a lost event.
+  static duration flush_patience_of(std::uint32_t vendor) noexcept {
+    if (vendor == soft_iwarp_vendor) return duration::zero();
+    if (vendor == soft_roce_vendor) return std::chrono::milliseconds{100};
+    return std::chrono::minutes{1};
+  }
 
   /// Soft-iWARP maps each queue at the first free offset of its device, and its provider takes the
   /// offset 576 KiB to mean a failure. No queue starts there while this one, of 1 MiB, lies across

@@ -1,8 +1,15 @@
 #include "connection_status.hpp"
 
+#include <atomic>
+
 #include "core/status_errors.hpp"
 
 namespace adverb::detail {
+
+std::uint64_t connection_status::new_id() noexcept {
+  static constinit std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
 
 void connection_status::advance_to(connection_phase next) noexcept {
   if (next <= phase_) return;

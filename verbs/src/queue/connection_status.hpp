@@ -22,6 +22,8 @@ class connection_status : pinned {
   connection_status(connection_info info, callback<> on_change, callback<const error&> tear_down)
       : info_(std::move(info)), on_change_(on_change), tear_down_(tear_down) {}
 
+  /// As `queue_pair::id`.
+  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
   [[nodiscard]] const connection_info& info() const noexcept { return info_; }
   [[nodiscard]] connection_phase phase() const noexcept { return phase_; }
   [[nodiscard]] bool is_ending() const noexcept { return phase_ >= connection_phase::failing; }
@@ -54,6 +56,7 @@ class connection_status : pinned {
   error with_context(const error& failure, literal operation) const;
 
  private:
+  static std::uint64_t new_id() noexcept;
   void advance_to(connection_phase next) noexcept;
 
   connection_info info_;
@@ -65,6 +68,7 @@ class connection_status : pinned {
   /// A flush says only that something went wrong, so it leaves this empty for the real reason.
   std::optional<error> reason_;
   std::uint64_t errors_ = 0;
+  std::uint64_t id_ = new_id();
   event settled_;
   event ended_;
 };

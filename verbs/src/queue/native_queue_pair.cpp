@@ -1,7 +1,11 @@
 #include "native_queue_pair.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
+
 #include <algorithm>
 #include <chrono>
+#include <thread>
+#include <utility>
 
 #include "memory/domain_state.hpp"
 
@@ -46,7 +50,8 @@ result<request_rules> native_queue_pair::create(
   shared_receives_ = receive_queue;
   const result<queue_pair_limits> granted = create_handle(members.natives[*index], options);
   if (!granted) return with_context(granted.error());
-  if (shared_receives_) (*shared_receives_)->add(handle_->qp_num, status_);
+  number_ = handle_->qp_num;
+  if (shared_receives_) number_ = (*shared_receives_)->members().add(number_, status_);
   return request_rules{&members, *index, *granted, can};
 }
 
@@ -90,24 +95,40 @@ result<queue_pair_limits> native_queue_pair::create_handle(const driver::owned<i
       .max_message_bytes = device.max_message_bytes};
 }
 
-/// A buffer whose CQE went with the queue pair would be lost to all the other connections.
-void native_queue_pair::leave_shared_receives() noexcept {
-  // Not every device sends the event that it owes.
-  constexpr std::chrono::milliseconds patience{2};
-  if (!shared_receives_ || handle_ == nullptr) return;
-  shared_receive_state& shared = **shared_receives_;
-  shared.drain();
-  shared.remove(handle_->qp_num);
-  if (endpoint_->begin_flush()) attachment_->await_last_receive(patience);
-  shared.drain();
-}
-
-void native_queue_pair::destroy() noexcept {
-  handle_ = nullptr;
+void native_queue_pair::destroy(const send_queue& sends) noexcept {
+  const ibv_qp* const handle = std::exchange(handle_, nullptr);
+  if (shared_receives_ && handle != nullptr) {
+    shared_receive_state& shared = **shared_receives_;
+    leaving_ = {.native_number = handle->qp_num};
+    if (shared.wants_buffers_back()) leaving_->patience = endpoint_->give_back_receives();
+    if (leaving_->patience > duration::zero() && await_halt(sends)) return;
+    leaving_->patience = duration::zero();
+    shared.drain();
+  }
   endpoint_.reset();
 }
 
+/// A failed queue pair may stay only if the caller can have its own buffers back now. With requests
+/// in flight, the first flush CQE proves that. It comes within microseconds, or else destroying the
+/// queue pair must do it, even at the price of a shared buffer.
+bool native_queue_pair::await_halt(const send_queue& sends) const noexcept {
+  constexpr std::chrono::microseconds pause{50};
+  constexpr int most_pauses = 40;
+  drain();
+  for (int pauses = 0; sends.is_busy() && pauses < most_pauses; ++pauses) {
+    note_rare_state("paused for a flush");
+    std::this_thread::sleep_for(pause);
+    drain();
+  }
+  return !sends.is_busy();
+}
+
 void native_queue_pair::detach() noexcept {
+  if (leaving_) {
+    shared_queue_members& members = (*shared_receives_)->members();
+    members.retire(leaving_->native_number, std::move(endpoint_), std::move(attachment_),
+                   leaving_->patience);
+  }
   attachment_.reset();
   shared_receives_.reset();
 }

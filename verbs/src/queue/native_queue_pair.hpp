@@ -15,6 +15,7 @@
 #include "completion/completion_engine.hpp"
 #include "connection_status.hpp"
 #include "shared_receive_state.hpp"
+#include "work_queue.hpp"
 
 namespace adverb::detail {
 
@@ -37,6 +38,8 @@ class native_queue_pair final : endpoint_observer, pinned {
 
   /// Null unless it exists.
   [[nodiscard]] ibv_qp* handle() const noexcept { return handle_; }
+  /// As `queue_pair::number`.
+  [[nodiscard]] std::uint32_t number() const noexcept { return number_; }
   [[nodiscard]] completion_queue& completions() const noexcept { return attachment_->queue(); }
 
   [[nodiscard]] link_progress progress() const noexcept {
@@ -55,24 +58,32 @@ class native_queue_pair final : endpoint_observer, pinned {
   }
 
   // The steps of a teardown, in this order.
-  void leave_shared_receives() noexcept;
-  /// The device has let go of all memory when this returns.
-  void destroy() noexcept;
+  /// The device has let go of the buffers of all its requests when this returns.
+  void destroy(const send_queue& sends) noexcept;
   void detach() noexcept;
 
  private:
+  /// What `destroy` leaves for `detach` to tell the shared receive queue.
+  struct departure {
+    std::uint32_t native_number = 0;
+    duration patience{};
+  };
+
   void on_established() noexcept override { status_.finish_handshake(endpoint_->info); }
   void on_failure(const error& reason) noexcept override { status_.fail(reason); }
   void on_first_message() noexcept { endpoint_->notice_first_message(); }
 
   result<queue_pair_limits> create_handle(const driver::owned<ibv_pd>& domain,
                                           const queue_pair_options& options);
+  bool await_halt(const send_queue& sends) const noexcept;
 
   connection_status& status_;
   std::unique_ptr<completion_engine::attachment> attachment_;
   std::optional<counted_ptr<shared_receive_state>> shared_receives_;
   std::unique_ptr<endpoint> endpoint_;
   ibv_qp* handle_ = nullptr;
+  std::uint32_t number_ = 0;
+  std::optional<departure> leaving_;
 };
 
 }  // namespace adverb::detail

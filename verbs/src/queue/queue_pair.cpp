@@ -100,6 +100,7 @@ connection_counters queue_pair::counters() const noexcept {
   return counted;
 }
 
+std::uint64_t queue_pair::id() const noexcept { return state_->status().id(); }
 std::uint32_t queue_pair::number() const noexcept { return state_->number(); }
 
 transport queue_pair::transport() const noexcept { return state_->status().info().way; }

@@ -21,7 +21,7 @@ result<void> queue_pair_state::open(
   const result<request_rules> granted = native_.create(domain_, options_, receive_queue);
   if (!granted) return granted.error();
   rules_ = *granted;
-  number_ = native_.handle()->qp_num;
+  number_ = native_.number();
   sends_.open(native_.completions(), rules_.limits.send_depth);
   receives_.open(native_.completions(), rules_.limits.receive_depth);
   receives_.set_native(native_.handle());
@@ -75,9 +75,8 @@ void queue_pair_state::tear_down(const error& reason) noexcept {
   // Some devices erase a destroyed queue pair's CQEs, so results are collected before. Others leave
   // them and add flushes, which must be gone before the room is given to another.
   native_.drain();
-  native_.leave_shared_receives();
   status_.set_ended(reason);
-  native_.destroy();
+  native_.destroy(sends_);
   native_.drain();
   sends_.detach();
   receives_.detach();

@@ -24,7 +24,8 @@ namespace adverb::detail {
 /// Joins the parts of a connection up, and takes them through its handshake and its teardown.
 ///
 /// Teardown never waits for flush CQEs, which some devices never send. Destroying the native queue
-/// pair is what ends the device's access, and the waiters are failed after that.
+/// pair is what ends the device's access, and the waiters are failed after that. Only one that
+/// shares receives, and has no request left to work on, may outlive its connection.
 class queue_pair_state final : public queue_pair_base {
  public:
   queue_pair_state(std::unique_ptr<endpoint> connection, protection_domain domain,

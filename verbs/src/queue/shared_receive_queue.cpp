@@ -115,14 +115,18 @@ std::size_t shared_receive_state::on_completions(std::span<const ibv_wc> cqes) n
 
 void shared_receive_state::on_completion(const ibv_wc& completion) noexcept {
   slot& full = slots_[completion.wr_id / id_step];
+  const shared_queue_members::member* const owner = members_.find(completion.qp_num);
   if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-    if (const auto owner = members_.find(completion.qp_num); owner != members_.end()) {
-      owner->second->fail_by_cqe(static_cast<completion_status>(completion.status), opcode::recv);
+    if (owner != nullptr && owner->status != nullptr) {
+      owner->status->fail_by_cqe(static_cast<completion_status>(completion.status), opcode::recv);
     }
     static_cast<void>(take(full));
     return;
   }
   full.received.copy_from(completion);
+  // A queue pair that the program attached through the native handle is no member.
+  if (owner != nullptr) full.received.queue_pair_number = owner->number;
+  full.queue_pair_id = owner != nullptr ? owner->id : 0;
   completions_->counters().total.bytes_received += completion.byte_len;
   if (waiters_.empty()) return filled_.push_back(full);
   waiters_.front().taken_ = take(full);
@@ -141,7 +145,8 @@ bool shared_receive_state::start(shared_receive_queue::recv_operation& receive) 
 
 shared_receive shared_receive_state::take(slot& full) noexcept {
   empty_.push_back(full);
-  return {*std::exchange(full.buffer, std::nullopt), work_completion{0, full.received}};
+  return {*std::exchange(full.buffer, std::nullopt), work_completion{0, full.received},
+          full.queue_pair_id};
 }
 
 void shared_receive_state::on_failure(const error& reason) noexcept {
@@ -150,10 +155,11 @@ void shared_receive_state::on_failure(const error& reason) noexcept {
 }
 
 void shared_receive_state::close() noexcept {
+  closing_ = true;
   buffers_.call_on_return(std::nullopt);
   const error reason = failure_.value_or(error{errc::disconnected}.with_cause(
       "the connection was ended because its shared receive queue was destroyed"));
-  while (!members_.empty()) members_.begin()->second->abort(reason);
+  members_.end_all(reason);
   native_.reset();
   route_.reset();
   completions_.reset();

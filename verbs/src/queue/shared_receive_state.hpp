@@ -4,13 +4,12 @@
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/shared_receive_queue.hpp>
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "completion/completion_engine.hpp"
-#include "connection_status.hpp"
+#include "shared_queue_members.hpp"
 
 namespace adverb::detail {
 
@@ -33,11 +32,10 @@ class shared_receive_state final : public counted, completion_sink {
 
   /// Whether a connection in this domain, on this device, may join.
   result<void> check_member(const protection_domain& domain, const device& on) const;
-  void add(std::uint32_t queue_pair_number, connection_status& member) {
-    members_.emplace(queue_pair_number, &member);
-  }
-  void remove(std::uint32_t queue_pair_number) noexcept { members_.erase(queue_pair_number); }
-  void drain() const noexcept { completions_->queue().drain(); }
+  [[nodiscard]] shared_queue_members& members() noexcept { return members_; }
+  void drain() noexcept { completions_->queue().drain(); }
+  /// False once it has begun to close, when a buffer that a member keeps no longer matters.
+  [[nodiscard]] bool wants_buffers_back() const noexcept { return !closing_; }
 
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
   [[nodiscard]] const driver::owned<ibv_srq>& native() const noexcept { return native_; }
@@ -51,6 +49,7 @@ class shared_receive_state final : public counted, completion_sink {
     ibv_sge element{};
     ibv_recv_wr native{};
     completion_fields received{};
+    std::uint64_t queue_pair_id = 0;
   };
 
   std::size_t on_completions(std::span<const ibv_wc> cqes) noexcept override;
@@ -69,11 +68,12 @@ class shared_receive_state final : public counted, completion_sink {
   intrusive_list<slot> empty_;
   intrusive_list<slot> filled_;
   wait_list<shared_receive_queue::recv_operation> waiters_;
-  std::map<std::uint32_t, connection_status*> members_;  ///< By the number of their queue pair.
+  shared_queue_members members_{callback<>::to<&shared_receive_state::drain>(this)};
   std::unique_ptr<completion_engine::attachment> completions_;
   std::optional<completion_queue::route> route_;
   driver::owned<ibv_srq> native_;
   std::optional<error> failure_;
+  bool closing_ = false;
 
   deferred refill_{callback<>::to<&shared_receive_state::refill>(this), deferred::order::first};
   deferred close_soon_{callback<>::to<&shared_receive_state::close>(this)};

@@ -216,6 +216,7 @@ std::size_t work_queue<Entry>::take_any(std::span<const ibv_wc> cqes) noexcept {
 
 template <class Entry>
 void work_queue<Entry>::take_failure(const ibv_wc& cqe) noexcept {
+  halted_ = true;
   // A flush says nothing of the requests before it, and all that are left will fail anyway.
   if (cqe.status == IBV_WC_WR_FLUSH_ERR) return status_.fail_by_cqe(completion_status::flushed, {});
   if (const Entry* const failed = posted_.take_failure(cqe)) {

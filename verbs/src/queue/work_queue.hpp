@@ -55,6 +55,8 @@ class work_queue final : completion_sink, memory_user {
   /// When a CQE last came while any request was stopping, or when the first of them began to.
   [[nodiscard]] time_point last_progress() const noexcept { return last_progress_; }
 
+  /// Whether the device may still be working on a request. It stops at the first that fails.
+  [[nodiscard]] bool is_busy() const noexcept { return posted_.size() > 0 && !halted_; }
   /// No CQE reaches it any more.
   void detach() noexcept { route_.reset(); }
   /// The device must have let go of the requests.
@@ -101,6 +103,7 @@ class work_queue final : completion_sink, memory_user {
   std::uint32_t depth_ = 0;
   std::uint32_t signal_interval_ = 0;
   bool scratch_pending_ = false;
+  bool halted_ = false;
   std::optional<completion_queue::route> route_;
   std::optional<std::uint64_t> last_stopping_id_;
   time_point last_progress_;

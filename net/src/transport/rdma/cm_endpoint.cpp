@@ -69,7 +69,7 @@ class cm_endpoint final : public endpoint {
     if (stage_ == stage::connected) rdma_disconnect(id_->native());
     if (stage_ == stage::establishing && connects_slowly()) {
       // Once it has failed, the queue pair can no longer connect, and so touches no memory.
-      begin_flush();
+      fail_queue_pair();
       static_cast<void>(detach_to_pool([id = std::move(id_)] {}));
     } else {
       // Not left to the id's last owner, which may be a pool thread on its way out of connecting.
@@ -116,15 +116,25 @@ class cm_endpoint final : public endpoint {
     rdma_reject(id_->native(), private_data.data(), static_cast<std::uint8_t>(private_data.size()));
   }
 
-  bool begin_flush() noexcept override {
-    ibv_qp_attr failed{.qp_state = IBV_QPS_ERR};
-    return ibv_modify_qp(id_->native()->qp, &failed, IBV_QP_STATE) == 0;
+  duration give_back_receives() noexcept override {
+    // Neither has had a message.
+    if (stage_ == stage::idle || (stage_ == stage::establishing && connects_slowly()))
+      return duration::zero();
+    watch_.stop();
+    self_.reset();
+    if (std::exchange(stage_, stage::failed) == stage::connected) rdma_disconnect(id_->native());
+    return fail_queue_pair() ? driver::of(info.local_device).flush_patience : duration::zero();
   }
 
   void notice_first_message() noexcept override { rdma_notify(id_->native(), IBV_EVENT_COMM_EST); }
 
  private:
   enum class stage : std::uint8_t { idle, establishing, connected, failed };
+
+  bool fail_queue_pair() noexcept {
+    ibv_qp_attr failed{.qp_state = IBV_QPS_ERR};
+    return ibv_modify_qp(id_->native()->qp, &failed, IBV_QP_STATE) == 0;
+  }
 
   /// Soft-iWARP makes its TCP connection inside `rdma_connect`. And on any iWARP device, an id
   /// that is connecting can't be destroyed until the peer answers or the kernel gives up.

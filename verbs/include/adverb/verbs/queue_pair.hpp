@@ -169,7 +169,11 @@ class queue_pair {
   [[nodiscard]] const adverb::device& device() const noexcept;
   [[nodiscard]] const queue_pair_limits& limits() const noexcept { return limits_; }
   [[nodiscard]] connection_counters counters() const noexcept;
-  /// What its completions give as their `queue_pair_number()`.
+  /// Never 0, and never that of another connection of this process, past or future.
+  [[nodiscard]] std::uint64_t id() const noexcept;
+  /// What its completions give as their `queue_pair_number()`: the device's number, which a later
+  /// connection may get. With a shared receive queue it is one of adverb's own instead, which comes
+  /// again only after 2^31 such connections.
   [[nodiscard]] std::uint32_t number() const noexcept;
   [[nodiscard]] adverb::transport transport() const noexcept;
   /// Why connecting to an address without a scheme did not take a better transport, as in

@@ -6,8 +6,13 @@
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/work_completion.hpp>
 
+#include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
 
 namespace adverb {
 
@@ -26,6 +31,19 @@ struct shared_receive {
   pooled_buffer buffer;
   /// Its `queue_pair_number()` is the `number()` of the queue pair that the message came to.
   work_completion completion;
+  /// The `id()` of that queue pair, which may have ended since.
+  std::uint64_t queue_pair_id = 0;
+
+  /// A structured binding has two names: `auto [buffer, completion]`.
+  template <std::size_t Index, class Self>
+    requires std::same_as<std::remove_cvref_t<Self>, shared_receive>
+  friend auto&& get(Self&& self) noexcept {
+    if constexpr (Index == 0) {
+      return std::forward<Self>(self).buffer;
+    } else {
+      return std::forward<Self>(self).completion;
+    }
+  }
 };
 
 /// Receive buffers for many connections of one device and one reactor, so that an idle connection
@@ -79,3 +97,10 @@ class [[nodiscard]] shared_receive_queue::recv_operation final
 };
 
 }  // namespace adverb
+
+template <>
+struct std::tuple_size<adverb::shared_receive> : std::integral_constant<std::size_t, 2> {};
+
+template <std::size_t Index>
+struct std::tuple_element<Index, adverb::shared_receive>
+    : std::tuple_element<Index, std::tuple<adverb::pooled_buffer, adverb::work_completion>> {};

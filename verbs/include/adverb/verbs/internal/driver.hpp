@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/device.hpp>
@@ -56,6 +57,8 @@ class driver : pinned {
   device_kind kind = device_kind::builtin;
   device_capabilities capabilities;
   ibv_context* context = nullptr;
+  /// How long a failed queue pair may take to give back its shared receives, if no event says so.
+  duration flush_patience{};
   device_events events;
   std::atomic<bool> host_reads_events = false;
   /// Its native objects go as soon as no reactor uses the device, even those that have owners.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/device.hpp>
@@ -94,9 +95,10 @@ class endpoint : pinned {
     if (failure == errc::out_of_resources) reject(notice_of(shortage::lacking_in(failure)));
   }
 
-  /// Fails the queue pair, so that it gives back what it took from a shared receive queue. Says
-  /// whether that happens only later, and is announced by an event.
-  virtual bool begin_flush() noexcept { return false; }
+  /// Disconnects and fails the queue pair, so that it gives back what it took from a shared receive
+  /// queue. The observer hears no more. Gives how long to wait for the event that announces the end
+  /// of that, or zero if destroying the endpoint at once loses no receive.
+  virtual duration give_back_receives() noexcept { return duration::zero(); }
 
   /// The device saw data before the connection manager saw the end of the handshake.
   virtual void notice_first_message() noexcept {}
