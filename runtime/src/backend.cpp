@@ -1,8 +1,11 @@
 #include "backend.hpp"
 
+#include <adverb/runtime/blocking.hpp>
+
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 
 namespace adverb::detail {
@@ -19,21 +22,30 @@ std::optional<backend_kind> demanded_by_environment() {
       fmt::format("ADVERB_BACKEND is {:?}, and must be io_uring or epoll", name))};
 }
 
-}  // namespace
-
-std::int64_t perform_blocking(file_request request) noexcept {
+ssize_t call_kernel(const file_request& request) noexcept {
   const auto offset = static_cast<off_t>(request.offset);
-  std::int64_t outcome = 0;
   switch (request.action) {
     case file_request::verb::read:
-      outcome = ::pread(request.fd, request.bytes.data(), request.bytes.size(), offset);
-      break;
+      return ::pread(request.fd, request.bytes.data(), request.bytes.size(), offset);
     case file_request::verb::write:
-      outcome = ::pwrite(request.fd, request.bytes.data(), request.bytes.size(), offset);
-      break;
-    case file_request::verb::sync: outcome = ::fsync(request.fd);
+      return ::pwrite(request.fd, request.bytes.data(), request.bytes.size(), offset);
+    case file_request::verb::sync: break;
   }
-  return outcome < 0 ? -errno : outcome;
+  return ::fsync(request.fd);
+}
+
+}  // namespace
+
+result<std::size_t> perform_blocking(file_request request) noexcept {
+  for (;;) {
+    const ssize_t count = call_kernel(request);
+    if (count >= 0) return static_cast<std::size_t>(count);
+    if (errno != EINTR) return error::from_errno(errno, "");
+  }
+}
+
+task<result<std::size_t>> perform_on_pool(file_request request) {
+  return run_blocking(&perform_blocking, request);
 }
 
 chosen_backend choose_backend(std::optional<backend_kind> demanded) {

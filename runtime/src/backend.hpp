@@ -3,6 +3,7 @@
 #include <adverb/runtime/backend_info.hpp>
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/internal/virtual_time.hpp>
+#include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
 
 #include <algorithm>
@@ -24,11 +25,10 @@ struct file_request {
   std::uint64_t offset = 0;
 };
 
-/// The outcome of a file request for which no thread could be started. It is no `errno` value.
-inline constexpr std::int64_t no_thread_for_file = -4096;
-
-/// With an ordinary system call. An error is a negative `errno` value.
-std::int64_t perform_blocking(file_request request) noexcept;
+/// With an ordinary system call, which is repeated if a signal interrupts it.
+result<std::size_t> perform_blocking(file_request request) noexcept;
+/// The same on the pool for blocking work.
+task<result<std::size_t>> perform_on_pool(file_request request);
 
 /// All that a reactor needs from the kernel: descriptors, files and sleep.
 class backend : pinned {
@@ -48,8 +48,8 @@ class backend : pinned {
   /// Blocks until `reap()` may have something to do, or until `deadline`.
   virtual void sleep(std::optional<time_point> deadline) = 0;
 
-  /// Gives what the system call would, with an error as a negative `errno` value.
-  virtual task<std::int64_t> perform(file_request request) = 0;
+  /// Gives what the system call would if no signal came. Its errors name no operation.
+  virtual task<result<std::size_t>> perform(file_request request) = 0;
 
   /// One that becomes readable when `eventfd` is signalled, or `reap()` gets something to do.
   virtual int descriptor_for_host(int eventfd) = 0;

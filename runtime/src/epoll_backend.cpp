@@ -1,4 +1,3 @@
-#include <adverb/runtime/blocking.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/internal/wakeup.hpp>
@@ -74,9 +73,8 @@ class epoll_backend final : public backend {
     if (due_.empty()) ::ppoll(&any, 1, deadline ? &timeout : nullptr, nullptr);
   }
 
-  task<std::int64_t> perform(file_request request) override {
-    const result<std::int64_t> outcome = co_await run_blocking(&perform_blocking, request);
-    co_return outcome.value_or(outcome == errc::cancelled ? -ECANCELED : no_thread_for_file);
+  task<result<std::size_t>> perform(file_request request) override {
+    return perform_on_pool(request);
   }
 
   int descriptor_for_host(int eventfd) override {

@@ -23,7 +23,6 @@ detail::resource resource_behind(int number) noexcept {
 errc nearest_code(int number) noexcept {
   if (resource_behind(number) != detail::resource::unnamed) return errc::out_of_resources;
   switch (number) {
-    case ECANCELED: return errc::cancelled;
     case ETIMEDOUT: return errc::timed_out;
     case EBADF:
     case EINVAL: return errc::invalid_argument;
@@ -63,7 +62,9 @@ class adverb_category final : public std::error_category {
     if (condition.category() != std::generic_category()) {
       return error_category::equivalent(value, condition);
     }
-    const errc code = nearest_code(condition.value());
+    // Only in this direction: the kernel's ECANCELED is not the result of a stop request.
+    const errc code =
+        condition.value() == ECANCELED ? errc::cancelled : nearest_code(condition.value());
     return code != errc::system && code == static_cast<errc>(value);
   }
 };

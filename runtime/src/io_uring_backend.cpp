@@ -23,6 +23,11 @@ constexpr std::array<unsigned, 3> task_work_modes{
     IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG,  // Linux 5.19
     0};
 
+/// Whether a request ended for a reason of the ring's, which says nothing of its descriptor.
+bool is_passing(int outcome) noexcept {
+  return outcome == -ECANCELED || outcome == -EINTR || outcome == -EAGAIN;
+}
+
 /// Takes the first mode that the kernel knows.
 io_uring open_ring(std::span<const unsigned> modes) {
   constexpr unsigned submission_entries = 64;
@@ -107,7 +112,7 @@ class io_uring_backend final : public backend {
     io_uring_submit_and_wait_timeout(&ring_, &first, 1, &timeout, nullptr);
   }
 
-  task<std::int64_t> perform(file_request request) override {
+  task<result<std::size_t>> perform(file_request request) override {
     constexpr std::array opcodes{IORING_OP_READ, IORING_OP_WRITE, IORING_OP_FSYNC};
     file_outcome outcome;
     io_uring_sqe& submission = next_submission();
@@ -117,7 +122,11 @@ class io_uring_backend final : public backend {
     io_uring_sqe_set_data64(&submission, file_bit | std::bit_cast<std::uintptr_t>(&outcome));
     ++files_in_flight_;
     static_cast<void>(co_await shield(duration::max(), outcome.arrived.wait()));
-    co_return outcome.value;
+    if (outcome.value >= 0) co_return static_cast<std::size_t>(outcome.value);
+    if (!is_passing(outcome.value)) co_return error::from_errno(-outcome.value, "");
+    // The kernel cancels a request if it can't start a worker for it, as when signals keep coming.
+    // That could happen to every repeat on the ring, but not on the pool, which takes no signals.
+    co_return co_await perform_on_pool(request);
   }
 
   /// Moves to a ring without deferred work. That would signal `eventfd` from inside the wake-up of
@@ -125,7 +134,9 @@ class io_uring_backend final : public backend {
   /// off for an RCU grace period, which is milliseconds.
   int descriptor_for_host(int eventfd) override {
     io_uring next = open_ring(std::span{task_work_modes}.subspan(1));
-    if (const int status = io_uring_register_eventfd(&next, eventfd); status < 0) {
+    int status = -EINTR;
+    while (status == -EINTR) status = io_uring_register_eventfd(&next, eventfd);
+    if (status < 0) {
       io_uring_queue_exit(&next);
       throw exception{error::from_errno(-status, "register an eventfd")};
     }
@@ -197,6 +208,8 @@ class io_uring_backend final : public backend {
   }
 
   void dispatch(std::uint32_t ticket, report taken) {
+    // Our own cancellations match no ticket. A new poll reports what the old one missed.
+    if (is_passing(taken.outcome) || taken.outcome == -ENOMEM) return start_poll(ticket);
     const int failure = taken.outcome == -EBADF ? POLLNVAL : POLLERR;
     const auto events = static_cast<poll_events>(taken.outcome >= 0 ? taken.outcome : failure);
     // A full ring ends a multishot poll. A failed descriptor would report for ever if polled again.

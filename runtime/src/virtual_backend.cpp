@@ -31,7 +31,9 @@ class virtual_backend final : public backend {
   }
 
   /// At once, since another thread's timing would differ from run to run.
-  task<std::int64_t> perform(file_request request) override { co_return perform_blocking(request); }
+  task<result<std::size_t>> perform(file_request request) override {
+    co_return perform_blocking(request);
+  }
   int descriptor_for_host(int eventfd) override { return kernel_->descriptor_for_host(eventfd); }
   [[nodiscard]] backend_info describe() const override { return kernel_->describe(); }
 

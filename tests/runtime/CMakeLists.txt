@@ -5,6 +5,7 @@ set(sources
   duration_test.cpp
   embedding_test.cpp
   file_test.cpp
+  interruption_test.cpp
   mailbox_test.cpp
   memory_test.cpp
   nesting_test.cpp

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <memory>
 
 #include "runtime/helpers.hpp"
 #include "support/test.hpp"
@@ -25,6 +26,40 @@ TASK_TEST_CASE("a file is written, synced and read at offsets, up to its end") {
   const result<std::size_t> beyond =
       co_await read_at(file.get(), std::as_writable_bytes(std::span{text}), 2 * far);
   CHECK(beyond.value() == 0);
+}
+
+TASK_TEST_CASE("a direct read ends at an unaligned end of the file, and must itself be aligned") {
+  constexpr std::size_t block = 4096;
+  const file_descriptor file = temporary_file();
+  const std::vector<std::byte> bytes(block + 100, std::byte{1});
+  (co_await write_at(file.get(), bytes, 0)).value();
+  if (::fcntl(file.get(), F_SETFL, O_DIRECT) != 0)
+    co_return test::skip("/tmp does not take O_DIRECT");
+  std::vector<std::byte> memory(5 * block);
+  void* start = memory.data();
+  std::size_t room = memory.size();
+  const std::span into{static_cast<std::byte*>(std::align(block, 4 * block, start, room)),
+                       4 * block};
+  const result<std::size_t> count = co_await read_at(file.get(), into, 0);
+  CHECK(count.value() == bytes.size());
+  CHECK(std::ranges::equal(into.first(bytes.size()), bytes));
+  // Some file systems serve it from the page cache.
+  const result<std::size_t> unaligned = co_await read_at(file.get(), into, 1);
+  CHECK((unaligned == errc::invalid_argument || unaligned.value() == bytes.size() - 1));
+}
+
+TASK_TEST_CASE("a read that has begun gives its bytes in spite of a stop request") {
+  const file_descriptor file = temporary_file();
+  std::array<std::byte, 8> bytes{};
+  (co_await write_at(file.get(), std::span{bytes}.first(3), 0)).value();
+  const auto race = co_await when_any(read_at(file.get(), bytes, 0), std::suspend_never{});
+  const result<std::size_t>& count = std::get<0>(race.results);
+  // The pool may not have begun it.
+  if (!count && reactor::current().backend().kind == backend_kind::epoll) {
+    CHECK(count == errc::cancelled);
+  } else {
+    CHECK(count.value() == 3);
+  }
 }
 
 TASK_TEST_CASE("more file operations than the ring holds run at once") {

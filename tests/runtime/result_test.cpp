@@ -95,6 +95,13 @@ TEST_CASE("an error converts to an error_code that equals its errc and its std::
   CHECK(std::string{refused.category().name()} == "adverb");
 }
 
+TEST_CASE("the kernel's ECANCELED is not taken for a stop request") {
+  const error failure = error::from_errno(ECANCELED, "write");
+  CHECK(failure.code() == errc::system);
+  CHECK(failure.system_code() == ECANCELED);
+  CHECK(make_error_code(errc::cancelled) == std::errc::operation_canceled);
+}
+
 TEST_CASE("an errno without an errc of its own survives as itself") {
   const error failure = error::from_errno(EXDEV, "rename");
   CHECK(failure == errc::system);

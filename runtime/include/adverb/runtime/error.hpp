@@ -71,7 +71,8 @@ class [[nodiscard]] error {
  public:
   error(errc code, literal operation = "") noexcept : code_(code), operation_(operation) {}
 
-  /// The error for an `errno` value, under the nearest `errc`.
+  /// The error for an `errno` value, under the nearest `errc`. That is never `cancelled`, which
+  /// only a stop request causes.
   static error from_errno(int number, literal operation) noexcept;
 
   [[nodiscard]] errc code() const noexcept { return code_; }

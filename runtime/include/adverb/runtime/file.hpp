@@ -6,6 +6,7 @@
 //
 // Buffers: the kernel's until the await returns. The descriptor must stay open until then.
 // Stop: `cancelled` if the operation has not begun; otherwise it is waited for.
+// Signals neither fail an operation nor cut it short.
 
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
