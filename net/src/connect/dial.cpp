@@ -29,6 +29,11 @@ task<result<std::vector<socket_address>>> candidates_for(const address& peer,
   co_return found;
 }
 
+/// Whether the name's other addresses are of no interest any more.
+bool is_final(const result<void>& outcome) noexcept {
+  return outcome || outcome == errc::rejected || !may_pass(outcome.error());
+}
+
 class dialer {
  public:
   dialer(const queue_pair_setup& setup, const handshake& finish) noexcept
@@ -52,24 +57,35 @@ class dialer {
   task<result<void>> call_by_ip(const address& peer, const transport_calls& calls) {
     auto candidates = co_await candidates_for(peer, setup_.options);
     if (!candidates) co_return candidates.error();
-    result<void> outcome;
-    while (!candidates->empty()) {
+    std::optional<socket_address> silent;
+    result<void> outcome = co_await call_in_turn(std::move(*candidates), calls, silent);
+    if (!silent || is_final(outcome)) co_return outcome;
+    // No other address did better, so it may be a slow listener's.
+    std::vector<socket_address> last(1, *silent);
+    co_return co_await call_in_turn(std::move(last), calls, silent);
+  }
+
+  /// Notes the first address whose handshake was cut short for the sake of the others.
+  task<result<void>> call_in_turn(std::vector<socket_address> candidates,
+                                  const transport_calls& calls,
+                                  std::optional<socket_address>& silent) {
+    for (result<void> outcome;;) {
       address_race<std::unique_ptr<endpoint>> race{calls.reach_ip, setup_.options};
-      result<std::unique_ptr<endpoint>> reached = co_await race.run(*candidates);
+      result<std::unique_ptr<endpoint>> reached = co_await race.run(candidates);
       if (!reached) {
         const bool says_more = outcome || reached == errc::cancelled;
         co_return says_more ? reached.error() : outcome.error();
       }
-      std::erase(*candidates, race.winner());
+      std::erase(candidates, race.winner());
       task<result<void>> finishing = finish(std::move(*reached));
-      if (calls.way != transport::rdma || candidates->empty()) co_return co_await finishing;
+      if (calls.way != transport::rdma || candidates.empty()) co_return co_await finishing;
 
       // Only rdma_cm's handshake tells whether anybody listens. Two at once could both succeed.
-      const duration share = (deadline_ - now()) / std::ssize(*candidates) / 2;
+      const duration share = (deadline_ - now()) / (std::ssize(candidates) + 1);
       outcome = co_await with_timeout(share, std::move(finishing));
-      if (outcome || outcome == errc::rejected || !may_pass(outcome.error())) break;
+      if (is_final(outcome)) co_return outcome;
+      if (outcome == errc::timed_out && !silent) silent = race.winner();
     }
-    co_return outcome;
   }
 
   task<result<void>> finish(std::unique_ptr<endpoint> reached) {

@@ -39,6 +39,16 @@ struct full_backlog {
   stream_socket filler;
 };
 
+file_descriptor full_shm_backlog(std::string_view name) {
+  const shm_socket_name where{name};
+  file_descriptor server{::socket(AF_UNIX, SOCK_STREAM, 0)};
+  const file_descriptor filler{::socket(AF_UNIX, SOCK_STREAM, 0)};
+  where.use(::bind, server);
+  REQUIRE(::listen(server.get(), 0) == 0);
+  where.use(::connect, filler);
+  return server;
+}
+
 /// Starts to connect with `retry_for`. Only after a while does `clear_up` run and a listener open.
 template <class Action>
 task<> must_outlast(std::string to, std::string listen_at, Action& clear_up,
@@ -92,6 +102,10 @@ task<> outlast_the_rest() {
   full_backlog full = co_await full_backlog::at("127.0.0.1", 7001);
   auto end_full = [&] { full.server.close(); };
   co_await must_outlast("127.0.0.1:7001", "127.0.0.1:7001", end_full);
+
+  file_descriptor crowded = full_shm_backlog("crowded");
+  auto end_crowded = [&] { crowded = {}; };
+  co_await must_outlast("shm://crowded", "shm://crowded", end_crowded);
 
   for (const char* at : {"tcp://127.0.0.1:7002", "127.0.0.1:7003", "shm://closing"}) {
     listener never_answers = must(co_await listen(at));

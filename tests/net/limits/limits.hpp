@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <filesystem>
 #include <fstream>
@@ -23,6 +25,25 @@ inline std::vector<std::string> addresses_under_test() {
   if (at.starts_with("shm://")) return {at};
   return {at, at.substr(at.find("://") + 3)};
 }
+
+/// The abstract Unix socket behind `shm://NAME`.
+class shm_socket_name {
+ public:
+  explicit shm_socket_name(std::string_view name) {
+    const std::string path = fmt::format("adverb/{}/{}", ::geteuid(), name);
+    path.copy(&native_.sun_path[1], path.size());
+    size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + path.size());
+  }
+
+  /// Calls `bind` or `connect`.
+  void use(decltype(::connect) call, const file_descriptor& socket) const {
+    REQUIRE(call(socket.get(), reinterpret_cast<const sockaddr*>(&native_), size_) == 0);
+  }
+
+ private:
+  sockaddr_un native_{.sun_family = AF_UNIX};
+  socklen_t size_;
+};
 
 /// Sets the soft limit of a process, or with 0 of this one.
 inline void set_limit(pid_t id, decltype(RLIMIT_AS) which, rlim_t value) {

@@ -65,6 +65,26 @@ TASK_TEST_CASE("a limit on file size refuses shm://, kills nobody, and leaves TC
   CHECK(lines_with(by_name.program.errors(), "RLIMIT_FSIZE") == 1);
 }
 
+task<> write_past_the_limit() {
+  // io_uring writes some of these on the calling thread, and others on a thread of its own.
+  const std::array files{file_descriptor{::memfd_create("file", 0)},
+                         file_descriptor{::open(P_tmpdir, O_TMPFILE | O_WRONLY, 0600)},
+                         file_descriptor{::open(P_tmpdir, O_TMPFILE | O_WRONLY | O_DIRECT, 0600)}};
+  alignas(4096) static const std::array<std::byte, 8 * kib> bytes{};
+  set_limit(0, RLIMIT_FSIZE, 4 * kib);
+  for (const file_descriptor& file : files) {
+    if (!file) continue;
+    must_lack(co_await write_at(file.get(), bytes, 0), "RLIMIT_FSIZE");
+    must_lack(co_await write_at(file.get(), bytes, 4 * kib), "RLIMIT_FSIZE");
+  }
+  const file_descriptor device{::open("/dev/null", O_WRONLY)};
+  must(co_await write_at(device.get(), bytes, 4 * kib));
+}
+
+TEST_CASE("a write past the limit on file size fails, and raises no signal") {
+  check_in_child([] { run(write_past_the_limit); });
+}
+
 // A sanitizer can't work without address space and mappings.
 
 task<> run_out_of_address_space() {
@@ -115,10 +135,17 @@ task<> run_out_of_threads() {
   must(std::get<1>(both));
 }
 
+task<> sync_without_threads() {
+  const file_descriptor file{::memfd_create("file", 0)};
+  set_limit(0, RLIMIT_NPROC, 0);
+  must_lack(co_await fsync(file.get()), "RLIMIT_NPROC");
+}
+
 TEST_CASE("work that needs a thread names the limit on threads") {
   check_in_child([] {
     constexpr uid_t nobody = 65534;
     if (::geteuid() == 0) REQUIRE(::setuid(nobody) == 0);
+    run(sync_without_threads);
     run(run_out_of_threads, {.backend = backend_kind::epoll});
   });
 }

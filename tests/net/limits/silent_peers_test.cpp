@@ -1,6 +1,3 @@
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include <deque>
 
 #include "limits.hpp"
@@ -16,11 +13,7 @@ task<file_descriptor> silent_socket(address at) {
     co_return must(co_await stream_socket::connect(where)).release();
   }
   file_descriptor socket{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  const std::string path = fmt::format("adverb/{}/{}", ::geteuid(), at.host());
-  sockaddr_un name{.sun_family = AF_UNIX};
-  path.copy(&name.sun_path[1], path.size());
-  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + path.size());
-  REQUIRE(::connect(socket.get(), reinterpret_cast<const sockaddr*>(&name), size) == 0);
+  shm_socket_name{at.host()}.use(::connect, socket);
   co_return socket;
 }
 
@@ -58,13 +51,29 @@ task<> connect_behind(std::size_t count, std::string at) {
   co_await check_echoed(client);
 }
 
-TASK_TEST_CASE("nor if they leave just a few descriptors") {
+TASK_TEST_CASE("silent sockets that leave just a few descriptors keep no client out") {
   std::vector<task<>> trials;
   for (std::size_t count = 6; count <= 13; ++count) {
     trials.push_back(connect_behind(count, "tcp://127.0.0.1:0"));
     trials.push_back(connect_behind(count, fmt::format("shm://few-{}-{}", ::getpid(), count)));
   }
   co_await when_all(std::move(trials));
+}
+
+TEST_CASE("silent sockets on shm:// leave room for another process of the first release") {
+  const running_server server =
+      run([] { return start_echo_server(fmt::format("shm://old-{}", ::getpid())); });
+  set_limit(server.program.id(), RLIMIT_NOFILE, 200);
+  const address where = must(address::parse(server.address));
+  std::deque<file_descriptor> silent;
+  while (silent.size() < 200) silent.push_back(run([&] { return silent_socket(where); }));
+  check_in_child([&] {
+    const file_descriptor socket{::socket(AF_UNIX, SOCK_STREAM, 0)};
+    shm_socket_name{where.host()}.use(::connect, socket);
+    char with_the_files = 1;
+    REQUIRE(::read(socket.get(), &with_the_files, 1) == 1);
+    REQUIRE(with_the_files == 0);
+  });
 }
 
 TASK_TEST_CASE("while there are descriptors, no peer is evicted for being slow to greet") {

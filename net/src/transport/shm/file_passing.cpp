@@ -2,10 +2,8 @@
 
 #include <adverb/runtime/detail/pinned.hpp>
 
-#include <sys/resource.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -13,9 +11,6 @@
 
 namespace adverb::detail::shm {
 namespace {
-
-/// The kernel's limit for one message.
-constexpr std::size_t most_descriptors = 253;
 
 /// One byte, with room for `count` descriptors and no more, so that the kernel closes any others.
 struct envelope : pinned {
@@ -73,19 +68,16 @@ result<shared_files> receive_files(const file_descriptor& socket) {
 }
 
 // The kernel tells the count in no other way than by refusing to send.
-result<void> check_room_in_flight(const file_descriptor& any) noexcept {
+result<void> check_room_in_flight(const file_descriptor& any, std::size_t count) noexcept {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return error::from_errno(errno, "send shared memory");
   }
   const file_descriptor near{ends[0]};
   const file_descriptor far{ends[1]};
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
   std::array<int, most_descriptors> numbers{};
   numbers.fill(any.get());
-  const auto copies =
-      std::span{numbers}.first(std::clamp<std::size_t>(limit.rlim_cur / 2, 1, numbers.size()));
+  const auto copies = std::span{numbers}.first(count);
   const result<void> sent = send_descriptors(near, copies);
   return sent ? send_descriptors(near, copies.first(1)) : sent;
 }

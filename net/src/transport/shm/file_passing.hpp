@@ -4,6 +4,8 @@
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/result.hpp>
 
+#include <cstddef>
+
 // The listener's one message on a connection's Unix socket: the shared memory, or why there is
 // none.
 
@@ -19,9 +21,12 @@ result<void> send_files(const file_descriptor& socket, const shared_files& files
 void send_shortage(const file_descriptor& socket, resource lacking) noexcept;
 result<shared_files> receive_files(const file_descriptor& socket);
 
-/// Fails unless many more descriptors may be in flight. One that was sent counts against the user's
-/// limit until the peer takes it or closes its socket, whatever the sender does. `any` is no
-/// socket.
-result<void> check_room_in_flight(const file_descriptor& any) noexcept;
+/// The kernel's limit for one message.
+inline constexpr std::size_t most_descriptors = 253;
+
+/// Fails unless `count` more descriptors, from 1 to `most_descriptors`, may be in flight. One that
+/// was sent counts against the user's limit until the peer takes it or closes its socket, whatever
+/// the sender does. `any` is no socket.
+result<void> check_room_in_flight(const file_descriptor& any, std::size_t count) noexcept;
 
 }  // namespace adverb::detail::shm

@@ -1,6 +1,7 @@
 #include <adverb/runtime/readiness.hpp>
 #include <adverb/runtime/sleep.hpp>
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <optional>
 
 #include "file_passing.hpp"
 #include "ring_link.hpp"
@@ -101,7 +103,7 @@ class shm_acceptor final : public link_acceptor {
     result<file_descriptor> rings = shm::create_shared_file("adverb", sizeof(shm::rings));
     if (!rings) return rings.error();
     if (!peer_has_a_name(accepted)) {
-      const result<void> room = shm::check_room_in_flight(*rings);
+      const result<void> room = check_room_for_unnamed(*client, *rings);
       if (!room) return room.error();
     }
     result<file_descriptor> lane = shm::create_shared_file("adverb-lane", sizeof(shm::lane_layout));
@@ -111,6 +113,19 @@ class shm_acceptor final : public link_acceptor {
     if (!memory) return memory.error();
     if (const result<void> sent = send_files(accepted, files); !sent) return sent.error();
     return to_link(std::move(accepted), files, std::move(*memory), role::accepting, name_, *client);
+  }
+
+  /// A peer without a name may never take its files. Such peers leave room for those with a name,
+  /// and the process that first finds theirs used up leaves half of that room to other processes.
+  result<void> check_room_for_unnamed(pid_t client, const file_descriptor& any) noexcept {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    const auto reserve = std::clamp<std::size_t>(limit.rlim_cur / 2, 2, shm::most_descriptors);
+    result<void> room = shm::check_room_in_flight(any, reserve);
+    if (room) crowding_.reset();
+    if (room || room.error().system_code() != ETOOMANYREFS) return room;
+    if (!crowding_) crowding_ = client;
+    return client == crowding_ ? room : shm::check_room_in_flight(any, reserve / 2);
   }
 
   /// No peer can greet before it has its files, so each gets some time from now.
@@ -126,6 +141,7 @@ class shm_acceptor final : public link_acceptor {
   }
 
   std::string name_;
+  std::optional<pid_t> crowding_;
 };
 
 file_descriptor open_unix_socket() noexcept {
