@@ -6,6 +6,7 @@
 #include <liburing.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <bit>
@@ -52,6 +53,11 @@ io_uring open_ring(std::span<const unsigned> modes) {
   throw exception{failure.with_remedy(
       "it needs Linux 5.15 or later, and must be allowed by kernel.io_uring_disabled and by any "
       "seccomp profile")};
+}
+
+bool file_size_is_limited() noexcept {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
 /// Watches descriptors with multishot polls. For those it lends the kernel no memory, so a watch
@@ -119,6 +125,10 @@ class io_uring_backend final : public backend {
     io_uring_prep_rw(opcodes[static_cast<std::size_t>(request.action)], &submission, request.fd,
                      request.bytes.data(), static_cast<unsigned>(request.bytes.size()),
                      request.offset);
+    // Past the limit, the thread that writes gets SIGXFSZ. The kernel's workers block it.
+    if (request.action == file_request::verb::write && file_size_is_limited()) {
+      io_uring_sqe_set_flags(&submission, IOSQE_ASYNC);
+    }
     io_uring_sqe_set_data64(&submission, file_bit | std::bit_cast<std::uintptr_t>(&outcome));
     ++files_in_flight_;
     static_cast<void>(co_await shield(duration::max(), outcome.arrived.wait()));
