@@ -79,7 +79,7 @@ result<void> check_unicast(const socket_address& address, bool zone_is_known) {
 }
 
 error explain_either(int number, const socket_address& address) {
-  const error failure = error::from_errno(number, "");
+  error failure = error::from_errno(number, "");
   if (number == EAFNOSUPPORT) return failure.with_cause("this host has no IPv6");
   if (number == ENODEV && has_zone(address)) {
     return unusable(address, "has a zone that is no interface of this host");
@@ -90,7 +90,7 @@ error explain_either(int number, const socket_address& address) {
 }  // namespace
 
 result<void> check_local_address(const socket_address& local) {
-  const result<void> unicast = check_unicast(local, false);
+  result<void> unicast = check_unicast(local, false);
   if (unicast && is_subnet_broadcast(local)) return broadcast_error(local);
   return unicast;
 }

@@ -42,9 +42,16 @@ std::optional<transport> parse_scheme(std::string_view scheme) noexcept {
   return std::nullopt;
 }
 
-bool is_ipv6(std::string_view host) {
-  const result<socket_address> ip = socket_address::parse(host);
-  return ip && ip->is_ipv6();
+/// Empty if there is none. Looking a zone up can fail for a shortage.
+result<std::string_view> fault_in_ipv6(std::string_view host) {
+  using namespace std::string_view_literals;
+  const result<socket_address> bare = socket_address::parse(host.substr(0, host.find('%')));
+  if (!bare || !bare->is_ipv6() || host != detail::trim(host)) {
+    return "has no IPv6 address in its brackets"sv;
+  }
+  const result<socket_address> zoned = socket_address::parse(host);
+  if (zoned == errc::out_of_resources) return zoned.error();
+  return zoned ? ""sv : "has a zone that is no interface, or that needs a link-local address"sv;
 }
 
 bool is_name_or_ipv4(std::string_view host) {
@@ -92,13 +99,9 @@ result<address> address::parse(std::string_view text) {
   if (host.empty()) return invalid("has no host");
   if (host.starts_with('[') && host.ends_with(']')) {
     host = host.substr(1, host.size() - 2);
-    if (host != detail::trim(host) || !is_ipv6(host.substr(0, host.find('%')))) {
-      return invalid("has no IPv6 address in its brackets");
-    }
-    const result<socket_address> ip = socket_address::parse(host);
-    if (ip == errc::out_of_resources) return ip.error();
-    if (!ip)
-      return invalid("has a zone that is no interface, or that only a link-local address takes");
+    const result<std::string_view> fault = fault_in_ipv6(host);
+    if (!fault) return fault.error();
+    if (!fault->empty()) return invalid(*fault);
   } else if (host.find(':') != std::string_view::npos) {
     return invalid("needs brackets around an IPv6 address");
   } else if (!is_name_or_ipv4(host)) {

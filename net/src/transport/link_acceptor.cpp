@@ -43,7 +43,7 @@ result<bool> link_acceptor::take_next() {
   if (!backlog_since_) backlog_since_ = now();
   if (!next_) {
     static_cast<void>(restore_spare());
-    const result<bool> accepted = accept_next();
+    result<bool> accepted = accept_next();
     if (!accepted || !*accepted) return accepted;
   }
   if (!can_greet()) return shortage::of(resource::handshakes, accepting);
@@ -78,8 +78,9 @@ bool link_acceptor::handle_shortage(const error& failure) noexcept {
 
   if (lacking != resource::file_size) {
     if (queue.evict_silent(lacking)) return true;
+    const bool may_end = !queue.newcomers.empty() || (next_ && waits_out(next_, lacking));
     // The bound is against a stream of newcomers on the listener's other transports.
-    if (!queue.newcomers.empty() && now() < *stalled_since_ + 2 * greeting_grace) {
+    if (may_end && now() < *stalled_since_ + 2 * greeting_grace) {
       retry_.start(deadline_after(pause_for_newcomers));
       return false;
     }

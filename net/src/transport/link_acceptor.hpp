@@ -33,6 +33,11 @@ class link_acceptor : public link_greeter {
   /// than since `backlog_since`, give or take a turn of the reactor.
   [[nodiscard]] virtual time_point end_of_grace(const file_descriptor& accepted,
                                                 time_point backlog_since) const noexcept = 0;
+  /// Whether the peer should wait a little for this shortage to pass, even with nobody to evict.
+  [[nodiscard]] virtual bool waits_out(const file_descriptor& /*accepted*/,
+                                       resource /*lacking*/) const noexcept {
+    return false;
+  }
   /// For a peer that got no link.
   virtual void refuse(const file_descriptor& accepted, resource lacking) const noexcept = 0;
 

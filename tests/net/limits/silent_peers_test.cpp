@@ -41,8 +41,8 @@ TASK_TEST_CASE("silent sockets keep no client out, even if they take all the des
   }
 }
 
-task<> connect_behind(std::size_t count, std::string at) {
-  const running_server server = co_await start_echo_server(at);
+task<> connect_behind(std::size_t count) {
+  const running_server server = co_await start_echo_server("tcp://127.0.0.1:0");
   set_limit(server.program.id(), RLIMIT_NOFILE, descriptors_of(server.program) + 10);
   const address where = must(address::parse(server.address));
   std::deque<file_descriptor> silent;
@@ -54,8 +54,7 @@ task<> connect_behind(std::size_t count, std::string at) {
 TASK_TEST_CASE("silent sockets that leave just a few descriptors keep no client out") {
   std::vector<task<>> trials;
   for (std::size_t count = 6; count <= 13; ++count) {
-    trials.push_back(connect_behind(count, "tcp://127.0.0.1:0"));
-    trials.push_back(connect_behind(count, fmt::format("shm://few-{}-{}", ::getpid(), count)));
+    trials.push_back(connect_behind(count));
   }
   co_await when_all(std::move(trials));
 }

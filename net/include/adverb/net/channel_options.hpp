@@ -21,9 +21,10 @@ struct channel_options {
   /// How long the peer's reactor may be silent before the channel fails, from 10 ms to 24 h.
   /// Heartbeats keep an idle channel alive.
   saturating_duration liveness_limit = std::chrono::seconds{10};
-  /// How long `connect` goes on trying while the listener is absent, unreachable or full. The pause
-  /// between tries doubles from 10 ms to 1 s. With 0 it tries once. Otherwise it is the deadline
-  /// for all tries, even one that is under way.
+  /// How long `connect` goes on trying while the listener is absent, unreachable, silent or full,
+  /// or a limit is reached. The pause between tries doubles from 10 ms to 1 s. With 0 it tries
+  /// once. Otherwise it is the deadline for all tries, and one gets at most half of the time that
+  /// is left, or the last second.
   saturating_duration retry_for = duration::zero();
   /// The domain, the source address, the time for one handshake and the rest. The channel chooses
   /// `receive_depth` and `rnr_retry` itself.

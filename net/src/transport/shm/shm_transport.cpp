@@ -136,6 +136,12 @@ class shm_acceptor final : public link_acceptor {
     return std::max(backlog_since + greeting_grace, now() + least_grace);
   }
 
+  /// The user's other processes have descriptors in flight too, mostly for a moment.
+  [[nodiscard]] bool waits_out(const file_descriptor& accepted,
+                               resource lacking) const noexcept override {
+    return lacking == resource::descriptors_in_flight && peer_has_a_name(accepted);
+  }
+
   void refuse(const file_descriptor& accepted, resource lacking) const noexcept override {
     if (peer_has_a_name(accepted)) shm::send_shortage(accepted, lacking);
   }
