@@ -64,7 +64,7 @@ void shared_queue_members::member::finish_leaving() noexcept {
   // Some devices add CQEs as they destroy. Those must be read before the number has a new owner.
   owner_.drain_();
   attachment_->queue().drain();
-  owner_.members_.erase(std::uint32_t{native_number_});
+  owner_.members_.erase(owner_.members_.find(native_number_));
 }
 
 }  // namespace adverb::detail
