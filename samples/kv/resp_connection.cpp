@@ -56,6 +56,8 @@ class resp_connection {
 
   task<void> answer_commands() {
     while (!gone_) {
+      const bool stopped = co_await adverb::stop_requested();
+      if (stopped) co_return;
       const bool wants_input = batch_.empty() && fill_batch();
       if (!batch_.empty()) {
         co_await run_round();
