@@ -16,6 +16,7 @@ adverb_add_sources(net transfers
   src/channel/channel_transfers.cpp
   src/channel/link/progress_meter.cpp
   src/channel/link/window_estimator.cpp
+  src/channel/message/memory_budget.cpp
   src/channel/transfer/transfer_pacer.cpp)
 adverb_add_sources(net calls
   src/rendezvous/recv_buf_resp_extra.cpp

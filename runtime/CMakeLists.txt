@@ -16,7 +16,9 @@ adverb_add_sources(runtime control_path
   src/error.cpp
   src/expects.cpp
   src/file.cpp
+  src/fork.cpp
   src/host_link.cpp
+  src/inherited_backend.cpp
   src/log.cpp
   src/nesting.cpp
   src/outstanding.cpp

@@ -47,8 +47,8 @@ class detail::simulated_world : pinned {
           std::source_location::current());
     const std::vector<outstanding_operation> waiting = reactor_.outstanding();
     stuck_ = error{errc::timed_out, "simulate"}
-                 .with_cause(fmt::format("with seed {}, every task is stuck:\n  {}", options_.seed,
-                                         fmt::join(waiting, "\n  ")))
+                 .with_cause("with seed {}, every task is stuck:\n  {}", options_.seed,
+                             fmt::join(waiting, "\n  "))
                  .with_attachment(waiting);
     reactor_.request_stop();
     watchdog_.start(deadline_after(options_.time_limit));

@@ -19,7 +19,7 @@ std::optional<backend_kind> demanded_by_environment() {
   }
   if (name.empty()) return std::nullopt;
   throw exception{error{errc::invalid_argument, "start a reactor"}.with_cause(
-      fmt::format("ADVERB_BACKEND is {:?}, and must be io_uring or epoll", name))};
+      "ADVERB_BACKEND is {:?}, and must be io_uring or epoll", name)};
 }
 
 ssize_t call_kernel(const file_request& request) noexcept {

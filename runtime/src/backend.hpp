@@ -71,6 +71,9 @@ std::unique_ptr<backend> make_io_uring_backend();
 std::unique_ptr<backend> make_epoll_backend();
 std::unique_ptr<backend> make_virtual_backend(virtual_time& clock);
 
+/// For a reactor that a child of `fork` has inherited. It watches nothing, and is never destroyed.
+backend& inherited_backend() noexcept;
+
 struct chosen_backend {
   std::unique_ptr<backend> kernel;
   std::optional<error> passed_over;

@@ -1,4 +1,5 @@
 #include <adverb/runtime/blocking.hpp>
+#include <adverb/runtime/event.hpp>
 #include <adverb/runtime/internal/virtual_time.hpp>
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/runtime/stop.hpp>
@@ -27,16 +28,21 @@ task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop) {
     co_return {};
   }
 
-  const std::shared_ptr<blocking_job> shared{
-      new blocking_job{.work = std::move(job), .reply_to = reactor::current().mailbox()}};
+  const auto done = std::make_shared<event>();
+  const auto shared = std::make_shared<blocking_job>();
+  shared->work = std::move(job);
+  shared->reply_to = reactor::current().mailbox();
+  shared->reply = make_letter([done] { done->set(); });
   thread_pool& pool = thread_pool::for_this_reactor();
   if (const result<void> queued = pool.submit(shared); !queued) co_return queued;
-  result<void> finished = co_await shared->finished.wait();
+  result<void> finished = co_await done->wait();
   if (!finished) {
     if (pool.withdraw(shared) || on_stop == running_job::abandon) {
       co_return cancelled;
     }
-    finished = co_await shield(duration::max(), shared->finished.wait());
+    promise_base* const self = co_await this_promise{};
+    const stop_boundary unstoppable{*self, duration::max()};
+    finished = co_await done->wait();
   }
   if (shared->exception) std::rethrow_exception(shared->exception);
   co_return finished;

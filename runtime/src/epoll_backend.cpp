@@ -1,4 +1,5 @@
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/internal/wakeup.hpp>
 
@@ -11,6 +12,7 @@
 #include <map>
 #include <vector>
 
+#include <bit>
 #include "backend.hpp"
 
 namespace adverb::detail {
@@ -29,9 +31,12 @@ class epoll_backend final : public backend {
   }
 
   std::uint32_t add_watch(int fd, poll_events wanted, callback<poll_events> on_ready) override {
-    const std::uint32_t ticket = watches_.add(fd, wanted, on_ready);
+    // All that can run out of memory comes first, and `reap` then needs no more.
+    due_.reserve(std::bit_ceil(due_.size() + (2 * tickets_.size()) + 2));
+    decltype(tickets_) added{{fd, 0}};
+    const std::uint32_t ticket = added.begin()->second = watches_.add(fd, wanted, on_ready);
     const bool shared = tickets_.contains(fd);
-    tickets_.emplace(fd, ticket);
+    tickets_.merge(added);
     if (subscribe(shared ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd)) return ticket;
     due_.push_back({watches_.tag_of(ticket), report_for_refusal(errno, wanted)});
     return ticket;
@@ -109,6 +114,7 @@ class epoll_backend final : public backend {
     shortages_.report(watch_error(number));
     return POLLERR | poll_refused;
   }
+  void leave_to_parent() noexcept { epoll_ = {}; }
 
   bool subscribe(int change, int fd) noexcept {
     epoll_event wanted{.events = EPOLLET, .data = {.fd = fd}};
@@ -123,6 +129,7 @@ class epoll_backend final : public backend {
   std::array<epoll_event, reports_per_reap> ready_{};
   std::vector<due_report> due_;
   shortage_log shortages_;
+  fork_hook on_fork_{callback<>::to<&epoll_backend::leave_to_parent>(this)};
 };
 
 }  // namespace

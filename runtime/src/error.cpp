@@ -115,23 +115,30 @@ error error::with_operation(literal operation) const noexcept {
   return changed;
 }
 
-template <class Part>
-error error::with(Part context::* part, Part value) const {
+template <class Part, class Value>
+error error::with(Part context::* part, Value value) const noexcept try {
   auto parts = context_ ? std::make_shared<context>(*context_) : std::make_shared<context>();
   (*parts).*part = std::move(value);
   error changed = *this;
   changed.context_ = std::move(parts);
   return changed;
+} catch (const std::bad_alloc&) {
+  return *this;
 }
 
-error error::with_peer(std::string peer) const { return with(&context::peer, std::move(peer)); }
-error error::with_cause(std::string cause) const { return with(&context::cause, std::move(cause)); }
-
-error error::with_remedy(std::string remedy) const {
-  return with(&context::remedy, std::move(remedy));
+error error::with_peer(detail::error_text peer) const noexcept {
+  return with(&context::peer, peer.view());
 }
 
-error error::with_attachment(std::any value) const {
+error error::with_cause(detail::error_text cause) const noexcept {
+  return with(&context::cause, cause.view());
+}
+
+error error::with_remedy(detail::error_text remedy) const noexcept {
+  return with(&context::remedy, remedy.view());
+}
+
+error error::with_any_attachment(std::any value) const noexcept {
   return with(&context::attachment, std::move(value));
 }
 

@@ -10,6 +10,7 @@ namespace {
 
 constinit thread_local detail::event_loop* this_thread_loop = nullptr;
 constinit thread_local const detail::virtual_time* this_thread_clock = nullptr;
+constinit thread_local detail::event_loop* inherited_loop = nullptr;
 constinit thread_local std::uint64_t reactors_made = 0;
 
 constexpr int turns_per_host_call = 4;
@@ -35,28 +36,100 @@ bool in_virtual_time() noexcept { return this_thread_clock != nullptr; }
 
 void shutdown_hook::enable() noexcept { event_loop::current().add_shutdown_hook(*this); }
 
+error shutdown_reason() noexcept {
+  if (event_loop::current().is_inherited()) return inherited_error();
+  return error{errc::closed}.with_cause("its reactor is gone");
+}
+
+void closing_hook::enable() noexcept {
+  event_loop::current().add_closing_hook(*this, event_loop::place::last);
+}
+
+void closing_hook::enable_early() noexcept {
+  event_loop::current().add_closing_hook(*this, event_loop::place::first);
+}
+
 void add_feeding_poller(poller& source) {
   event_loop::current().add_poller(source, event_loop::place::first);
 }
 
 event_loop::event_loop(reactor& owner, reactor_options options, virtual_time* clock)
-    : owner_(owner),
+    : owner_(&owner),
+      clock_(clock),
       backend_(clock != nullptr ? chosen_backend{make_virtual_backend(*clock)}
                                 : choose_backend(options.backend)),
       policy_(options),
       mail_(std::make_shared<mail_queue>(wakeup::create().value())) {
-  this_thread_loop = this;
+  expects(this_thread_loop == inherited_loop, "a thread has one reactor at a time");
+  make_current(this);
   ++reactors_made;
-  this_thread_clock = clock;
-  mail_->open();
+  try {
+    mail_->open();
+  } catch (...) {
+    make_current(inherited_loop);
+    throw;
+  }
 }
 
 event_loop::~event_loop() {
+  run_shutdown_hooks();
+  forget_work();
+  host_.reset();
+  frames_.reset();
+  make_current(inherited_loop);
+}
+
+void event_loop::make_current(event_loop* loop) noexcept {
+  this_thread_loop = loop;
+  this_thread_clock = loop != nullptr ? loop->clock_ : nullptr;
+  scheduler::make_current(loop != nullptr ? &loop->scheduler_ : nullptr);
+}
+
+void event_loop::add_closing_hook(closing_hook& hook, place where) noexcept {
+  hook.disable();
+  (where == place::first ? to_close_first_ : to_close_last_).push_back(hook);
+}
+
+bool event_loop::close_connections() noexcept {
+  if (tasks_.empty()) to_close_first_.take_all_of(to_close_last_);
+  while (!to_close_first_.empty()) {
+    closing_hook& hook = to_close_first_.pop_front();
+    closing_.push_back(hook);
+    hook.run();
+  }
+  return closing_.empty();
+}
+
+void event_loop::run_shutdown_hooks() noexcept {
   while (!shutdown_hooks_.empty()) shutdown_hooks_.pop_front().run();
-  for (poller* source = pollers_; source != nullptr; source = source->next_in_loop_)
-    source->loop_ = nullptr;
-  this_thread_loop = nullptr;
-  this_thread_clock = nullptr;
+}
+
+void event_loop::forget_work() noexcept {
+  while (pollers_ != nullptr) {
+    pollers_->loop_ = nullptr;
+    remove_poller(*pollers_);
+  }
+  timers_.clear();
+  scheduler_.forget_coroutines();
+}
+
+void event_loop::on_fork_in_child() noexcept {
+  event_loop* const loop = inherited_loop = this_thread_loop;
+  if (loop == nullptr) return;
+  loop->clock_ = this_thread_clock = nullptr;
+  loop->kernel_ = &inherited_backend();
+  loop->scheduler_.notify_on_work(std::nullopt);
+  loop->run_shutdown_hooks();
+  loop->host_.reset();
+  loop->frames_.reset();
+  loop->scheduler_.run_deferred();
+  loop->forget_work();
+}
+
+void event_loop::refuse_to_wait() {
+  forget_work();
+  running_ = false;
+  throw exception{inherited_error("run a reactor")};
 }
 
 event_loop& event_loop::current() noexcept {
@@ -93,7 +166,7 @@ backend_info event_loop::describe_backend() const {
   return info;
 }
 
-void event_loop::add_timer(timer& item, time_point deadline) {
+void event_loop::add_timer(timer& item, time_point deadline) noexcept {
   timers_.add(item, deadline);
   effort_until_clock_ = std::min(effort_until_clock_, effort_per_clock_reading);
   if (is_near(deadline)) {
@@ -104,6 +177,12 @@ void event_loop::add_timer(timer& item, time_point deadline) {
 
 bool event_loop::is_near(time_point deadline) const noexcept {
   return deadline < scheduler_.recent_time + std::chrono::milliseconds{100};
+}
+
+void event_loop::check_runnable() const {
+  if (is_inherited() && (running_ || this_thread_loop != this)) {
+    throw exception{inherited_error("run a reactor")};
+  }
 }
 
 void event_loop::enter() noexcept {
@@ -183,6 +262,7 @@ bool event_loop::look_everywhere(bool worked) {
 }
 
 void event_loop::wait() {
+  if (is_inherited()) refuse_to_wait();
   const duration limit = policy_.next_spin();
   if (limit > duration::zero()) {
     if (spin_for(limit)) return policy_.found_work();
@@ -223,6 +303,7 @@ void event_loop::disarm_pollers() noexcept {
 }
 
 int event_loop::host_fd() {
+  if (is_inherited()) throw exception{inherited_error("run a reactor")};
   expects(this_thread_loop == this, "a reactor is run by the thread that made it");
   if (!host_) host_.emplace(kernel());
   return host_->fd();
@@ -234,7 +315,7 @@ void event_loop::run_for_host() {
   host_->clear();
   int turns_left = turns_per_host_call;
   while (turns_left > 0 && turn()) --turns_left;
-  if (turns_left == 0 || !prepare_to_sleep()) return leave();
+  if (turns_left == 0 || !prepare_to_sleep() || is_inherited()) return leave();
 
   ++sleeps_;
   if (const auto deadline = timers_.next_deadline()) host_->signal_by(*deadline);

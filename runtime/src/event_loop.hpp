@@ -3,6 +3,8 @@
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/runtime/detail/task_group.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/shutdown_hook.hpp>
 #include <adverb/runtime/poller.hpp>
 #include <adverb/runtime/reactor.hpp>
@@ -26,6 +28,13 @@ class event_loop : pinned {
 
   [[nodiscard]] static event_loop& current() noexcept;
 
+  /// Makes this thread's loop an inherited one, if there is any. That has no kernel back end and
+  /// none of the parent's work, and throws where it would wait. It is never destroyed, since the
+  /// parent's coroutines still refer to it, and it is the thread's loop whenever there is no newer
+  /// one.
+  static void on_fork_in_child() noexcept;
+  [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
+
   /// Takes turns, waiting between them as the policy says, until `done()`. That is asked only
   /// before a full turn, so what makes it true should call `scheduler::end_quick_turns`.
   template <class Done>
@@ -41,6 +50,8 @@ class event_loop : pinned {
     leave();
   }
 
+  /// Throws if it is inherited, and is running already or has a newer one in its place.
+  void check_runnable() const;
   /// Takes a few turns, and leaves it to the host to wait on `host_fd()`.
   void run_for_host();
   [[nodiscard]] int host_fd();
@@ -48,11 +59,17 @@ class event_loop : pinned {
   enum class place : bool { last, first };
   void add_poller(poller& source, place where = place::last);
   void remove_poller(poller& source) noexcept;
-  void add_timer(timer& item, time_point deadline);
+  void add_timer(timer& item, time_point deadline) noexcept;
   void add_shutdown_hook(shutdown_hook& hook) noexcept { shutdown_hooks_.push_back(hook); }
+  void add_closing_hook(closing_hook& hook, place where) noexcept;
+  /// Calls the closing hooks that are due, and says whether all are disabled.
+  [[nodiscard]] bool close_connections() noexcept;
 
-  [[nodiscard]] reactor& owner() const noexcept { return owner_; }
-  [[nodiscard]] backend& kernel() const noexcept { return *backend_.kernel; }
+  /// Null once an inherited one is gone.
+  [[nodiscard]] reactor* owner() const noexcept { return owner_; }
+  void on_owner_gone() noexcept { owner_ = nullptr; }
+  [[nodiscard]] task_group& tasks() noexcept { return tasks_; }
+  [[nodiscard]] backend& kernel() const noexcept { return *kernel_; }
   [[nodiscard]] backend_info describe_backend() const;
   [[nodiscard]] std::uint64_t sleeps() const noexcept { return sleeps_; }
   [[nodiscard]] const std::shared_ptr<mail_queue>& mail() const noexcept { return mail_; }
@@ -68,6 +85,10 @@ class event_loop : pinned {
 
   void on_pollers_changed() noexcept;
   [[nodiscard]] bool is_near(time_point deadline) const noexcept;
+  static void make_current(event_loop* loop) noexcept;
+  void run_shutdown_hooks() noexcept;
+  void forget_work() noexcept;
+  [[noreturn]] void refuse_to_wait();
   void enter() noexcept;
   void leave() noexcept;
   /// While pollers keep finding work, most turns leave descriptors, mail and timers for later.
@@ -97,18 +118,25 @@ class event_loop : pinned {
   bool prepare_to_sleep();
   void disarm_pollers() noexcept;
 
-  reactor& owner_;
+  reactor* owner_;
+  const virtual_time* clock_;
   scheduler scheduler_;
   chosen_backend backend_;
+  backend* kernel_ = backend_.kernel.get();
   timer_queue timers_;
   spin_policy policy_;
   poller* pollers_ = nullptr;
   poller* next_to_poll_ = nullptr;
   intrusive_list<shutdown_hook> shutdown_hooks_;
+  intrusive_list<closing_hook> to_close_first_;
+  intrusive_list<closing_hook> to_close_last_;
+  intrusive_list<closing_hook> closing_;
   std::shared_ptr<mail_queue> mail_;
   std::optional<host_link> host_;
   /// It starts timers, so it must go before the members above can free a frame.
-  frame_recycling frames_;
+  std::optional<frame_recycling> frames_{std::in_place};
+  task_group tasks_;
+  process_stamp process_;
   std::uint64_t sleeps_ = 0;
   int effort_until_clock_ = 0;
   bool pollers_had_work_ = false;  ///< In the last full turn.

@@ -1,5 +1,6 @@
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/stop.hpp>
 
@@ -120,6 +121,7 @@ class io_uring_backend final : public backend {
 
   task<result<std::size_t>> perform(file_request request) override {
     constexpr std::array opcodes{IORING_OP_READ, IORING_OP_WRITE, IORING_OP_FSYNC};
+    promise_base* const self = co_await this_promise{};
     file_outcome outcome;
     io_uring_sqe& submission = next_submission();
     io_uring_prep_rw(opcodes[static_cast<std::size_t>(request.action)], &submission, request.fd,
@@ -131,7 +133,10 @@ class io_uring_backend final : public backend {
     }
     io_uring_sqe_set_data64(&submission, file_bit | std::bit_cast<std::uintptr_t>(&outcome));
     ++files_in_flight_;
-    static_cast<void>(co_await shield(duration::max(), outcome.arrived.wait()));
+    {
+      const stop_boundary unstoppable{*self, duration::max()};
+      static_cast<void>(co_await outcome.arrived.wait());
+    }
     if (outcome.value >= 0) co_return static_cast<std::size_t>(outcome.value);
     if (!is_passing(outcome.value)) co_return error::from_errno(-outcome.value, "");
     // The kernel cancels a request if it can't start a worker for it, as when signals keep coming.
@@ -186,6 +191,12 @@ class io_uring_backend final : public backend {
     int outcome;
     bool last;
   };
+
+  void leave_to_parent() noexcept {
+    if (ring_.ring_fd >= 0) io_uring_queue_exit(&ring_);
+    ring_.ring_fd = -1;
+    relay_ = {};
+  }
 
   [[nodiscard]] bool flagged(unsigned flags) const noexcept {
     return (IO_URING_READ_ONCE(*ring_.sq.kflags) & flags) != 0;
@@ -288,6 +299,7 @@ class io_uring_backend final : public backend {
   __kernel_timespec alarm_delay_{};
   file_descriptor relay_{::epoll_create1(EPOLL_CLOEXEC)};
   bool relay_is_watched_ = false;
+  fork_hook on_fork_{callback<>::to<&io_uring_backend::leave_to_parent>(this)};
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/never_destroyed.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/log.hpp>
@@ -11,8 +12,11 @@ namespace {
 struct log_sink {
   static log_sink& instance() {
     static detail::never_destroyed<log_sink> sink;
+    static const detail::fork_hook on_fork{
+        detail::callback<>::to<&log_sink::unlock_in_child>(&*sink)};
     return *sink;
   }
+  void unlock_in_child() noexcept { std::construct_at(&mutex); }
 
   std::mutex mutex;
   std::function<void(const error&)> hook;
@@ -29,7 +33,12 @@ void set_log_hook(std::function<void(const error&)> hook) {
 void detail::log(const error& failure) noexcept {
   log_sink& sink = log_sink::instance();
   const std::scoped_lock lock{sink.mutex};
-  if (sink.hook) sink.hook(failure);
+  try {
+    if (sink.hook) sink.hook(failure);
+  } catch (const std::bad_alloc&) {
+    // The hook may be hearing that memory has run out, and need some to say so.
+    return;
+  }
 }
 
 void detail::shortage_log::report(const error& failure) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/wakeup.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/mailbox.hpp>
@@ -9,7 +10,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 namespace adverb::detail {
 
@@ -23,8 +23,11 @@ class mail_queue : pinned {
   /// Refuses further letters, if none is waiting. Says whether it did.
   bool close_if_empty() noexcept;
 
-  /// From any thread.
-  bool accept(std::unique_ptr<letter>& sent);
+  static mail_queue& of(const mailbox& handle) noexcept { return *handle.mail_; }
+
+  /// From any thread. Says whether it took the letter, which it can do without allocating.
+  bool accept(std::unique_ptr<letter>& sent) noexcept;
+  [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
 
   /// These three are as on a poller.
   bool poll() noexcept {
@@ -39,18 +42,21 @@ class mail_queue : pinned {
   static constexpr std::size_t letters_per_poll = 256;
 
   void deliver_some() noexcept;
+  void leave_to_parent() noexcept;
   void on_wakeup(poll_events /*events*/) const noexcept { wakeup_->clear(); }
 
   std::mutex mutex_;
-  std::vector<std::unique_ptr<letter>> arrived_;
-  std::optional<wakeup> wakeup_;  ///< Empty once the mail_queue is closed.
+  intrusive_list<letter> arrived_;  ///< They are owned here, and in `taken_`.
+  std::optional<wakeup> wakeup_;    ///< Empty once the mail_queue is closed.
   bool sleeping_ = false;
   std::atomic<bool> any_arrived_ = false;  ///< Spares an idle poll the lock.
 
   // The reactor's alone.
-  std::vector<std::unique_ptr<letter>> taken_;
-  std::size_t delivered_ = 0;
+  intrusive_list<letter> taken_;
   watch watch_{callback<poll_events>::to<&mail_queue::on_wakeup>(this)};
+
+  process_stamp process_;
+  fork_hook on_fork_{callback<>::to<&mail_queue::leave_to_parent>(this)};
 };
 
 }  // namespace adverb::detail

@@ -8,7 +8,7 @@
 
 namespace adverb {
 
-bool mailbox::send(std::unique_ptr<detail::letter> letter) const {
+bool mailbox::send(std::unique_ptr<detail::letter> letter) const noexcept {
   detail::expects(mail_ != nullptr, "a mailbox that was moved from must not be used");
   return mail_->accept(letter);
 }
@@ -25,10 +25,10 @@ bool mail_queue::close_if_empty() noexcept {
   return true;
 }
 
-bool mail_queue::accept(std::unique_ptr<letter>& sent) {
+bool mail_queue::accept(std::unique_ptr<letter>& sent) noexcept {
   const std::scoped_lock lock{mutex_};
   if (!wakeup_) return false;
-  arrived_.push_back(std::move(sent));
+  arrived_.push_back(*sent.release());
   any_arrived_.store(true, std::memory_order_relaxed);
   if (std::exchange(sleeping_, false)) wakeup_->signal();
   return true;
@@ -37,15 +37,21 @@ bool mail_queue::accept(std::unique_ptr<letter>& sent) {
 void mail_queue::deliver_some() noexcept {
   if (taken_.empty()) {
     const std::scoped_lock lock{mutex_};
-    taken_.swap(arrived_);
+    taken_.take_all_of(arrived_);
     any_arrived_.store(false, std::memory_order_relaxed);
   }
-  const std::size_t end = std::min(taken_.size(), delivered_ + letters_per_poll);
-  while (delivered_ < end) std::exchange(taken_[delivered_++], nullptr)->deliver();
-  if (delivered_ == taken_.size()) {
-    taken_.clear();
-    delivered_ = 0;
+  for (std::size_t left = letters_per_poll; left > 0 && !taken_.empty(); --left) {
+    std::unique_ptr<letter> { &taken_.pop_front() } -> deliver();
   }
+}
+
+// Another thread may have held the lock, and have been changing the lists.
+void mail_queue::leave_to_parent() noexcept {
+  std::construct_at(&mutex_);
+  std::construct_at(&arrived_);
+  std::construct_at(&taken_);
+  any_arrived_.store(false, std::memory_order_relaxed);
+  wakeup_.reset();
 }
 
 void mail_queue::arm() noexcept {

@@ -20,17 +20,22 @@ task<void> flag_end_of(task<void> work, detail::task_group& group, bool& ended) 
 }  // namespace
 
 reactor::reactor(reactor_options options)
-    : loop_(std::make_unique<detail::event_loop>(*this, options)) {}
+    : loop_(std::make_unique<detail::event_loop>(*this, options)), tasks_(loop_->tasks()) {}
 
 reactor::reactor(detail::virtual_time& clock)
     : loop_(std::make_unique<detail::event_loop>(*this, reactor_options{.wait = wait_policy::sleep},
-                                                 &clock)) {}
+                                                 &clock)),
+      tasks_(loop_->tasks()) {}
 
 reactor::~reactor() {
+  if (loop_->is_inherited()) {
+    loop_.release()->on_owner_gone();
+    return;
+  }
   // Letters may spawn tasks, and tasks may wait for letters, so the two must run out together.
   loop_->run_until([this] {
     tasks_.request_stop();
-    return tasks_.empty() && loop_->mail()->close_if_empty();
+    return loop_->close_connections() && tasks_.empty() && loop_->mail()->close_if_empty();
   });
   try {
     tasks_.rethrow_if_failed();
@@ -39,9 +44,15 @@ reactor::~reactor() {
   }
 }
 
-reactor& reactor::current() noexcept { return detail::event_loop::current().owner(); }
+reactor& reactor::current() noexcept {
+  reactor* const owner = detail::event_loop::current().owner();
+  detail::expects(owner != nullptr, "this call needs a reactor on its thread");
+  return *owner;
+}
 
 void reactor::run_main(task<void> work) {
+  // The task refers to this call's variables, so it must not be spawned if it won't be run.
+  loop_->check_runnable();
   bool ended = false;
   tasks_.spawn(flag_end_of(std::move(work), tasks_, ended));
   loop_->run_until([&ended] { return ended; });

@@ -11,6 +11,8 @@
 #include <future>
 #include <thread>
 
+#include <tuple>
+#include "mail_queue.hpp"
 #include "quiet_thread.hpp"
 
 namespace adverb {
@@ -56,7 +58,7 @@ void check_allowed(const std::vector<std::size_t>& named, const std::vector<std:
   for (const std::size_t cpu : named) {
     if (std::ranges::binary_search(allowed, cpu)) continue;
     throw exception{error{errc::invalid_argument, starting}
-                        .with_cause(fmt::format("this thread may not run on CPU {}", cpu))
+                        .with_cause("this thread may not run on CPU {}", cpu)
                         .with_remedy(fmt::format("choose among CPUs {}", as_ranges(allowed)))};
   }
 }
@@ -65,7 +67,7 @@ void pin_this_thread(std::size_t cpu) {
   cpu_mask mask{};
   CPU_SET_S(cpu, sizeof mask, mask.data());
   if (::sched_setaffinity(0, sizeof mask, mask.data()) != 0) {
-    throw exception{error::from_errno(errno, starting).with_cause(fmt::format("CPU {}", cpu))};
+    throw exception{error::from_errno(errno, starting).with_cause("CPU {}", cpu)};
   }
 }
 
@@ -118,8 +120,8 @@ reactor_group::reactor_group(reactor_group_options options) {
   const std::vector<std::size_t> allowed = allowed_cpus();
   check_allowed(options.cpus, allowed);
   if (options.count > most_reactors) {
-    throw exception{error{errc::too_large, starting}.with_cause(
-        fmt::format("count is {}, and may be {}", options.count, most_reactors))};
+    throw exception{error{errc::too_large, starting}.with_cause("count is {}, and may be {}",
+                                                                options.count, most_reactors)};
   }
   const std::vector<std::size_t>& cpus = options.cpus.empty() ? allowed : options.cpus;
   const std::size_t count = options.count == 0 ? cpus.size() : options.count;
@@ -131,6 +133,11 @@ reactor_group::reactor_group(reactor_group_options options) {
 }
 
 reactor_group::~reactor_group() {
+  // A child of `fork` has none of the threads, and may have given their stacks to others.
+  if (detail::mail_queue::of(members_.front()->mail()).is_inherited()) {
+    for (auto& each : members_) std::ignore = each.release();
+    return;
+  }
   // All stop side by side, and none goes while another's task may still look it up.
   for (const auto& each : members_) each->dismiss();
   for (const auto& each : members_) each->join();

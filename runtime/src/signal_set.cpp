@@ -13,7 +13,7 @@ signal_set::signal_set(std::initializer_list<int> signals) {
   for (const int number : signals) {
     if (number == SIGKILL || number == SIGSTOP || sigaddset(&wanted, number) != 0) {
       throw exception{error{errc::invalid_argument, "watch signals"}.with_cause(
-          fmt::format("{} is not a signal that can be awaited", number))};
+          "{} is not a signal that can be awaited", number)};
     }
   }
   fd_ = file_descriptor{::signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK)};

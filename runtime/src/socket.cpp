@@ -50,7 +50,7 @@ result<file_descriptor> open_towards(const socket_address& peer,
   if (::bind(fd.get(), source->native_handle(), source->native_size()) == 0) return fd;
   const error failure = detail::explain_bind_error(errno, *source);
   if (failure != errc::address_in_use) return failure;
-  return failure.with_cause(fmt::format("cannot use {} as the source", *source));
+  return failure.with_cause("cannot use {} as the source", *source);
 }
 
 /// Where nothing listens on a local ephemeral port, a socket may be given that very port, and TCP

@@ -37,8 +37,7 @@ result<socket_address> socket_address::parse(std::string_view ip, std::uint16_t 
       if (const result<void> room = detail::shortage::check_descriptors(); !room)
         return room.error();
     }
-    return error{errc::invalid_address}.with_cause(
-        fmt::format("{:?} is not an IPv4 or IPv6 address", ip));
+    return error{errc::invalid_address}.with_cause("{:?} is not an IPv4 or IPv6 address", ip);
   }
   const socket_address address{*found->ai_addr};
   ::freeaddrinfo(found);

@@ -59,7 +59,7 @@ bool is_subnet_broadcast(const socket_address& address) noexcept {
 }
 
 error unusable(const socket_address& address, std::string_view fault) {
-  return error{errc::invalid_address}.with_cause(fmt::format("{} {}", address.ip(), fault));
+  return error{errc::invalid_address}.with_cause("{} {}", address.ip(), fault);
 }
 
 error broadcast_error(const socket_address& address) {
@@ -110,7 +110,7 @@ error explain_bind_error(int number, const socket_address& local) {
   const error failure = error::from_errno(number, "");
   // rdma_cm gives this one when it is out of ports, too.
   if (number == EADDRNOTAVAIL && try_with_udp(::bind, local.with_port(0)) == EADDRNOTAVAIL) {
-    return failure.with_cause(fmt::format("{} is not an address of this host", local.ip()))
+    return failure.with_cause("{} is not an address of this host", local.ip())
         .with_remedy("`ip address` lists them");
   }
   if ((number == EADDRINUSE || number == EADDRNOTAVAIL) && local.port() == 0) {

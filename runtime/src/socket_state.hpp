@@ -3,6 +3,7 @@
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/stop.hpp>
@@ -13,6 +14,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <utility>
 
 namespace adverb::detail {
@@ -46,6 +48,8 @@ class socket_state : pinned {
     co_await describe_as{doing};
     const bool stopped = co_await stop_requested();
     if (stopped) co_return error{errc::cancelled, operation};
+    if (!self->user_) self->user_.emplace();
+    if (self->user_->is_inherited()) co_return inherited_error(operation);
     while (self->fd_) {
       if (way == direction::out || !self->emptied_ || !self->watch_.active()) {
         const auto outcome = call(self->fd());
@@ -82,6 +86,8 @@ class socket_state : pinned {
   }
 
   file_descriptor fd_;
+  /// The process that first awaited it. Until then it may be shared, as by a server that forks.
+  std::optional<process_stamp> user_;
   bool emptied_ = false;
   bool ending_ = false;
   bool listening_ = false;

@@ -7,6 +7,7 @@
 
 #include <utility>
 
+#include "mail_queue.hpp"
 #include "quiet_thread.hpp"
 
 namespace adverb::detail {
@@ -41,6 +42,8 @@ class pool_share {
 
  private:
   struct shared_state {
+    void unlock_in_child() noexcept { std::construct_at(&mutex); }
+
     std::mutex mutex;
     std::shared_ptr<thread_pool> pool;
     std::size_t shares = 0;
@@ -48,6 +51,7 @@ class pool_share {
 
   static shared_state& shared() noexcept {
     static never_destroyed<shared_state> state;
+    static const fork_hook on_fork{callback<>::to<&shared_state::unlock_in_child>(&*state)};
     return *state;
   }
 
@@ -138,14 +142,15 @@ void thread_pool::serve(worker& self) {
       job->exception = std::current_exception();
     }
     const std::optional<mailbox> reply_to = job->reply_to;
-    // Destroying such a job can block, too.
-    if (!reply_to) job.reset();
+    std::unique_ptr<letter> reply = std::move(job->reply);
+    // Destroying one that nobody waits for can block, too.
+    job.reset();
     {
       // Before the reply, so that a reactor which then ends finds this thread idle.
       const std::scoped_lock lock{mutex_};
       ++idle_;
     }
-    if (reply_to) reply_to->post([job = std::move(job)] { job->finished.set(); });
+    if (reply_to) mail_queue::of(*reply_to).accept(reply);
   }
 }
 

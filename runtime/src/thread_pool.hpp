@@ -1,10 +1,8 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
-#include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/mailbox.hpp>
-
-#include <unistd.h>
 
 #include <condition_variable>
 #include <cstddef>
@@ -21,9 +19,10 @@ namespace adverb::detail {
 
 struct blocking_job {
   std::function<void()> work;
-  std::optional<mailbox> reply_to;
   std::exception_ptr exception;
-  event finished;  ///< Touched only by the reactor.
+  /// If anybody waits. The letter is made beforehand, so that the reply can't run out of memory.
+  std::optional<mailbox> reply_to;
+  std::unique_ptr<letter> reply;
 };
 
 /// The threads for blocking work. All reactors share one pool, which ends with the last of them
@@ -42,7 +41,7 @@ class thread_pool : public std::enable_shared_from_this<thread_pool>, pinned {
   /// must be able to exit while an abandoned job still blocks.
   void shut_down() noexcept;
   /// A child of `fork` has the pool, but none of its threads.
-  [[nodiscard]] bool is_inherited() const noexcept { return owner_ != ::getpid(); }
+  [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
 
  private:
   static constexpr std::size_t most_threads = 16;
@@ -56,7 +55,7 @@ class thread_pool : public std::enable_shared_from_this<thread_pool>, pinned {
   /// Null when the thread is to end.
   std::shared_ptr<blocking_job> next_job(worker& self);
 
-  pid_t owner_ = ::getpid();
+  process_stamp process_;
   std::mutex mutex_;
   std::condition_variable has_work_;
   std::condition_variable none_idle_;

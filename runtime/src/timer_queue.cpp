@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include <tuple>
+#include <utility>
 #include "event_loop.hpp"
 
 namespace adverb::detail {
 
-void timer::start(time_point deadline) {
+void timer::start(time_point deadline) noexcept {
   cancel();
   event_loop::current().add_timer(*this, deadline);
   scheduler::current().notify_host();
@@ -21,33 +23,35 @@ time_point deadline_after(duration delay) noexcept {
   return start + std::clamp(delay, duration::zero(), time_point::max() - start);
 }
 
-timer_queue::~timer_queue() {
-  for (const entry& left_over : heap_) left_over.item->queue_ = nullptr;
-}
-
-void timer_queue::add(timer& item, time_point deadline) {
-  heap_.push_back({deadline, next_serial_++, &item});
+void timer_queue::add(timer& item, time_point deadline) noexcept {
   item.queue_ = this;
-  settle(heap_.size() - 1, heap_.back());
+  item.deadline_ = deadline;
+  item.serial_ = next_serial_++;
+  item.first_child_ = nullptr;
+  meld_with_root(item);
 }
 
 void timer_queue::remove(timer& item) noexcept {
-  const entry last = heap_.back();
-  heap_.pop_back();
   item.queue_ = nullptr;
-  if (last.item != &item) settle(item.position_, last);
+  *item.link_here_ = item.next_sibling_;
+  if (item.next_sibling_ != nullptr) item.next_sibling_->link_here_ = item.link_here_;
+  if (item.first_child_ != nullptr) meld_with_root(*meld_all(item.first_child_));
+}
+
+void timer_queue::clear() noexcept {
+  while (!empty()) remove(*root_);
 }
 
 std::optional<time_point> timer_queue::next_deadline() const noexcept {
   if (empty()) return std::nullopt;
-  return heap_.front().deadline;
+  return root_->deadline_;
 }
 
 bool timer_queue::fire_due(time_point time) {
   const std::uint64_t started_before = next_serial_;
   bool fired = false;
-  while (!empty() && heap_.front().deadline <= time && heap_.front().serial < started_before) {
-    timer& due = *heap_.front().item;
+  while (!empty() && root_->deadline_ <= time && root_->serial_ < started_before) {
+    timer& due = *root_;
     remove(due);
     due.on_expiry_();
     fired = true;
@@ -55,24 +59,33 @@ bool timer_queue::fire_due(time_point time) {
   return fired;
 }
 
-void timer_queue::put(std::size_t position, const entry& value) noexcept {
-  heap_[position] = value;
-  value.item->position_ = position;
+timer* timer_queue::meld(timer* one, timer* other) noexcept {
+  if (std::tie(other->deadline_, other->serial_) < std::tie(one->deadline_, one->serial_)) {
+    std::swap(one, other);
+  }
+  other->next_sibling_ = std::exchange(one->first_child_, other);
+  other->link_here_ = &one->first_child_;
+  if (other->next_sibling_ != nullptr) other->next_sibling_->link_here_ = &other->next_sibling_;
+  return one;
 }
 
-/// Moves `hole` up or down to where `value` belongs, and puts it there.
-void timer_queue::settle(std::size_t hole, entry value) noexcept {
-  while (hole > 0 && value.before(heap_[(hole - 1) / 2])) {
-    put(hole, heap_[(hole - 1) / 2]);
-    hole = (hole - 1) / 2;
+// In pairs from the front, and then those from the back, which keeps the heap shallow.
+timer* timer_queue::meld_all(timer* first) noexcept {
+  timer* pairs = nullptr;
+  while (first != nullptr) {
+    timer* pair = std::exchange(first, first->next_sibling_);
+    if (first != nullptr) pair = meld(pair, std::exchange(first, first->next_sibling_));
+    pair->next_sibling_ = std::exchange(pairs, pair);
   }
-  for (std::size_t child = (2 * hole) + 1; child < heap_.size(); child = (2 * hole) + 1) {
-    if (child + 1 < heap_.size() && heap_[child + 1].before(heap_[child])) ++child;
-    if (!heap_[child].before(value)) break;
-    put(hole, heap_[child]);
-    hole = child;
-  }
-  put(hole, value);
+  timer* all = std::exchange(pairs, pairs->next_sibling_);
+  while (pairs != nullptr) all = meld(all, std::exchange(pairs, pairs->next_sibling_));
+  return all;
+}
+
+void timer_queue::meld_with_root(timer& heap) noexcept {
+  root_ = root_ != nullptr ? meld(root_, &heap) : &heap;
+  root_->next_sibling_ = nullptr;
+  root_->link_here_ = &root_;
 }
 
 }  // namespace adverb::detail

@@ -4,43 +4,37 @@
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/timer.hpp>
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 namespace adverb::detail {
 
-/// The running timers, as a binary heap. Those with one deadline fire in the order they started.
+/// The running timers. Those with one deadline fire in the order they started.
+///
+/// It is a pairing heap whose nodes are the timers, so that starting one can't run out of memory.
 class timer_queue : pinned {
  public:
   timer_queue() = default;
-  ~timer_queue();
+  ~timer_queue() { clear(); }
 
-  void add(timer& item, time_point deadline);
+  void add(timer& item, time_point deadline) noexcept;
   void remove(timer& item) noexcept;
+  void clear() noexcept;
 
-  [[nodiscard]] bool empty() const noexcept { return heap_.empty(); }
+  [[nodiscard]] bool empty() const noexcept { return root_ == nullptr; }
   [[nodiscard]] std::optional<time_point> next_deadline() const noexcept;
 
   /// Fires what was due by `time` when the call began, and says whether there was any.
   bool fire_due(time_point time);
 
  private:
-  struct entry {
-    time_point deadline;
-    std::uint64_t serial;
-    timer* item;
+  /// Joins two heaps, and gives the root of both.
+  static timer* meld(timer* one, timer* other) noexcept;
+  /// The same for a list of siblings, which must not be empty.
+  static timer* meld_all(timer* first) noexcept;
+  void meld_with_root(timer& heap) noexcept;
 
-    [[nodiscard]] bool before(const entry& other) const noexcept {
-      return deadline != other.deadline ? deadline < other.deadline : serial < other.serial;
-    }
-  };
-
-  void put(std::size_t position, const entry& value) noexcept;
-  void settle(std::size_t hole, entry value) noexcept;
-
-  std::vector<entry> heap_;
+  timer* root_ = nullptr;
   std::uint64_t next_serial_ = 0;
 };
 

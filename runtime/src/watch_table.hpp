@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace adverb::detail {
@@ -19,23 +20,20 @@ class watch_table {
     std::uint32_t generation = 0;
     bool watched = false;
     bool relayed = false;  ///< Watched by way of another descriptor.
+    std::uint32_t next_free = 0;
   };
 
   std::uint32_t add(int fd, poll_events wanted, callback<poll_events> on_ready) {
-    if (free_tickets_.empty()) {
-      free_tickets_.push_back(size());
-      entries_.push_back({.on_ready = on_ready});
-    }
-    const std::uint32_t ticket = free_tickets_.back();
-    free_tickets_.pop_back();
+    if (first_free_ == size()) entries_.push_back({.on_ready = on_ready, .next_free = size() + 1});
+    const std::uint32_t ticket = first_free_;
+    first_free_ = entries_[ticket].next_free;
     entries_[ticket] = {on_ready, fd, wanted, entries_[ticket].generation, true};
     return ticket;
   }
-
   void remove(std::uint32_t ticket) noexcept {
     renew_tag(ticket);
     entries_[ticket].watched = false;
-    free_tickets_.push_back(ticket);
+    entries_[ticket].next_free = std::exchange(first_free_, ticket);
   }
 
   void mark_relayed(std::uint32_t ticket) noexcept { entries_[ticket].relayed = true; }
@@ -69,7 +67,7 @@ class watch_table {
 
  private:
   std::vector<entry> entries_;
-  std::vector<std::uint32_t> free_tickets_;
+  std::uint32_t first_free_ = 0;  ///< `size()` if none is.
 };
 
 }  // namespace adverb::detail

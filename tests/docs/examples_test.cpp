@@ -66,9 +66,17 @@ CONFORMANCE_CASE("the calls of the page on RPC get their replies") {
   rpc_server methods;
   methods.handle("greet", rpc::greet);
   methods.handle("read_block", rpc::read_block);
+  event changed;
+  changed.set();
+  const std::string snapshot(100'000, 's');
+  methods.handle("next_snapshot", [&](rpc_context& call, message /*request*/) {
+    return rpc::next_snapshot(call, changed, snapshot);
+  });
   channel_listener server = co_await listening_for_channels();
   auto use = [&]() -> task<> {
     rpc_client client = must(co_await rpc_client::connect(server.local_address()));
+    const message latest = must(co_await client.call("next_snapshot"));
+    CHECK(latest.text() == snapshot);
     co_await rpc::visit(client);
     const std::string second = co_await rpc::visit(client);
     CHECK(second == "hello world, visit 2");

@@ -60,7 +60,11 @@ task<result<std::string>> replies_to(input bytes, std::size_t step) {
     if (found == kv::resp_parser::status::malformed) co_return error{errc::protocol_violation};
     if (found == kv::resp_parser::status::command) {
       batch.add(parser.words());
-      (co_await batch.run(replies)).value();
+      while (!batch.empty()) replies += (co_await batch.run(step % 4096)).value();
+      continue;
+    }
+    if (found == kv::resp_parser::status::many_words) {
+      parser.make_room_for_words();
       continue;
     }
     if (bytes.empty()) break;

@@ -13,5 +13,6 @@ adverb_add_device_test(net foreign_peer DEVICES rxe SOURCES foreign_peer_test.cp
 adverb_add_device_test(net rping DEVICES rxe siw SOURCES rping_test.cpp)
 
 add_subdirectory(channel)
+add_subdirectory(heap)
 add_subdirectory(limits)
 add_subdirectory(rpc)

@@ -1,17 +1,25 @@
 #include <adverb/net/channel.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 
 #include "channel/grant/grant_state.hpp"
 #include "channel_state.hpp"
 
 namespace adverb {
 
-task<result<void>> channel::close() { return detail::channel_state::close(state_.share()); }
+task<result<void>> channel::close() {
+  return detail::or_out_of_memory("close a channel",
+                                  [&] { return detail::channel_state::close(state_.share()); });
+}
 result<grant> channel::expose(registered_slice memory, access allowed) {
-  return detail::grant_state::create(*state_.share(), state_->grants(), memory, allowed);
+  return detail::or_out_of_memory("expose memory", [&] {
+    return detail::grant_state::create(*state_.share(), state_->grants(), memory, allowed);
+  });
 }
 
 task<result<void>> channel::release(remote_slice granted) {
-  return detail::channel_state::release(state_.share(), granted.key());
+  return detail::or_out_of_memory("release a grant", [&] {
+    return detail::channel_state::release(state_.share(), granted.key());
+  });
 }
 
 void channel::abort() noexcept { state_->abort(); }

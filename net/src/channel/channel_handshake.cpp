@@ -1,6 +1,8 @@
 #include "channel_handshake.hpp"
+#include "connect/pending_connection.hpp"
 
 #include <adverb/net/channel.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/sleep.hpp>
 
 #include <algorithm>
@@ -147,13 +149,19 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
 }  // namespace detail
 
 task<result<channel>> channel::connect(std::string_view to, const channel_options& options) {
-  return detail::connect_with_retries(address::parse(to), detail::setup_for_channel(options),
-                                      detail::channel_greeting::from(options), options.buffer_bytes,
-                                      options.retry_for);
+  return detail::or_out_of_memory("connect", [&] {
+    return detail::connect_with_retries(address::parse(to), detail::setup_for_channel(options),
+                                        detail::channel_greeting::from(options),
+                                        options.buffer_bytes, options.retry_for);
+  });
 }
 
 task<result<channel>> channel::accept(connection_request request, const channel_options& options) {
-  return detail::accept_on_its_own(std::move(request), options, detail::setup_for_channel(options));
+  detail::pending_connection::of(request).set_with_program(false);
+  return detail::or_out_of_memory("accept", [&] {
+    return detail::accept_on_its_own(std::move(request), options,
+                                     detail::setup_for_channel(options));
+  });
 }
 
 }  // namespace adverb

@@ -1,12 +1,11 @@
 #include "channel_state.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
-#include <adverb/runtime/reactor.hpp>
+#include <adverb/runtime/log.hpp>
 #include <adverb/verbs/internal/byte_link.hpp>
 
 #include <algorithm>
-
-#include "channel/link/progress_shield.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -14,24 +13,6 @@ namespace {
 error closed_by_peer() {
   return error{errc::disconnected}.with_cause("the peer closed the channel");
 }
-
-/// What keeps a reactor waiting for a destroyed channel: this end's own bytes for as long as they
-/// take, and the peer's for a bounded time.
-class linger_progress final : public progress_source {
- public:
-  linger_progress(progress_meter& meter, duration period) noexcept
-      : meter_(meter), any_(meter, period, nothing_granted) {}
-
-  std::uint64_t read_progress() noexcept override {
-    return meter_.own_progress() + any_.read_progress();
-  }
-
- private:
-  static constexpr std::uint64_t nothing_granted = 0;
-
-  progress_meter& meter_;
-  release_progress any_;
-};
 
 }  // namespace
 
@@ -97,6 +78,11 @@ result<void> channel_state::start(const channel_greeting& peer, role side) {
   inbox_.open(own_, reader_);
   meter_.open(lane_.get(), own_.has(channel_feature::progress));
   liveness_.start(own_.liveness_limit, peer.liveness_limit);
+  if (peer.features == 0 &&
+      peer.liveness_limit < liveness::limit_beside(peer.liveness_limit, own_.liveness_limit)) {
+    inbox_.call_for_each_packet(callback<>::to<&liveness::answer>(&liveness_));
+  }
+  on_reactor_closing_.enable();
   // The end that connects is the first to send. iWARP demands it, and until then that end has
   // neither receives nor a lane.
   if (side == role::connecting) {
@@ -120,6 +106,16 @@ void channel_state::let_messages_overtake() noexcept {
 void channel_state::let_transfers_take_turns() noexcept {
   pacer_.order_by_key();
   writer_.ignore_writes();
+}
+
+void channel_state::join(std::shared_ptr<memory_budget> budget) noexcept {
+  account_.join(std::move(budget));
+  reader_.charge_large_messages();
+}
+
+void channel_state::report(const error& failure) const noexcept {
+  const error told = failure.with_peer(connection_.peer_address());
+  account_.budget() != nullptr ? account_.budget()->report(told) : log(told);
 }
 
 // Running
@@ -157,6 +153,24 @@ void channel_state::on_room() noexcept {
   meter_.resume();
   writer_.resume();
   advance_close();
+}
+
+void channel_state::review_memory() noexcept {
+  // A handler that is not sending has either let go of the message, or keeps it for its own ends.
+  if (writer_.idle()) reader_.take_charge();
+  if (!account_.is_any_peer_starving() || (writer_.idle() && !reader_.awaits_rest_of_message())) {
+    return stalled_since_.reset();
+  }
+  const std::uint64_t progress = meter_.read_progress();
+  if (std::exchange(progress_at_review_, progress) != progress || !stalled_since_) {
+    stalled_since_ = now();
+  } else if (now() - *stalled_since_ >= grace_period_) {
+    note_rare_state("stalled peer lost its memory");
+    const error reason = account_.budget()->exhausted().with_cause(
+        "the peer held memory of the server's budget that others waited for, and moved no bytes");
+    report(reason.with_operation("serve"));
+    abort(reason);
+  }
 }
 
 void channel_state::add_counters(connection_counters& total) const noexcept {
@@ -227,18 +241,37 @@ void channel_state::on_handle_gone() noexcept {
   if (ended_ || !writer_.idle() || reader_.pulling()) return abort();
   stop_receiving(errc::closed);
   begin_close();
-  reactor::current().spawn(linger(counted_ptr{this}));
+  until_closed_ = counted_ptr{this};
+  if (!departure_) on_reactor_closing_.enable_early();
 }
 
-task<void> channel_state::linger(counted_ptr<channel_state> self) {
-  linger_progress progress{self->meter_, self->grace_period_};
-  static_cast<void>(co_await shield_while_moving(progress, self->grace_period_, close(self)));
+void channel_state::close_with_reactor() noexcept {
+  // So a handle that outlives the reactor gives this, however the close goes.
+  const error gone = shutdown_reason();
+  port_.set_reason_for_end(gone);
+  reader_.end(gone);
+  writer_.refuse_more(gone);
+  begin_close();
+  advance_close();
+  departure_.emplace(meter_, grace_period_, call<&channel_state::on_departure_stalled>());
+}
+
+void channel_state::on_departure_stalled() noexcept { port_.end_soon(errc::closed); }
+
+void channel_state::let_go() noexcept {
+  // It may be the last reference.
+  const counted_ptr<channel_state> self = std::move(until_closed_);
 }
 
 void channel_state::abort(const error& reason) noexcept {
   if (!ended_) on_fault(reason);
   connection_.abort();
   stop_receiving(fault_.value_or(errc::closed));
+}
+
+void channel_state::abort_for_lack_of_memory() noexcept {
+  report(out_of_memory("serve"));
+  abort(out_of_memory());
 }
 
 void channel_state::stop_receiving(const error& reason) noexcept {
@@ -263,7 +296,7 @@ void channel_state::on_fault(const error& reason) noexcept {
 void channel_state::on_silence() noexcept {
   note_rare_state("peer silent");
   port_.end_soon(error{errc::disconnected}.with_cause(
-      fmt::format("the peer was silent for {} ms", own_.liveness_limit.count())));
+      "the peer was silent for {} ms", liveness_.limit() / std::chrono::milliseconds{1}));
 }
 
 void channel_state::on_ended() noexcept {
@@ -271,11 +304,18 @@ void channel_state::on_ended() noexcept {
   liveness_.stop();
   inbox_.shut();
   outbox_.shut();
+  account_.close();
+  departure_.reset();
+  on_reactor_closing_.disable();
+  // Not at once, since the connection is still being torn down.
+  if (until_closed_ != counted_ptr<channel_state>{}) let_go_.request();
   const error reason = connection_.status().error();
+  // The messages that had arrived are the parent's.
+  if (process_.is_inherited()) on_fault(reason);
   // What the device reports, such as a one-sided operation's bad key, is not a message's own fault.
   const error loss = fault_ || reason == errc::disconnected
                          ? reason
-                         : error{errc::disconnected}.with_cause(reason.message());
+                         : error{errc::disconnected}.with_cause("{}", reason);
   grants_.on_ended();
   writer_.fail_all(loss);
   pacer_.on_ended();
@@ -284,7 +324,9 @@ void channel_state::on_ended() noexcept {
 
 result<void> channel_state::status() const {
   result<void> of_connection = connection_.status();
-  if (of_connection || fault_ || !close_.peer_is_closing()) return of_connection;
+  if (of_connection || of_connection == errc::closed || fault_ || !close_.peer_is_closing()) {
+    return of_connection;
+  }
   return port_.with_context(errc::end_of_stream, "connection with");
 }
 

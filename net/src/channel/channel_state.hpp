@@ -2,6 +2,8 @@
 
 #include <adverb/net/channel.hpp>
 #include <adverb/runtime/detail/counted.hpp>
+#include <adverb/runtime/internal/fork.hpp>
+#include <adverb/runtime/internal/shutdown_hook.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
 #include <adverb/verbs/internal/protocol_port.hpp>
@@ -14,6 +16,7 @@
 #include "channel/grant/grant_book.hpp"
 #include "channel/link/channel_wire.hpp"
 #include "channel/link/credit_ledger.hpp"
+#include "channel/link/departure.hpp"
 #include "channel/link/liveness.hpp"
 #include "channel/link/packet_inbox.hpp"
 #include "channel/link/packet_memory.hpp"
@@ -55,7 +58,14 @@ class channel_state final : public channel_base, packet_observer {
   /// No message then waits for a WRITE that is under way.
   void let_transfers_take_turns() noexcept;
 
+  /// Counts its large messages against a server's budget.
+  void join(std::shared_ptr<memory_budget> budget) noexcept;
+  /// Logs a failure of this connection, and of a server's shortages only the first.
+  void report(const error& failure) const noexcept;
+
   void abort(const error& reason = errc::closed) noexcept;
+  /// For a server, which also logs it.
+  void abort_for_lack_of_memory() noexcept;
   /// Ends the connection soon, because the peer broke `rule`.
   void on_violation(const char* rule) noexcept override;
   void on_handle_gone() noexcept override;
@@ -66,6 +76,11 @@ class channel_state final : public channel_base, packet_observer {
     return writer_.backlog() + reader_.backlog() + pacer_.backlog();
   }
 
+  /// Whether it has ended other than by the peer's orderly close.
+  [[nodiscard]] bool is_lost() const noexcept { return ended_ && !close_.peer_is_closing(); }
+  /// Whether nothing that is sent from now on can reach the peer.
+  [[nodiscard]] bool is_ending() const noexcept { return ended_ || close_.peer_is_closing(); }
+  [[nodiscard]] memory_account& account() noexcept { return account_; }
   [[nodiscard]] bool has_handle() const noexcept { return has_handle_; }
   [[nodiscard]] queue_pair& connection() noexcept { return connection_; }
   [[nodiscard]] duration grace_period() const noexcept { return grace_period_; }
@@ -82,8 +97,6 @@ class channel_state final : public channel_base, packet_observer {
     return callback<Args...>::template to<Method>(this);
   }
 
-  static task<void> linger(counted_ptr<channel_state> self);
-
   [[nodiscard]] lane_provider* find_lane_provider() const noexcept;
   [[nodiscard]] std::uint32_t base_packet_bytes() const noexcept;
   void open_output() noexcept;
@@ -94,11 +107,15 @@ class channel_state final : public channel_base, packet_observer {
   [[nodiscard]] bool is_receiving() const noexcept override { return reader_.is_receiving(); }
   void on_room() noexcept;
   void review_transfers() noexcept { pacer_.review(); }
+  void review_memory() noexcept;
   void add_counters(connection_counters& total) const noexcept;
 
   void begin_close() noexcept;
   void on_peer_closing() noexcept;
   void advance_close() noexcept;
+  void close_with_reactor() noexcept;
+  void on_departure_stalled() noexcept;
+  void let_go() noexcept;
   void stop_receiving(const error& reason) noexcept;
   void on_fault(const error& reason) noexcept;
   void on_silence() noexcept;
@@ -126,9 +143,12 @@ class channel_state final : public channel_base, packet_observer {
   message_writer writer_{port_,  outbox_,       pacer_.writes(),
                          meter_, grace_period_, call<&channel_state::advance_close>(),
                          abort_};
+  memory_account account_{callback<>::to<&message_reader::resume>(&reader_),
+                          call<&channel_state::review_memory>()};
   message_reader reader_{input_,
                          outbox_,
                          pacer_,
+                         account_,
                          own_.max_message_bytes,
                          {callback<>::to<&message_writer::on_peer_allows_overtaking>(&writer_),
                           call<&channel_state::on_fault, const error&>(), abort_}};
@@ -139,6 +159,16 @@ class channel_state final : public channel_base, packet_observer {
   bool has_handle_ = true;
   bool ended_ = false;
   std::optional<error> fault_;
+  /// While other peers wait for memory that it holds.
+  std::optional<time_point> stalled_since_;
+  std::uint64_t progress_at_review_ = 0;
+
+  /// Itself, while it closes without a handle.
+  counted_ptr<channel_state> until_closed_;
+  deferred let_go_{call<&channel_state::let_go>()};
+  closing_hook on_reactor_closing_{call<&channel_state::close_with_reactor>()};
+  std::optional<departure> departure_;
+  process_stamp process_;
 };
 
 }  // namespace adverb::detail

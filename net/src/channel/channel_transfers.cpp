@@ -1,6 +1,7 @@
 // The awaiters that hand a channel's one-sided operations to its pacer.
 
 #include <adverb/net/channel.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 
 #include <array>
 
@@ -123,18 +124,24 @@ task<result<void>> transfer_list(counted_ptr<channel_state> channel, opcode kind
 std::unique_ptr<paced_wait> paced_wait::make(const counted_ptr<channel_state>& channel,
                                              const one_sided_terms& terms,
                                              std::span<const registered_slice> local,
-                                             callback<bool&> post_whole) {
-  return std::make_unique<paced_operation>(*channel, terms, local, post_whole);
+                                             callback<bool&> post_whole) noexcept try {
+  auto made = std::make_unique<paced_operation>(*channel, terms, local, post_whole);
+  channel->pacer().prepare_for(terms.key);
+  return made;
+} catch (const std::bad_alloc&) {
+  return nullptr;
 }
 
 }  // namespace detail
 
 task<result<void>> channel::read(std::span<const transfer> parts) {
-  return detail::transfer_list(state_.share(), opcode::read, parts);
+  return detail::or_out_of_memory(
+      "read", [&] { return detail::transfer_list(state_.share(), opcode::read, parts); });
 }
 
 task<result<void>> channel::write(std::span<const transfer> parts) {
-  return detail::transfer_list(state_.share(), opcode::write, parts);
+  return detail::or_out_of_memory(
+      "write", [&] { return detail::transfer_list(state_.share(), opcode::write, parts); });
 }
 
 }  // namespace adverb

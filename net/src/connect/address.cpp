@@ -68,12 +68,12 @@ bool is_name_or_ipv4(std::string_view host) {
 result<address> address::parse(std::string_view text) {
   text = detail::trim(text);
   if (text.size() > longest_address) {
-    return error{errc::invalid_address}.with_cause(
-        fmt::format("it has {} characters, and may have {}", text.size(), longest_address));
+    return error{errc::invalid_address}.with_cause("it has {} characters, and may have {}",
+                                                   text.size(), longest_address);
   }
   const auto invalid = [text](std::string_view fault) {
     return error{errc::invalid_address}
-        .with_cause(fmt::format("{:?} {}", text, fault))
+        .with_cause("{:?} {}", text, fault)
         .with_remedy("write HOST:PORT, rdma://HOST:PORT, tcp://HOST:PORT or shm://NAME");
   };
   std::optional<adverb::transport> way;

@@ -1,5 +1,6 @@
 #include <adverb/net/address.hpp>
 #include <adverb/net/connect.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 
 #include <optional>
 #include <vector>
@@ -33,13 +34,17 @@ task<result<queue_pair>> connect_to(result<address> peer, detail::queue_pair_set
 
 task<result<queue_pair>> prepare_connection(std::string_view to,
                                             const queue_pair_options& options) {
-  return connect_to(address::parse(to), detail::queue_pair_setup{options}, std::nullopt);
+  return detail::or_out_of_memory("connect", [&] {
+    return connect_to(address::parse(to), detail::queue_pair_setup{options}, std::nullopt);
+  });
 }
 
 task<result<queue_pair>> connect(std::string_view to, const queue_pair_options& options,
                                  std::span<const std::byte> private_data) {
-  return connect_to(address::parse(to), detail::queue_pair_setup{options},
-                    std::vector(private_data.begin(), private_data.end()));
+  return detail::or_out_of_memory("connect", [&] {
+    return connect_to(address::parse(to), detail::queue_pair_setup{options},
+                      std::vector(private_data.begin(), private_data.end()));
+  });
 }
 
 }  // namespace adverb

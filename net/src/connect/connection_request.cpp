@@ -1,4 +1,5 @@
 #include <adverb/net/connection_request.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 
 #include <vector>
 
@@ -22,7 +23,13 @@ result<queue_pair> prepare_with(pending_connection& request, const detail::queue
                                 const result<void>& check) {
   const result<void> allowed = may_answer(request, "accept from", check);
   if (!allowed) return allowed.error();
-  return detail::make_queue_pair(std::move(request.unanswered), setup);
+  // While it is being made, a failed allocation is the library's.
+  detail::endpoint& peer = *request.unanswered;
+  const bool is_with_program = std::exchange(peer.is_with_program, false);
+  result<queue_pair> made = detail::or_out_of_memory(
+      "accept", [&] { return detail::make_queue_pair(std::move(request.unanswered), setup); });
+  if (made) peer.is_with_program = is_with_program;
+  return made;
 }
 
 task<result<queue_pair>> finish_accepting(result<queue_pair> connection,
@@ -43,10 +50,12 @@ connection_request& connection_request::operator=(connection_request&& other) no
 connection_request::~connection_request() = default;
 
 task<result<queue_pair>> connection_request::accept(std::span<const std::byte> private_data) {
-  return finish_accepting(
-      prepare_with(pending(), pending().listener_setup,
-                   detail::check_private_data(private_data, max_accept_private_data)),
-      {private_data.begin(), private_data.end()});
+  const result<void> fits = detail::check_private_data(private_data, max_accept_private_data);
+  if (fits) pending().set_with_program(false);
+  return detail::or_out_of_memory("accept", [&] {
+    result<queue_pair> prepared = prepare_with(pending(), pending().listener_setup, fits);
+    return finish_accepting(std::move(prepared), {private_data.begin(), private_data.end()});
+  });
 }
 
 result<queue_pair> connection_request::prepare() {

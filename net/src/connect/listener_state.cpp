@@ -1,5 +1,6 @@
 #include "listener_state.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/runtime/stop.hpp>
 
@@ -89,20 +90,38 @@ void listener_state::add_alternatives(socket_address bound) {
 task<result<connection_request>> listener_state::take_request(counted_ptr<listener_state> self) {
   const activity doing{"accept on", &self->local_address_};
   co_await describe_as{doing};
-  accept_queue& arrivals = self->arrivals_;
-  const bool stopped = co_await stop_requested();
-  if (stopped) co_return self->with_context(errc::cancelled);
-  while (arrivals.requests.empty()) {
-    if (arrivals.ended) co_return self->with_context(*arrivals.ended);
-    arrivals.changed.reset();
-    const result<void> waited = co_await arrivals.changed.wait();
+  for (;;) {
+    const result<void> waited = co_await self->until_ready();
     if (!waited) co_return self->with_context(waited.error());
+    if (auto next = self->try_take_request()) co_return std::move(*next);
   }
-  std::unique_ptr<endpoint> peer = std::move(arrivals.requests.front());
-  arrivals.requests.pop_front();
-  for (const auto& source : self->sources_) source->admit();
-  co_return connection_request{std::make_unique<pending_connection>(
-      pending_connection{peer->info, std::move(peer), self->setup_})};
+}
+
+event::wait_operation listener_state::until_ready() noexcept {
+  if (arrivals_.requests.empty() && !arrivals_.ended) arrivals_.changed.reset();
+  return arrivals_.changed.wait();
+}
+
+std::optional<result<connection_request>> listener_state::try_take_request() noexcept {
+  if (arrivals_.ended) return with_context(*arrivals_.ended);
+  if (arrivals_.requests.empty()) return std::nullopt;
+  std::unique_ptr<endpoint> peer = std::move(arrivals_.requests.front());
+  arrivals_.requests.pop_front();
+  for (const auto& source : sources_) source->admit();
+  try {
+    auto pending = std::make_unique<pending_connection>(peer->info, setup_);
+    pending->unanswered = std::move(peer);
+    return connection_request{std::move(pending)};
+  } catch (const std::bad_alloc&) {
+    peer->refuse_if_short(out_of_memory());
+    arrivals_.shortages->report(with_context(out_of_memory()));
+    return std::nullopt;
+  }
+}
+
+void listener_state::close_with_reactor() noexcept {
+  arrivals_.end(shutdown_reason());
+  close();
 }
 
 void listener_state::close() noexcept {

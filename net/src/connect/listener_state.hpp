@@ -23,22 +23,30 @@ class listener_state final : public counted {
 
   explicit listener_state(queue_pair_setup setup) : setup_(std::move(setup)) {}
 
+  /// The two halves of `take_request`, which need no memory to wait in. The second gives nothing if
+  /// another has taken the request, or it was refused for lack of memory.
+  event::wait_operation until_ready() noexcept;
+  std::optional<result<connection_request>> try_take_request() noexcept;
+
   void on_handle_gone() noexcept override { close(); }
   void close() noexcept;
   [[nodiscard]] const std::string& local_address() const noexcept { return local_address_; }
-  [[nodiscard]] shortage_log& shortages() noexcept { return arrivals_.shortages; }
+  [[nodiscard]] const std::shared_ptr<shortage_log>& shortages() const noexcept {
+    return arrivals_.shortages;
+  }
 
  private:
   task<result<void>> bind(const address& where);
   /// Opens the other transports beside a TCP socket.
   void add_alternatives(socket_address bound);
+  void close_with_reactor() noexcept;
   error with_context(const error& failure) const;
 
   queue_pair_setup setup_;
   std::string local_address_;
   accept_queue arrivals_{.greeting_timeout = setup_.options.timeout};
   std::vector<std::unique_ptr<acceptor>> sources_;
-  shutdown_hook on_shutdown_{callback<>::to<&listener_state::close>(this)};
+  shutdown_hook on_shutdown_{callback<>::to<&listener_state::close_with_reactor>(this)};
 };
 
 }  // namespace adverb::detail

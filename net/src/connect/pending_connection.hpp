@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/net/connection_request.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
 #include <adverb/verbs/internal/queue_pair_setup.hpp>
 
@@ -8,9 +9,20 @@
 namespace adverb::detail {
 
 struct pending_connection {
+  pending_connection(connection_info known, queue_pair_setup setup)
+      : info(std::move(known)), listener_setup(std::move(setup)) {}
+
+  static pending_connection& of(const connection_request& request) noexcept {
+    return request.pending();
+  }
+  /// As `endpoint::is_with_program`, if it is unanswered.
+  void set_with_program(bool is) const noexcept {
+    if (unanswered) unanswered->is_with_program = is;
+  }
+
   connection_info info;
-  std::unique_ptr<endpoint> unanswered;
   queue_pair_setup listener_setup;
+  std::unique_ptr<endpoint> unanswered;
 };
 
 }  // namespace adverb::detail

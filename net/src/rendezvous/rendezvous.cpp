@@ -1,4 +1,5 @@
 #include <adverb/net/rendezvous.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/stop.hpp>
 
@@ -12,7 +13,9 @@ namespace adverb {
 rendezvous::rendezvous() : table_(detail::make_counted<detail::rendezvous_table>()) {}
 
 task<result<void>> rendezvous::provide(std::string_view key, std::span<const std::byte> buffer) {
-  return detail::rendezvous_table::provide(table_.share(), std::string{key}, buffer);
+  return detail::or_out_of_memory("provide", [&] {
+    return detail::rendezvous_table::provide(table_.share(), std::string{key}, buffer);
+  });
 }
 
 void rendezvous::abort(std::string_view reason) { table_->abort(reason); }
@@ -24,9 +27,12 @@ task<void> rendezvous::operator()(channel consumer) {
 namespace detail {
 namespace {
 
-error gave_up(std::string_view side) {
-  return error{errc::aborted}.with_cause(fmt::format("the {} gave up", side));
+error gave_up(std::string_view side) noexcept {
+  return error{errc::aborted}.with_cause("the {} gave up", side);
 }
+
+/// The form of a reply, and the tag and the length of its content.
+constexpr std::size_t longest_chunk_prefix = 12;
 
 message reply_with(reply_form form, std::span<const std::byte> first,
                    std::span<const std::byte> second = {}) {
@@ -98,6 +104,9 @@ task<result<void>> rendezvous_table::provide(counted_ptr<rendezvous_table> self,
 task<result<message>> rendezvous_table::meet(rpc_context& call, message request) {
   const result<transfer_request> asked = transfer_request::decode(request.bytes());
   if (!asked) co_return asked.error();
+  // Any number of consumers may wait here, which needs no room.
+  const result<void> admitted = co_await call.reserve_reply(0);
+  if (!admitted) co_return admitted.error();
   auto& consumer = call.state<consumer_state>();
   if (consumer.transfers.contains(asked->id)) co_return error{errc::protocol_violation};
   const result<counted_ptr<handover>> found =
@@ -107,12 +116,12 @@ task<result<message>> rendezvous_table::meet(rpc_context& call, message request)
   if (own.wanted_bytes)
     co_return error{errc::already_exists}.with_cause("another consumer has the key");
   request = {};
-  own.wanted_bytes = asked->bytes;
   consumer.table = this;
   consumer.transfers.emplace(asked->id, *found);
+  own.wanted_bytes = asked->bytes;
   match_if_ready(own);
 
-  const result<void> waited = co_await own.matched.wait();
+  result<void> waited = co_await own.matched.wait();
   if (!waited) {
     note_rare_state("consumer gave up unmatched");
     end(own, gave_up("consumer"));
@@ -125,6 +134,12 @@ task<result<message>> rendezvous_table::meet(rpc_context& call, message request)
     }
     note_rare_state("provided buffer not exposed");
     if (asked->wanted == wanted_path::read) end(own, exposed.error());
+  }
+  if (!own.outcome) {
+    const std::size_t bytes =
+        std::min<std::uint64_t>(own.buffer->size(), chunk_bytes(call.channel()));
+    waited = co_await call.reserve_reply(bytes + longest_chunk_prefix);
+    if (!waited) end(own, gave_up("consumer"));
   }
   if (!own.outcome) co_return chunk_of(*own.buffer, call.channel());
   // A `finish` may have taken it out, and the consumer may have used its number again.
@@ -173,8 +188,8 @@ void rendezvous_table::match_if_ready(handover& both) {
   if (both.buffer->size() == *both.wanted_bytes) return;
   note_rare_state("rendezvous sizes differ");
   end(both, error{errc::length_mismatch}.with_cause(
-                fmt::format("the producer has {} bytes, and the consumer wants {}",
-                            both.buffer->size(), *both.wanted_bytes)));
+                "the producer has {} bytes, and the consumer wants {}", both.buffer->size(),
+                *both.wanted_bytes));
 }
 
 void rendezvous_table::end(handover& one, const result<void>& outcome) noexcept {
@@ -186,7 +201,7 @@ void rendezvous_table::end(handover& one, const result<void>& outcome) noexcept 
 }
 
 void rendezvous_table::abort(std::string_view reason) {
-  if (!aborted_) aborted_ = error{errc::aborted}.with_cause(std::string{reason});
+  if (!aborted_) aborted_ = error{errc::aborted}.with_cause(reason);
   while (!open_.empty()) end(*open_.begin()->second, *aborted_);
 }
 

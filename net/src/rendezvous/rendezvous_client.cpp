@@ -1,5 +1,6 @@
 #include <adverb/net/rendezvous_client.hpp>
 #include <adverb/net/rpc_client.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/semaphore.hpp>
 #include <adverb/runtime/stop.hpp>
@@ -49,7 +50,7 @@ class consumption : detail::pinned {
     const message request = message::copy_of(parts);
     const result<message> reply =
         co_await link_.producer.call(detail::meet_method, request.bytes());
-    known_to_producer_ = reply || reply == errc::cancelled;
+    known_to_producer_ = reply || reply == errc::cancelled || reply == errc::out_of_resources;
     if (!reply) co_return reply.error();
 
     const bool described =
@@ -74,8 +75,6 @@ class consumption : detail::pinned {
     const result<message> confirmed = co_await detail::shield_while_moving(
         progress, grace * (alone ? 1 : detail::periods_of_any_traffic),
         link_.producer.call(detail::finish_method, request));
-    // The producer would otherwise wait for ever.
-    if (confirmed == errc::cancelled) connection.abort();
     if (!confirmed) co_return confirmed.error();
     co_return {};
   }
@@ -165,8 +164,14 @@ task<result<transfer_path>> consume(detail::counted_ptr<detail::rendezvous_link>
   if (admitted) admitted = co_await link->transfer_permits.acquire();
   if (!admitted) co_return with_context(admitted.error());
 
-  const result<transfer_path> fetched = co_await own.fetch(key);
-  const result<void> confirmed = co_await own.finish(fetched.has_value());
+  auto fetching = detail::or_out_of_memory("", [&] { return own.fetch(key); });
+  const result<transfer_path> fetched = co_await fetching;
+  auto finishing = detail::or_out_of_memory("", [&] { return own.finish(fetched.has_value()); });
+  const result<void> confirmed = co_await finishing;
+  // The producer would otherwise wait for ever.
+  if (confirmed == errc::cancelled || confirmed == errc::out_of_resources) {
+    link->producer.channel().abort();
+  }
   link->transfer_permits.release();
   if (!fetched) co_return with_context(fetched.error());
   if (!confirmed) co_return with_context(confirmed.error());
@@ -185,7 +190,9 @@ task<result<rendezvous_client>> to_consumer(task<result<rpc_client>> connecting,
 
 task<result<rendezvous_client>> rendezvous_client::connect(std::string_view to,
                                                            const rendezvous_options& options) {
-  return to_consumer(rpc_client::connect(to, options.channel), options.path);
+  return detail::or_out_of_memory("connect", [&] {
+    return to_consumer(rpc_client::connect(to, options.channel), options.path);
+  });
 }
 
 task<result<transfer_path>> rendezvous_client::recv_buf(std::string_view key,
@@ -195,7 +202,8 @@ task<result<transfer_path>> rendezvous_client::recv_buf(std::string_view key,
 
 task<result<transfer_path>> rendezvous_client::recv_buf(std::string_view key,
                                                         registered_slice into) {
-  return consume(link_.share(), std::string{key}, into);
+  return detail::or_out_of_memory("receive a buffer",
+                                  [&] { return consume(link_.share(), std::string{key}, into); });
 }
 
 channel& rendezvous_client::channel() const noexcept { return link_->producer.channel(); }

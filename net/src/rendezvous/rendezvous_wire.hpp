@@ -63,8 +63,8 @@ inline std::uint64_t chunk_bytes(const channel& connection) noexcept {
 inline result<void> check_key(std::string_view key) {
   constexpr std::size_t longest = 1024;
   if (key.size() <= longest) return {};
-  return error{errc::too_large}.with_cause(
-      fmt::format("the key has {} bytes, and may have {}", key.size(), longest));
+  return error{errc::too_large}.with_cause("the key has {} bytes, and may have {}", key.size(),
+                                           longest);
 }
 
 }  // namespace adverb::detail

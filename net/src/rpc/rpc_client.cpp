@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/stop.hpp>
 
 #include "channel/channel_state.hpp"
@@ -22,8 +23,11 @@ task<result<rpc_client>> greet_server(task<result<channel>> connecting, duration
 }
 
 [[gnu::noinline]] result<void> expose_all(channel& server, std::span<const lent_memory> lent,
-                                          open_call& call) {
+                                          open_call& call) noexcept try {
+  // A grant that is dropped before the call has it would end the connection.
   call.lent = std::make_unique<detail::call_grants>();
+  call.lent->grants.reserve(lent.size());
+  call.lent->wire.reserve(lent.size() * remote_slice::wire_size);
   for (const lent_memory& each : lent) {
     result<grant> made = rpc_client_state::expose(server, each);
     if (!made) return made.error();
@@ -32,10 +36,18 @@ task<result<rpc_client>> greet_server(task<result<channel>> connecting, duration
     call.lent->grants.push_back(std::move(*made));
   }
   return {};
+} catch (const std::bad_alloc&) {
+  return detail::out_of_memory();
 }
 
-[[gnu::noinline]] task<void> revoke_all(open_call& call) {
+task<result<void>> revoke_each(open_call& call) {
   for (grant& each : call.lent->grants) static_cast<void>(co_await each.revoke());
+  co_return {};
+}
+
+/// Without memory to wait in, the grants are revoked by force as the call returns.
+[[gnu::noinline]] task<result<void>> revoke_all(open_call& call) noexcept {
+  return detail::or_out_of_memory("", [&call] { return revoke_each(call); });
 }
 
 detail::call_header header_for(std::uint32_t id, std::string_view method, std::size_t grants,
@@ -89,7 +101,7 @@ bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
                                                  std::string_view method,
                                                  std::span<const std::byte> request,
                                                  std::span<const lent_memory> lent,
-                                                 const time_point* deadline) {
+                                                 const time_point* deadline) try {
   detail::promise_base* const self = co_await detail::this_promise{};
   const detail::stop_state& stop = self->adverb_stop_state();
   self->adverb_await_site.doing = &client->calling();
@@ -115,14 +127,16 @@ bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
 
   co_await call;
   if (!call.outcome) client->cancel(call.id);
-  if (call.lent) co_await revoke_all(call);
+  if (call.lent) static_cast<void>(co_await revoke_all(call));
   if (!call.outcome || !*call.outcome) co_return failure_of(*client, call);
   co_return std::move(*call.outcome);
+} catch (const std::bad_alloc&) {
+  co_return with_context(*client, detail::out_of_memory());
 }
 
 [[gnu::noinline]] task<result<message>> make_timed_call(
     detail::counted_ptr<rpc_client_state> client, std::string_view method,
-    std::span<const std::byte> request, call_options options) {
+    std::span<const std::byte> request, call_options options) try {
   const time_point deadline = detail::deadline_after(*options.timeout);
   detail::promise_base* const self = co_await detail::this_promise{};
   detail::stop_boundary boundary{*self, duration::zero()};
@@ -133,18 +147,24 @@ bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
     co_return reply.error().with_code(errc::timed_out);
   }
   co_return reply;
+} catch (const std::bad_alloc&) {
+  co_return detail::out_of_memory("call");
 }
 
 }  // namespace
 
 task<result<rpc_client>> rpc_client::connect(std::string_view to, const channel_options& options) {
-  return greet_server(adverb::channel::connect(to, options), options.connection.timeout);
+  return detail::or_out_of_memory("connect", [&] {
+    return greet_server(adverb::channel::connect(to, options), options.connection.timeout);
+  });
 }
 
 task<result<message>> rpc_client::call(std::string_view method, std::span<const std::byte> request,
-                                       call_options options) {
+                                       call_options options) try {
   if (options.timeout) return make_timed_call(state_.share(), method, request, options);
   return make_call(state_.share(), method, request, options.grants, nullptr);
+} catch (const std::bad_alloc&) {
+  return task<result<message>>{detail::no_frame{}};
 }
 
 channel& rpc_client::channel() const noexcept { return state_->connection(); }

@@ -12,20 +12,24 @@
 namespace adverb::detail {
 namespace {
 
-[[gnu::noinline]] error handler_failure(errc code, std::string_view text) {
+[[gnu::noinline]] error handler_failure(errc code, std::string_view text) noexcept {
   // A later version may have more codes.
   if (code < errc::cancelled || code > errc::system) code = errc::remote_failure;
   text = text.substr(0, longest_error_text);
   // Escaped, because the peer chose these bytes.
-  return error{code}
-      .with_cause(fmt::format("the server says {:?}", text))
-      .with_attachment(handler_error{std::string{text}});
+  const error failure = error{code}.with_cause("the server says {:?}", text);
+  try {
+    return failure.with_attachment(handler_error{std::string{text}});
+  } catch (const std::bad_alloc&) {
+    return failure;
+  }
 }
 
 }  // namespace
 
 rpc_client_state::rpc_client_state(channel connection, std::uint32_t max_calls)
     : connection_(std::move(connection)), call_permits_(max_calls) {
+  channel_state::of(connection_).reader().survive_full_heap();
   reply_.call_instead_of_resuming(callback<>::to<&rpc_client_state::on_received>(this));
   receive_replies();
 }
@@ -35,10 +39,17 @@ void rpc_client_state::on_handle_gone() noexcept {
   fail(errc::closed);
 }
 
+[[gnu::noinline]] void rpc_client_state::add_slot() try {
+  slots_.push_back({.id = static_cast<std::uint32_t>(slots_.size())});
+  first_free_ = slots_.back().id;
+} catch (const std::bad_alloc&) {
+  call_permits_.release();
+  throw;
+}
+
 void rpc_client_state::open(open_call& call) {
   if (first_free_ == no_slot) [[unlikely]] {
-    slots_.push_back({.id = static_cast<std::uint32_t>(slots_.size())});
-    first_free_ = slots_.back().id;
+    add_slot();
   }
   slot& chosen = slots_[first_free_];
   first_free_ = chosen.next_free;
@@ -53,7 +64,7 @@ void rpc_client_state::retract(std::uint32_t id) noexcept {
   if (unused.taken && unused.id == id) finish(unused, error{errc::cancelled});
 }
 
-void rpc_client_state::cancel(std::uint32_t id) {
+void rpc_client_state::cancel(std::uint32_t id) noexcept try {
   note_rare_state("call cancelled");
   cancel_message& added = cancels_.emplace_front(*this, id);
   added.place = cancels_.begin();
@@ -61,6 +72,9 @@ void rpc_client_state::cancel(std::uint32_t id) {
   send.call_instead_of_resuming(callback<>::to<&cancel_message::forget>(&added));
   if (send.start(false)) return added.forget();
   note_rare_state("cancel waits for credit");
+} catch (const std::bad_alloc&) {
+  // The handler runs to its end, and its reply is dropped.
+  note_rare_state("no memory for a cancel");
 }
 
 rpc_client_state::cancel_message::cancel_message(rpc_client_state& client,
@@ -82,20 +96,36 @@ void rpc_client_state::take_reply() noexcept {
   result<message> reply = reply_.await_resume();
   if (!reply) return on_receive_failed(reply.error());
   const std::optional<short_header> header = short_header::decode(reply->bytes());
-  const std::uint32_t index = header ? header->id % max_call_slots : max_call_slots;
-  if (index >= slots_.size() || !slots_[index].taken || slots_[index].id != header->id ||
-      (header->kind != rpc_kind::reply && header->kind != rpc_kind::failure)) {
-    // Its end comes back here, as a failed receive.
-    return channel_state::of(connection_).on_violation("the server sent a reply to no call");
-  }
+  slot* const answered = slot_answered_by(header);
+  if (answered == nullptr) return;
   reply->remove_prefix(short_header::wire_size);
   if (header->kind == rpc_kind::failure) reply = handler_failure(header->code, reply->text());
-  finish(slots_[index], std::move(reply));
+  finish(*answered, std::move(reply));
+}
+
+rpc_client_state::slot* rpc_client_state::slot_answered_by(
+    const std::optional<short_header>& header) noexcept {
+  const std::uint32_t index = header ? header->id % max_call_slots : max_call_slots;
+  if (index < slots_.size() && slots_[index].taken && slots_[index].id == header->id &&
+      (header->kind == rpc_kind::reply || header->kind == rpc_kind::failure)) [[likely]] {
+    return &slots_[index];
+  }
+  // Its end comes back here, as a failed receive.
+  channel_state::of(connection_).on_violation("the server sent a reply to no call");
+  return nullptr;
 }
 
 [[gnu::noinline]] void rpc_client_state::on_receive_failed(const error& reason) noexcept {
-  if (reason != errc::end_of_stream) return fail(reason);
-  fail(error{errc::disconnected}.with_cause("the server closed the connection"));
+  if (const auto dropped = channel_state::of(connection_).reader().take_dropped_head()) {
+    reply_.failure.reset();
+    if (slot* const answered = slot_answered_by(short_header::decode(*dropped))) {
+      finish(*answered, reason);
+    }
+  } else if (reason == errc::end_of_stream) {
+    fail(error{errc::disconnected}.with_cause("the server closed the connection"));
+  } else {
+    fail(reason);
+  }
 }
 
 void rpc_client_state::finish(slot& ended, result<message>&& outcome) noexcept {

@@ -81,7 +81,7 @@ class rpc_client_state final : public counted {
   /// The server never heard of it.
   void retract(std::uint32_t id) noexcept;
   /// Asks the server to stop it. Its reply still comes.
-  void cancel(std::uint32_t id);
+  void cancel(std::uint32_t id) noexcept;
   /// The caller is leaving, and the reply will be dropped.
   void abandon(std::uint32_t id) noexcept { slots_[id % max_call_slots].caller = nullptr; }
 
@@ -108,7 +108,10 @@ class rpc_client_state final : public counted {
 
   void receive_replies() noexcept;
   void on_received() noexcept;
+  void add_slot();
   void take_reply() noexcept;
+  /// Null if the server broke the rules, which ends the connection.
+  slot* slot_answered_by(const std::optional<short_header>& header) noexcept;
   void on_receive_failed(const error& reason) noexcept;
   void finish(slot& ended, result<message>&& outcome) noexcept;
   void fail(const error& reason) noexcept;

@@ -2,7 +2,6 @@
 
 #include <adverb/runtime/detail/stop_boundary.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
-#include <adverb/runtime/log.hpp>
 #include <adverb/runtime/sleep.hpp>
 
 #include <fmt/format.h>
@@ -14,48 +13,31 @@
 
 namespace adverb::detail {
 
-/// Lives in the frame of the task that answers it, and is found through its slot.
-struct rpc_session::open_call : pinned {
-  open_call(std::vector<slot>& all, const call_header& asked, promise_base& task)
-      : slots(all), header(asked), stop(std::in_place, task, duration::zero()) {
-    slot& own = own_slot();
-    own.call = this;
-    overtaken_by_cancel = own.unmatched_cancel == header.id;
-    own.unmatched_cancel.reset();
-  }
-  ~open_call() {
-    if (own_slot().call == this) own_slot().call = nullptr;
-  }
+namespace {
 
-  [[nodiscard]] slot& own_slot() const noexcept { return slots[header.id % max_call_slots]; }
+/// What an open call costs beside its request: its coroutine frames, or a small reply.
+constexpr std::size_t call_overhead_bytes = reply_backlog::small_reply_bytes;
 
-  std::vector<slot>& slots;
-  const call_header& header;
-  /// What a cancel and the deadline stop. It goes before a send that must not be stopped.
-  std::optional<stop_boundary> stop;
-  const method_entry* method = nullptr;
-  std::size_t request_bytes = 0;
-  /// The client may have the answer, and reuse the slot, before the send returns.
-  bool answered = false;
-  bool overtaken_by_cancel = false;
-};
+}  // namespace
 
 /// A task has it until it first waits for anything but a request.
 class rpc_session::reader_role {
  public:
   template <class Work>
   struct watched_await : std::suspend_always {
-    watched_await(reader_role& owner, Work& awaited) noexcept : role(owner), work(awaited) {}
+    watched_await(reader_role& owner, const served_call& its_call, Work& awaited) noexcept
+        : role(owner), call(its_call), work(awaited) {}
 
     template <class Promise>
     bool await_suspend(std::coroutine_handle<Promise> coroutine) noexcept {
       const bool waits = work.await_suspend(coroutine);
-      if (waits && role.held()) std::exchange(role.session_, nullptr)->spawn_reader();
+      if (waits && role.held()) role.pass_on(call);
       return waits;
     }
     auto await_resume() { return work.await_resume(); }
 
     reader_role& role;
+    const served_call& call;
     Work& work;
   };
 
@@ -65,31 +47,46 @@ class rpc_session::reader_role {
 
   /// Awaits `work`, and passes the role on if that suspends.
   template <class Work>
-  watched_await<Work> pass_on_during(Work& work) noexcept {
-    return {*this, work};
+  watched_await<Work> pass_on_during(const served_call& call, Work& work) noexcept {
+    return {*this, call, work};
   }
 
  private:
+  [[gnu::noinline]] void pass_on(const served_call& call) noexcept {
+    waiting_call_ = session_->set_aside(call);
+    std::exchange(session_, nullptr)->spawn_reader();
+  }
+
   rpc_session* session_;
+  memory_charge waiting_call_;
 };
 
 rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
     : server_(server),
       peer_(peer),
+      state_(channel_state::of(peer)),
       small_reply_bytes_(std::min<std::uint64_t>(
           reply_backlog::small_reply_bytes, peer.max_message_bytes() - short_header::wire_size)),
-      call_permits_(server.options_.max_calls) {}
+      call_permits_(server.options_.max_calls),
+      backlog_(state_.account()) {
+  state_.reader().survive_full_heap();
+}
 
 // Flattened, since g++ inlines little into a coroutine. What is rare is kept out of line.
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): a call's steps share this one frame.
-[[gnu::flatten]] task<void> rpc_session::read_and_answer(bool yields_first) {
+[[gnu::flatten]] task<void> rpc_session::read_and_answer(bool yields_first) try {
   if (yields_first) co_await yield();
   promise_base* const self = co_await this_promise{};
   message_receive<message> receive = peer_.receive();
   for (reader_role role{*this}; role.held();) {
     // The request, and later the reply.
     result<message> content = co_await receive;
-    if (!content) co_return on_receive_failed(content.error());
+    if (!content) [[unlikely]] {
+      receive.failure.reset();
+      const bool goes_on = co_await go_on_after(content.error());
+      if (!goes_on) co_return;
+      continue;
+    }
     const std::optional<call_header> header = call_header::decode(content->bytes());
     if (!header) {
       take_cancels(content->bytes());
@@ -102,60 +99,99 @@ rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
       if (!acquired) co_return;
     }
 
-    open_call call{slots_, *header, *self};
+    served_call call{*this, slots_, *header, *self};
     call.method = find_method(header->method_in(content->bytes()));
     call.request_bytes = content->size();
-    if (!may_start(call)) [[unlikely]] {
-      task<result<void>> admission = admit(call, header->method_in(content->bytes()));
-      const result<void> admitted = co_await role.pass_on_during(admission);
-      if (!admitted) content = admitted.error();
-    }
-
-    if (content) [[likely]] {
-      // A copy, since the handler may let go of the request.
-      message grants;
-      if (header->grant_count > 0) grants = message::copy_of(header->grants_in(content->bytes()));
-      rpc_context context{peer_, states_, grants.bytes(), start_deadline(call)};
-      content->remove_prefix(header->request_offset());
-      try {
-        task<result<message>> handling = call.method->second(context, std::move(*content));
-        content = co_await role.pass_on_during(handling);
-      } catch (...) {
-        content = report_exception();
+    try {
+      if (!may_start(call)) [[unlikely]] {
+        task<result<void>> admission = admit(call, header->method_in(content->bytes()));
+        const result<void> admitted = co_await role.pass_on_during(call, admission);
+        if (!admitted) content = admitted.error();
       }
+      if (content) [[likely]] {
+        // A copy, since the handler may let go of the request.
+        message grants;
+        if (header->grant_count > 0) grants = message::copy_of(header->grants_in(content->bytes()));
+        rpc_context context{call, peer_, states_, grants.bytes(), start_deadline(call)};
+        content->remove_prefix(header->request_offset());
+        task<result<message>> handling = call.method->second.action(context, std::move(*content));
+        content = co_await role.pass_on_during(call, handling);
+      }
+    } catch (...) {
+      content = report_exception();
     }
 
     call.answered = true;
     if (content && content->size() <= small_reply_bytes_) [[likely]] {
+      if (call.counted) [[unlikely]] {
+        end_counting(call);
+      }
       call.stop.reset();
       const auto wire = short_header{rpc_kind::reply, header->id}.encode();
       const std::array<std::span<const std::byte>, 2> parts{wire, content->bytes()};
       message_send send = peer_.send(parts);
-      static_cast<void>(co_await role.pass_on_during(send));
+      static_cast<void>(co_await role.pass_on_during(call, send));
     } else if (content) {
       task<result<void>> sending = send_large_reply(call, *content);
-      const result<void> sent = co_await role.pass_on_during(sending);
+      const result<void> sent = co_await role.pass_on_during(call, sending);
       if (!sent) content = sent.error();
     }
     if (!content) [[unlikely]] {
-      task<void> sending = send_failure(header->id, content.error(), call.stop->expired());
-      call.stop.reset();
-      co_await role.pass_on_during(sending);
+      task<void> sending = fail(call, content.error());
+      // A client that is over its share, and does not read, is not read either.
+      if (over_share_) {
+        co_await sending;
+      } else {
+        co_await role.pass_on_during(call, sending);
+      }
     }
     end_call();
   }
+} catch (const std::bad_alloc&) {
+  run_out_of_memory();
 }
 
-[[gnu::noinline]] void rpc_session::spawn_reader() noexcept {
+[[gnu::noinline]] void rpc_session::spawn_reader() noexcept try {
   // A reader that has used up its share of the turn must not get another through its successor.
   tasks_->spawn(read_and_answer(!scheduler::running().may_continue()));
+} catch (const std::bad_alloc&) {
+  run_out_of_memory();
+}
+
+memory_charge rpc_session::set_aside(const served_call& call) noexcept {
+  const std::size_t request_bytes = call.request_bytes <= small_bytes ? call.request_bytes : 0;
+  memory_charge charge = state_.account().charge_small(call_overhead_bytes + request_bytes);
+  over_share_ = state_.account().has_too_many_small();
+  return charge;
+}
+
+[[gnu::noinline]] void rpc_session::run_out_of_memory() noexcept {
+  state_.abort_for_lack_of_memory();
+  tasks_->request_stop();
+}
+
+[[gnu::noinline]] task<bool> rpc_session::go_on_after(error failure) {
+  const std::optional<message_head> dropped = state_.reader().take_dropped_head();
+  if (!dropped) {
+    on_receive_failed(failure);
+    co_return false;
+  }
+  state_.report(failure);
+  // A call begins as a cancel does, with its kind and its id.
+  const short_header header = *short_header::decode(*dropped);
+  if (header.kind != rpc_kind::call) {
+    take_cancels(*dropped);
+  } else if (check_slot(header.id)) {
+    co_await send_failure(header.id, failure.with_operation("take the request").with_peer(""));
+  }
+  co_return true;
 }
 
 [[gnu::noinline]] void rpc_session::on_receive_failed(const error& reason) {
   if (reason != errc::cancelled) return tasks_->request_stop();
   if (std::exchange(draining_, true) || open_calls() == 0) return;
   // The open calls must still hear of cancels, and of the connection's end.
-  channel_state::of(peer_).reader().drain(false);
+  state_.reader().drain(false);
   spawn_reader();
 }
 
@@ -163,7 +199,7 @@ rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
   do {
     const std::optional<short_header> header = short_header::decode(bytes);
     if (!header || header->kind != rpc_kind::cancel) {
-      return channel_state::of(peer_).on_violation("the client sent neither a call nor a cancel");
+      return state_.on_violation("the client sent neither a call nor a cancel");
     }
     cancel(header->id);
     bytes = bytes.subspan(short_header::wire_size);
@@ -171,9 +207,9 @@ rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
 }
 
 void rpc_session::cancel(std::uint32_t id) {
-  slot* const named = slot_of(id);
+  call_slot* const named = slot_of(id);
   if (named == nullptr) return;
-  open_call* const call = named->call;
+  served_call* const call = named->call;
   if (call == nullptr || call->header.id != id) {
     named->unmatched_cancel = id;
   } else if (call->stop) {
@@ -182,7 +218,7 @@ void rpc_session::cancel(std::uint32_t id) {
   }
 }
 
-rpc_session::slot* rpc_session::slot_of(std::uint32_t id) {
+call_slot* rpc_session::slot_of(std::uint32_t id) {
   const std::uint32_t index = id % max_call_slots;
   if (index >= server_.options_.max_calls) return nullptr;
   if (index >= slots_.size()) slots_.resize(index + 1);
@@ -195,9 +231,9 @@ bool rpc_session::check_slot(std::uint32_t id) {
 }
 
 [[gnu::noinline]] bool rpc_session::check_unusual_slot(std::uint32_t id) {
-  const slot* const named = slot_of(id);
+  const call_slot* const named = slot_of(id);
   if (named != nullptr && (named->call == nullptr || named->call->answered)) return true;
-  channel_state::of(peer_).on_violation("the client made a call in a slot that is not free");
+  state_.on_violation("the client made a call in a slot that is not free");
   return false;
 }
 
@@ -212,57 +248,100 @@ const rpc_session::method_entry* rpc_session::find_method(std::string_view name)
   return recent;
 }
 
-[[gnu::noinline]] reply_backlog::account& rpc_session::account_of(const open_call& call) {
-  return backlog_.account_of(call.method->first, call.request_bytes);
+reply_backlog::entry& rpc_session::entry_of(served_call& call) {
+  if (!call.counted) {
+    const auto& [name, method] = *call.method;
+    call.counted.emplace(backlog_, backlog_.account_of(name, call.request_bytes), method.replies);
+  }
+  return *call.counted;
 }
 
-bool rpc_session::may_start(const open_call& call) {
-  return call.method != nullptr && !draining_ && !call.overtaken_by_cancel &&
-         (backlog_.admits_all() || backlog_.admits(account_of(call)));
+bool rpc_session::may_start(const served_call& call) const noexcept {
+  return call.method != nullptr && !draining_ && !over_share_ && !call.overtaken_by_cancel &&
+         !state_.is_lost() && call.request_bytes <= small_bytes &&
+         call.method->second.replies.is_negligible() && backlog_.admits_all();
 }
 
-[[gnu::noinline]] task<result<void>> rpc_session::admit(const open_call& call,
+[[gnu::noinline]] task<result<void>> rpc_session::admit(served_call& call,
                                                         std::string_view method) {
+  memory_charge request = state_.reader().take_charge();
+  if (state_.is_lost()) co_return error{errc::disconnected};
   if (draining_) co_return error{errc::disconnected, "it is stopping"};
   if (call.overtaken_by_cancel) co_return error{errc::cancelled, "start the handler"};
   if (call.method == nullptr) {
-    co_return error{errc::unsupported}.with_cause(fmt::format("there is no method {:?}", method));
+    co_return error{errc::unsupported}.with_cause("there is no method {:?}", method);
   }
-  const result<void> waited = co_await backlog_.wait_for_room(account_of(call));
+  over_share_ = state_.account().has_too_many_small();
+  if (over_share_) co_return report_over_share("start the handler");
+
+  const bool was_ending = state_.is_ending();
+  entry_of(call).request = std::move(request);
+  const result<void> waited = co_await call.counted->wait_for_likely_room();
   if (!waited) co_return waited.error().with_operation("wait for earlier replies");
+  // Room also comes when the connection ends, before this task hears of that.
+  if (state_.is_ending() && !was_ending) co_return error{errc::disconnected};
   co_return {};
 }
 
-std::optional<time_point> rpc_session::start_deadline(open_call& call) {
+task<result<void>> rpc_session::reserve_reply(served_call& call, std::size_t bytes) {
+  constexpr literal operation = "reserve a reply to";
+  const activity doing{operation, &peer_.peer_address()};
+  co_await describe_as{doing};
+  result<void> waited = co_await entry_of(call).wait_for_stated_room(bytes);
+  if (waited && state_.is_ending()) waited = error{errc::disconnected};
+  if (!waited) co_return waited.error().with_operation(operation).with_peer(peer_.peer_address());
+  co_return {};
+}
+
+error rpc_session::report_over_share(literal operation) const noexcept {
+  note_rare_state("call refused for the budget");
+  const error refusal = state_.account().budget()->exhausted();
+  state_.report(refusal.with_operation("answer a call of"));
+  return refusal.with_operation(operation);
+}
+
+std::optional<time_point> rpc_session::start_deadline(served_call& call) {
   if (call.header.timeout_ns > std::numeric_limits<std::int64_t>::max()) return std::nullopt;
   const time_point deadline = deadline_after(std::chrono::nanoseconds{call.header.timeout_ns});
   call.stop->stop_at(deadline);
   return deadline;
 }
 
-[[gnu::noinline]] error rpc_session::report_exception() const {
+[[gnu::noinline]] error rpc_session::report_exception() const noexcept {
   error failure = explain_handler_exception();
-  log(failure.with_operation("answer a call of").with_peer(peer_.peer_address()));
+  state_.report(failure.with_operation("answer a call of"));
   return failure;
 }
 
-[[gnu::noinline]] task<result<void>> rpc_session::send_large_reply(const open_call& call,
+[[gnu::noinline]] void rpc_session::end_counting(served_call& call) noexcept {
+  // A small reply always has room.
+  static_cast<void>(call.counted->try_keep(0));
+  call.counted.reset();
+}
+
+[[gnu::noinline]] task<result<void>> rpc_session::send_large_reply(served_call& call,
                                                                    const message& reply) {
   const auto wire = short_header{rpc_kind::reply, call.header.id}.encode();
   const std::array<std::span<const std::byte>, 2> parts{wire, reply.bytes()};
-  const reply_backlog::entry unsent{backlog_, account_of(call), reply.size()};
+  if (!entry_of(call).try_keep(reply.size())) co_return report_over_share("keep the reply");
   const result<void> sent = co_await peer_.send(parts);
   // After these two the client has had nothing, and the connection lives on.
   if (sent != errc::cancelled && sent != errc::too_large) co_return {};
   co_return sent.error().with_operation("send the reply to");
 }
 
-[[gnu::noinline]] task<void> rpc_session::send_failure(std::uint32_t id, error failure,
-                                                       bool expired) {
-  if (expired && failure == errc::cancelled) {
+// Not a coroutine, since only the task that owns the call's stop boundary may end it.
+[[gnu::noinline]] task<void> rpc_session::fail(served_call& call, error failure) {
+  if (failure == errc::cancelled && call.stop->expired()) {
     note_rare_state("handler past its deadline");
     failure = failure.with_code(errc::timed_out);
   }
+  call.stop.reset();
+  call.counted.reset();
+  return send_failure(call.header.id, std::move(failure));
+}
+
+task<void> rpc_session::send_failure(std::uint32_t id, error failure) {
   const auto wire = short_header{rpc_kind::failure, id, failure.code()}.encode();
   std::string text = failure.message();
   text.resize(std::min({text.size(), longest_error_text, peer_.max_message_bytes() - wire.size()}));
@@ -272,7 +351,7 @@ std::optional<time_point> rpc_session::start_deadline(open_call& call) {
 
 void rpc_session::end_call() noexcept {
   call_permits_.release();
-  if (draining_ && open_calls() == 0) channel_state::of(peer_).reader().drain(true);
+  if (draining_ && open_calls() == 0) state_.reader().drain(true);
 }
 
 }  // namespace adverb::detail

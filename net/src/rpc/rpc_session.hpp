@@ -10,6 +10,7 @@
 
 #include "reply_backlog.hpp"
 #include "rpc_wire.hpp"
+#include "served_call.hpp"
 
 namespace adverb::detail {
 
@@ -28,20 +29,20 @@ class rpc_session : pinned {
     return read_and_answer(false);
   }
 
- private:
-  using method_entry = decltype(rpc_server::handlers_)::value_type;
-  struct open_call;
-  class reader_role;
+  /// What `rpc_context::reserve_reply` does.
+  task<result<void>> reserve_reply(served_call& call, std::size_t bytes);
 
-  struct slot {
-    open_call* call = nullptr;
-    /// The id of a cancel that matched no open call, until the slot's next call. Either it was
-    /// late, or it overtook a large request.
-    std::optional<std::uint32_t> unmatched_cancel;
-  };
+ private:
+  using method_entry = served_call::method_entry;
+  class reader_role;
 
   task<void> read_and_answer(bool yields_first);
   void spawn_reader() noexcept;
+  /// For a call that begins to wait, and so keeps its memory while others come in.
+  memory_charge set_aside(const served_call& call) noexcept;
+  void run_out_of_memory() noexcept;
+  /// Gives false if the channel has no more requests.
+  task<bool> go_on_after(error failure);
   void on_receive_failed(const error& reason);
   void take_cancels(std::span<const std::byte> bytes);
   void cancel(std::uint32_t id);
@@ -50,19 +51,23 @@ class rpc_session : pinned {
   bool check_slot(std::uint32_t id);
   bool check_unusual_slot(std::uint32_t id);
   /// Null if it is beyond the server's limit.
-  slot* slot_of(std::uint32_t id);
+  call_slot* slot_of(std::uint32_t id);
   /// Null if there is none of that name.
   const method_entry* find_method(std::string_view name) noexcept;
-  reply_backlog::account& account_of(const open_call& call);
-  bool may_start(const open_call& call);
+  reply_backlog::entry& entry_of(served_call& call);
+  /// Whether it needs no `admit`.
+  [[nodiscard]] bool may_start(const served_call& call) const noexcept;
   /// Waits until the handler may start, or gives the reason why it never will.
-  task<result<void>> admit(const open_call& call, std::string_view method);
-  static std::optional<time_point> start_deadline(open_call& call);
-  error report_exception() const;
+  task<result<void>> admit(served_call& call, std::string_view method);
+  static std::optional<time_point> start_deadline(served_call& call);
+  error report_exception() const noexcept;
+  error report_over_share(literal operation) const noexcept;
 
+  static void end_counting(served_call& call) noexcept;
   /// Gives an error if the call must be answered with that instead.
-  task<result<void>> send_large_reply(const open_call& call, const message& reply);
-  task<void> send_failure(std::uint32_t id, error failure, bool expired);
+  task<result<void>> send_large_reply(served_call& call, const message& reply);
+  task<void> fail(served_call& call, error failure);
+  task<void> send_failure(std::uint32_t id, error failure);
   void end_call() noexcept;
 
   [[nodiscard]] std::size_t open_calls() const noexcept {
@@ -71,16 +76,19 @@ class rpc_session : pinned {
 
   const rpc_server& server_;
   channel& peer_;
+  channel_state& state_;
   /// Up to this size a reply is neither counted, nor stopped, nor too large for the channel.
   std::size_t small_reply_bytes_;
   scope* tasks_ = nullptr;
   semaphore call_permits_;
-  std::vector<slot> slots_;
+  std::vector<call_slot> slots_;
   /// A cache in front of the server's map, by a hash of the name.
   std::array<const method_entry*, 16> recent_methods_{};
   connection_states states_;
   reply_backlog backlog_;
   bool draining_ = false;
+  /// The calls that wait have used up the connection's share of the budget, as of the latest.
+  bool over_share_ = false;
 };
 
 }  // namespace adverb::detail

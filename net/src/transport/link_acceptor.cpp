@@ -1,6 +1,7 @@
 #include "link_acceptor.hpp"
 
 #include <adverb/runtime/internal/descriptors.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -50,13 +51,13 @@ result<bool> link_acceptor::take_next() {
   if (const result<void> room = arrivals().check_room_beside_newcomers(); !room)
     return room.error();
   const time_point evictable_at = end_of_grace(next_, *backlog_since_);
-  result<link_ends> ends = make_link(next_);
+  result<link_ends> ends = or_out_of_memory(accepting, [this] { return make_link(next_); });
   if (ends == errc::out_of_resources) return ends.error().with_operation(accepting);
   next_ = {};
   if (ends) {
     greet(std::move(*ends), evictable_at);
   } else if (ends != errc::disconnected && ends != errc::permission_denied) {
-    arrivals().shortages.report(ends.error());
+    arrivals().shortages->report(ends.error());
   }
   return true;
 }
@@ -73,7 +74,7 @@ result<bool> link_acceptor::accept_next() noexcept {
 bool link_acceptor::handle_shortage(const error& failure) noexcept {
   accept_queue& queue = arrivals();
   const resource lacking = shortage::lacking_in(failure);
-  queue.shortages.report(failure);
+  queue.shortages->report(failure);
   if (!stalled_since_) stalled_since_ = now();
 
   if (lacking != resource::file_size) {
@@ -102,6 +103,11 @@ result<void> link_acceptor::restore_spare() noexcept {
   if (!spare_) spare_ = file_descriptor{::eventfd(0, EFD_CLOEXEC)};
   if (spare_) return {};
   return error::from_errno(errno, accepting);
+}
+
+void link_acceptor::leave_to_parent() noexcept {
+  socket_ = {};
+  next_ = {};
 }
 
 void link_acceptor::on_departure() noexcept {

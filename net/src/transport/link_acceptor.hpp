@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/verbs/internal/builtin_endpoint.hpp>
 
@@ -26,7 +27,7 @@ class link_acceptor : public link_greeter {
   static constexpr std::chrono::seconds greeting_grace{1};
 
  private:
-  /// Leaves `accepted` as it is if it fails for a shortage, and can then be called again.
+  /// Leaves `accepted` as it is if it throws or fails for a shortage, and can then be called again.
   virtual result<link_ends> make_link(file_descriptor& accepted) = 0;
   /// When the peer's grace ends. The time that it was silent in the backlog must count, or a long
   /// backlog of silent peers would take a grace for each few. No peer has been there for longer
@@ -51,6 +52,7 @@ class link_acceptor : public link_greeter {
   /// Says whether to go on at once. Otherwise the timer is running.
   bool handle_shortage(const error& failure) noexcept;
   result<void> restore_spare() noexcept;
+  void leave_to_parent() noexcept;
 
   file_descriptor socket_;
   file_descriptor spare_;
@@ -59,6 +61,7 @@ class link_acceptor : public link_greeter {
   std::optional<time_point> stalled_since_;
   watch watch_{callback<poll_events>::to<&link_acceptor::on_connection>(this)};
   timer retry_{callback<>::to<&link_acceptor::admit>(this)};
+  fork_hook on_fork_{callback<>::to<&link_acceptor::leave_to_parent>(this)};
 };
 
 }  // namespace adverb::detail

@@ -1,17 +1,27 @@
+#include <adverb/runtime/internal/out_of_memory.hpp>
+
 #include "link_greeter.hpp"
 
 namespace adverb::detail {
 
-void link_greeter::greet(link_ends ends, time_point evictable_at) {
-  const auto place = greeting_.emplace(greeting_.end(), *this, std::move(ends), evictable_at);
-  place->place = place;
-  arrivals_.newcomers.push_back(*place);
+void link_greeter::greet(link_ends ends, time_point evictable_at) noexcept {
+  std::list<arrival> added;
+  byte_link& link = *ends.link;
+  try {
+    added.emplace_back(*this, std::move(ends), evictable_at);
+    link.start(callback<>::to<&arrival::on_ready>(&added.front()));
+  } catch (const std::bad_alloc&) {
+    arrivals_.shortages->report(out_of_memory("accept a connection"));
+    return write_greeting(link, shortage_greeting(resource::memory));
+  }
+  added.front().place = added.begin();
+  arrivals_.newcomers.push_back(added.front());
+  greeting_.splice(greeting_.end(), added);
 }
 
 link_greeter::arrival::arrival(link_greeter& its_owner, link_ends its_ends,
-                               time_point evictable_from)
+                               time_point evictable_from) noexcept
     : owner(its_owner), ends(std::move(its_ends)), evictable_at(evictable_from) {
-  ends.link->start(callback<>::to<&arrival::on_ready>(this));
   deadline.start(deadline_after(owner.arrivals_.greeting_timeout));
 }
 
@@ -38,8 +48,13 @@ void link_greeter::arrival::answer() noexcept {
   if (const result<void> room = owner.check_room(); !room) {
     return refuse(shortage::lacking_in(room.error()));
   }
-  auto request = make_accepting_endpoint(device::builtin(), std::move(ends), greeting);
-  if (request) owner.arrivals_.add(std::move(*request));
+  try {
+    auto request = make_accepting_endpoint(device::builtin(), std::move(ends), greeting);
+    if (request) owner.arrivals_.add(std::move(*request));
+  } catch (const std::bad_alloc&) {
+    refuse(resource::memory);
+    owner.arrivals_.shortages->report(out_of_memory("accept a connection"));
+  }
 }
 
 void link_greeter::arrival::refuse(resource lacking) const noexcept {

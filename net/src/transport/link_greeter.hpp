@@ -20,7 +20,7 @@ class link_greeter : public acceptor {
   }
   [[nodiscard]] bool can_greet() const noexcept { return greeting_.size() < most_greetings; }
   /// From `evictable_at` on, a shortage may end the link before its greeting has come.
-  void greet(link_ends ends, time_point evictable_at = time_point::max());
+  void greet(link_ends ends, time_point evictable_at = time_point::max()) noexcept;
 
  protected:
   [[nodiscard]] accept_queue& arrivals() const noexcept { return arrivals_; }
@@ -36,7 +36,7 @@ class link_greeter : public acceptor {
   virtual void on_departure() noexcept {}
 
   struct arrival final : newcomer {
-    arrival(link_greeter& its_owner, link_ends its_ends, time_point evictable_from);
+    arrival(link_greeter& its_owner, link_ends its_ends, time_point evictable_from) noexcept;
 
     bool evict_if_silent(resource lacking) noexcept override;
     void on_ready() noexcept;

@@ -41,13 +41,20 @@ struct accept_queue {
   /// Further peers wait in the kernel.
   static constexpr std::size_t capacity = 1024;
 
-  void add(std::unique_ptr<endpoint> request) {
-    requests.push_back(std::move(request));
-    changed.set();
+  void add(std::unique_ptr<endpoint> request) noexcept {
+    try {
+      requests.push_back(std::move(request));
+      changed.set();
+    } catch (const std::bad_alloc&) {
+      // NOLINTNEXTLINE(bugprone-use-after-move): a push that throws takes nothing.
+      request->refuse_if_short(out_of_memory());
+      shortages->report(out_of_memory("accept a connection"));
+    }
   }
 
   void end(const error& reason) noexcept {
     if (!ended) ended = reason;
+    for (const std::unique_ptr<endpoint>& each : requests) each->reject({});
     requests.clear();
     changed.set();
   }
@@ -71,7 +78,8 @@ struct accept_queue {
   std::optional<error> ended;
   event changed;
   intrusive_list<newcomer> newcomers;
-  shortage_log shortages;
+  /// A server's connections use it too, and may outlive it.
+  std::shared_ptr<shortage_log> shortages = std::make_shared<shortage_log>();
 };
 
 /// Fills an accept queue from the reactor's callbacks, so no stop request concerns it.

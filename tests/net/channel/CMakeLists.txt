@@ -1,9 +1,12 @@
 set(conformance
   bad_peer_test.cpp
+  budget_test.cpp
   cancellation_test.cpp
   closing_test.cpp
+  departure_test.cpp
   diagnostics_test.cpp
   flow_test.cpp
+  fork_test.cpp
   memory_test.cpp
   messages_test.cpp
   progress_test.cpp
@@ -33,5 +36,6 @@ adverb_add_device_test(channel last_device DEVICES rxe SOURCES last_device_test.
 adverb_add_device_test(channel locked_memory DEVICES rxe siw SOURCES locked_memory_test.cpp)
 # Under a sanitizer the VM runs these alone, in place of all the conformance cases.
 if(NOT CMAKE_BUILD_TYPE STREQUAL Release)
-  adverb_add_device_test(channel teardown DEVICES rxe siw SOURCES closing_test.cpp region_test.cpp)
+  adverb_add_device_test(channel teardown DEVICES rxe siw
+    SOURCES closing_test.cpp departure_test.cpp fork_test.cpp region_test.cpp)
 endif()

@@ -225,5 +225,29 @@ TASK_TEST_CASE("a client that the server has no memory for ends alone, and chang
   co_await stop_server(ours.server);
 }
 
+TASK_TEST_CASE("a crowd that uses up the last of the server's memory does not end it") {
+  if (!memory_is_measurable)
+    co_return skip("a sanitizer can't run within a limit on address space");
+  resp_store ours =
+      co_await resp_store::start("--cores 2 --memory 16MiB", "env MALLOC_ARENA_MAX=1");
+  co_await check_serves(ours.port);
+  const process& server = ours.server.program;
+  const auto descriptors = [folder = fmt::format("/proc/{}/fd", server.id())] {
+    return std::distance(std::filesystem::directory_iterator{folder}, {});
+  };
+  const auto usual = descriptors();
+  output_of(fmt::format("prlimit --pid {} --as={}:", server.id(),
+                        memory_of(server, "VmSize:") + (2 * mib)));
+  const std::string script = "mget a b c d\r\nget large\r\n";
+  std::list<stream_socket> crowd;
+  for (int wave = 0; wave < 10; ++wave) co_await add_stalled(crowd, ours.port, 70, script);
+  co_await eventually([&] { return lines_with(server.errors(), "out of memory") > 0; });
+  crowd.clear();
+  co_await eventually([&] { return descriptors() <= usual; });
+  output_of(fmt::format("prlimit --pid {} --as=unlimited:", server.id()));
+  co_await check_serves(ours.port);
+  co_await stop_server(ours.server);
+}
+
 }  // namespace
 }  // namespace adverb::test

@@ -16,15 +16,15 @@ using builtin::greeting;
 /// The exchange of greetings, after which the link is the queue pair's.
 class builtin_endpoint final : public endpoint {
  public:
-  builtin_endpoint(device on, link_ends ends, std::optional<greeting> request)
+  builtin_endpoint(device on, link_ends ends, std::optional<greeting> request) noexcept
       : endpoint({std::move(on), request ? role::accepting : role::connecting, ends.way,
                   std::move(ends.local_address), std::move(ends.peer_address)}),
         link_(std::move(ends.link)),
         request_(std::move(request)) {
-    if (request_) info.peer_private_data = request_->private_data;
+    if (request_) info.peer_private_data = std::move(request_->private_data);
   }
 
-  ~builtin_endpoint() override { reject({}); }
+  ~builtin_endpoint() override { reject_if_unanswered(); }
 
   result<ibv_qp*> create_queue_pair(const queue_pair_parents& parents, ibv_qp_init_attr& attributes,
                                     endpoint_observer& observer) override {
@@ -59,9 +59,7 @@ class builtin_endpoint final : public endpoint {
 
   void reject(std::span<const std::byte> private_data) noexcept override {
     if (!std::exchange(request_, std::nullopt)) return;
-    const greeting answer{.kind = greeting_kind::reject,
-                          .private_data = {private_data.begin(), private_data.end()}};
-    write_greeting(*link_, answer.encode());
+    write_greeting(*link_, rejection_greeting(private_data));
   }
 
   [[nodiscard]] link_progress progress() const noexcept override {
@@ -79,7 +77,7 @@ class builtin_endpoint final : public endpoint {
     pair_->on_link_ready();
   }
 
-  result<void> read_answer() {
+  result<void> read_answer() noexcept try {
     const result<bool> complete = read_greeting(*link_, answer_, answer_size_);
     if (!complete) return complete.error();
     if (!*complete) return {};
@@ -95,6 +93,8 @@ class builtin_endpoint final : public endpoint {
     info.peer_private_data = answer->private_data;
     finish(std::move(*answer));
     return {};
+  } catch (const std::bad_alloc&) {
+    return out_of_memory();
   }
 
   void finish(greeting peer) {
@@ -133,7 +133,7 @@ std::unique_ptr<endpoint> make_connecting_endpoint(const device& on, link_ends e
   return std::make_unique<builtin_endpoint>(on, std::move(ends), std::nullopt);
 }
 
-result<std::unique_ptr<endpoint>> make_accepting_endpoint(const device& on, link_ends ends,
+result<std::unique_ptr<endpoint>> make_accepting_endpoint(const device& on, link_ends&& ends,
                                                           const greeting_bytes& request) {
   result<greeting> decoded = greeting::decode(request);
   if (decoded == errc::unsupported) {

@@ -1,6 +1,7 @@
 #include "completion_ring.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -27,7 +28,10 @@ completion_ring::completion_ring(std::shared_ptr<completion_channel> events, std
              .channel = events.get(),
              .cq_context = identity,
              .cqe = static_cast<int>(depth)},
-      events_(std::move(events)) {}
+      events_(std::move(events)) {
+  ring_.reserve(std::bit_ceil(std::max<std::size_t>(depth, smallest_ring)));
+  events_->add_queue();
+}
 
 void completion_ring::prepare_push() {
   if (std::exchange(armed_, false)) raise_event();
@@ -37,7 +41,7 @@ void completion_ring::prepare_push() {
   } else if (size_ == ring_.size()) {
     std::ranges::rotate(ring_, ring_.begin() + static_cast<std::ptrdiff_t>(head_));
     head_ = 0;
-    ring_.resize(std::max<std::size_t>(2 * size_, 256));
+    ring_.resize(std::max<std::size_t>(2 * size_, smallest_ring));
     mask_ = ring_.size() - 1;
     room_ = std::min(ring_.size(), static_cast<std::size_t>(cqe));
   }

@@ -24,11 +24,20 @@ class completion_channel final : public ibv_comp_channel, pinned {
 
   void raise_event(ibv_cq& queue);
   ibv_cq* take_event() noexcept;
-  void forget(const ibv_cq& queue) noexcept { std::erase(fired_, &queue); }
+  /// So that `raise_event` needs no memory.
+  void add_queue() {
+    fired_.reserve(queues_ + 1);
+    ++queues_;
+  }
+  void forget(const ibv_cq& queue) noexcept {
+    std::erase(fired_, &queue);
+    --queues_;
+  }
 
  private:
   wakeup signal_;
   std::vector<ibv_cq*> fired_;
+  std::size_t queues_ = 0;
 };
 
 /// The built-in device's completion queue.
@@ -87,10 +96,12 @@ class completion_ring : public ibv_cq, pinned {
   void raise_event() { events_->raise_event(*this); }
 
  private:
+  static constexpr std::size_t smallest_ring = 256;
+
   void prepare_push();
 
   std::shared_ptr<completion_channel> events_;
-  /// Grows as needed, since room that is reserved is mostly never used.
+  /// It has its memory from the start, but grows into that as needed, since most is never touched.
   std::vector<entry> ring_;
   std::size_t mask_ = 0;
   std::size_t room_ = 0;

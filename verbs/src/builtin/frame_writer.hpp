@@ -19,7 +19,7 @@ class frame_writer;
 class frame_source {
  public:
   /// Adds frames for as long as the writer has room.
-  virtual void fill(frame_writer& writer) noexcept = 0;
+  virtual void fill(frame_writer& writer) = 0;
   /// The oldest of the payloads that were not copied has gone out.
   virtual void on_payload_written(frame_kind kind) noexcept = 0;
 
@@ -43,6 +43,7 @@ class frame_writer {
 
   /// Puts bytes ahead of the first frame.
   void write_preamble(std::span<const std::byte> bytes);
+  /// Throws `std::bad_alloc` if there is no memory for the batch. The link is then of no more use.
   result<pump_result> pump(byte_link& link, frame_source& source);
 
   [[nodiscard]] bool has_room() const noexcept { return staged_size_ < staged_limit_; }

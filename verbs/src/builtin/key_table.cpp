@@ -9,7 +9,8 @@ std::uint32_t key_table::add(std::span<std::byte> memory, unsigned native_access
   std::uint32_t key = 0;
   draw(key);
   const auto exclusive = exclude_all();
-  if (2 * ++used_ > entries_.size()) grow();
+  if (2 * (used_ + 1) > entries_.size()) grow();
+  ++used_;
   while (key == 0 || entries_[key & mask_].size > 0) draw(key);
   entries_[key & mask_] = {reinterpret_cast<std::uintptr_t>(memory.data()), memory.size(), key,
                            native_access};
@@ -23,10 +24,16 @@ void key_table::remove(std::uint32_t key) noexcept {
 }
 
 void key_table::grow() {
+  const std::vector<entry> smaller =
+      std::exchange(entries_, std::vector<entry>(2 * entries_.size()));
   mask_ = (2 * mask_) + 1;
-  for (const entry& each : std::exchange(entries_, std::vector<entry>(mask_ + 1))) {
+  for (const entry& each : smaller) {
     if (each.size > 0) entries_[each.key & mask_] = each;
   }
+}
+
+void key_table::unlock_in_child() noexcept {
+  for (spin_lock& each : locks_) each.unlock();
 }
 
 auto key_table::exclude_all() noexcept -> std::array<std::unique_lock<spin_lock>, lock_count> {

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 
 #include <infiniband/verbs.h>
 
@@ -73,6 +74,7 @@ class key_table final : public ibv_pd, pinned {
 
   std::array<std::unique_lock<spin_lock>, lock_count> exclude_all() noexcept;
   void grow();
+  void unlock_in_child() noexcept;
 
   static inline constinit std::atomic<std::size_t> threads_seen_ = 0;
 
@@ -81,6 +83,7 @@ class key_table final : public ibv_pd, pinned {
   std::vector<entry> entries_ = std::vector<entry>(4);
   std::uint32_t mask_ = 3;
   std::size_t used_ = 0;
+  fork_hook on_fork_{callback<>::to<&key_table::unlock_in_child>(this)};
 };
 
 /// The built-in device's memory region.

@@ -51,7 +51,7 @@ requester::requester(connection_context& context, const ibv_qp_cap& capacity,
       inline_limit_(capacity.max_inline_data),
       element_limit_(capacity.max_send_sge) {}
 
-int requester::post(const ibv_send_wr& request) noexcept {
+int requester::post(const ibv_send_wr& request) {
   if (queue_.full()) return ENOMEM;
   if (request.opcode >= traits_by_opcode.size() ||
       static_cast<std::uint32_t>(request.num_sge) > element_limit_)
@@ -102,7 +102,7 @@ int requester::post(const ibv_send_wr& request) noexcept {
   return 0;
 }
 
-void requester::fill(frame_writer& writer) noexcept {
+void requester::fill(frame_writer& writer) {
   starved_.reset();
   while (added_ != queue_.posted && writer.has_room()) {
     work& next = queue_[added_];
@@ -140,7 +140,7 @@ inline bool requester::lacks_receive(const work& next) const noexcept {
          peer_receives_used_ == peer_receives_posted_;
 }
 
-inline bool requester::may_send(const work& next, frame_writer& writer) noexcept {
+inline bool requester::may_send(const work& next, frame_writer& writer) {
   if (next.fenced && fetches_under_way_ > 0) return false;
   if (is_fetch(next.kind))
     return fetches_under_way_ < std::min(context_.own.outgoing_reads, context_.peer.incoming_reads);

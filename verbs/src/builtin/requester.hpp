@@ -25,10 +25,10 @@ class requester : pinned {
   virtual ~requester() { context_.send_completions.disown(&queue_.freed); }
 
   /// Returns an `errno` value.
-  virtual int post(const ibv_send_wr& request) noexcept;
+  virtual int post(const ibv_send_wr& request);
 
   /// Adds the requests that may go now.
-  void fill(frame_writer& writer) noexcept;
+  void fill(frame_writer& writer);
   /// As in `frame_source`.
   void on_payload_written() noexcept;
   /// The number of the next request, while it is held back only for want of a receive at the peer.
@@ -79,7 +79,7 @@ class requester : pinned {
 
  private:
   [[nodiscard]] bool lacks_receive(const work& next) const noexcept;
-  [[nodiscard]] bool may_send(const work& next, frame_writer& writer) noexcept;
+  [[nodiscard]] bool may_send(const work& next, frame_writer& writer);
   [[nodiscard]] std::uint32_t next_unanswered() noexcept;
   [[gnu::cold]] void blame(std::uint32_t serial, ibv_wc_status status) noexcept;
 

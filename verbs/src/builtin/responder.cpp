@@ -1,5 +1,6 @@
 #include "responder.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/verbs/detail/opcodes.hpp>
 #include <adverb/verbs/internal/byte_order.hpp>
 
@@ -72,6 +73,10 @@ bool responder::on_request_header(const frame_header& header, memory_cursor& pay
     context_.violate("the peer sent a request of an impossible length");
     return false;
   }
+  if ((atomic || header.kind == frame_kind::read) && responses_.empty() &&
+      !make_room_for_responses()) {
+    return false;
+  }
   if ((atomic || header.kind == frame_kind::read) &&
       responses_queued_ - responses_written_ == context_.own.incoming_reads) {
     context_.violate("the peer has more READs and atomics under way than was agreed");
@@ -86,6 +91,15 @@ bool responder::on_request_header(const frame_header& header, memory_cursor& pay
     return open_target(header, source, IBV_ACCESS_REMOTE_READ);
   if (header.kind == frame_kind::write_with_immediate && !has_receive()) return false;
   return open_target(header, payload, IBV_ACCESS_REMOTE_WRITE);
+}
+
+bool responder::make_room_for_responses() noexcept try {
+  response_mask_ = std::bit_ceil(context_.own.incoming_reads + 0U) - 1;
+  responses_.resize(response_mask_ + 1);
+  return true;
+} catch (const std::bad_alloc&) {
+  context_.fail(out_of_memory());
+  return false;
 }
 
 bool responder::has_receive() noexcept {
@@ -191,10 +205,6 @@ void responder::run_atomic(const frame_header& header) noexcept {
 
 void responder::queue_response(frame_kind kind, std::uint32_t length,
                                std::uint64_t old_value) noexcept {
-  if (responses_.empty()) [[unlikely]] {
-    response_mask_ = std::bit_ceil(context_.own.incoming_reads + 0U) - 1;
-    responses_.resize(response_mask_ + 1);
-  }
   response& added = response_at(responses_queued_++);
   added.header = {.kind = kind, .length = length, .address = old_value};
   added.source = {target_.addr, target_.length, target_.lkey};
@@ -204,7 +214,7 @@ void responder::queue_response(frame_kind kind, std::uint32_t length,
   __builtin_prefetch(std::bit_cast<const void*>(target_.addr + 64));
 }
 
-void responder::fill(frame_writer& writer) noexcept {
+void responder::fill(frame_writer& writer) {
   while (responses_added_ != responses_queued_ && writer.has_room()) {
     const response& next = response_at(responses_added_);
     const memory_cursor payload{{&next.source, 1}, next.header.length, IBV_ACCESS_REMOTE_READ};

@@ -37,7 +37,7 @@ class responder : pinned {
   [[gnu::cold]] void refuse_access(const frame_header& header) noexcept;
 
   /// Adds the responses, and after those the refusal, if there is one.
-  void fill(frame_writer& writer) noexcept;
+  void fill(frame_writer& writer);
   /// As in `frame_source`.
   void on_payload_written() noexcept;
 
@@ -69,6 +69,7 @@ class responder : pinned {
   }
   bool place_message(const frame_header& header, memory_cursor& payload) noexcept;
   bool open_target(const frame_header& header, memory_cursor& payload, unsigned rights) noexcept;
+  [[gnu::cold]] bool make_room_for_responses() noexcept;
   bool has_receive() noexcept;
   bool claim_one() noexcept;
   void complete_receive(const frame_header& header) noexcept;

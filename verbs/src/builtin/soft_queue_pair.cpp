@@ -1,5 +1,6 @@
 #include "soft_queue_pair.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
 #include <cerrno>
@@ -22,7 +23,7 @@ bool is_response(frame_kind kind) noexcept {
 
 /// Posts a chain up to its first bad request, which `refused` is pointed at.
 template <class Half, class Request>
-int post_chain(Half& half, Request* first, Request** refused) noexcept {
+int post_chain(Half& half, Request* first, Request** refused) {
   for (Request* next = first; next != nullptr; next = next->next) {
     if (const int status = half.post(*next); status != 0) {
       *refused = next;
@@ -91,7 +92,12 @@ int soft_queue_pair::post_send(ibv_send_wr* first, ibv_send_wr** refused) noexce
     *refused = first;
     return EINVAL;
   }
-  const int status = post_chain(*requester_, first, refused);
+  int status = 0;
+  try {
+    status = post_chain(*requester_, first, refused);
+  } catch (const std::bad_alloc&) {
+    context_.fail(out_of_memory());
+  }
   if (state == IBV_QPS_ERR) requester_->flush();
   transmit();
   return status;
@@ -182,7 +188,8 @@ void soft_queue_pair::transmit() noexcept {
   act_on_fault();
 }
 
-result<void> soft_queue_pair::write_link() noexcept {
+result<void> soft_queue_pair::write_link() noexcept try {
+  if (batch_is_broken_) return {};
   const auto pin = keys_.pin();
   const std::span unfinished = writer_.unfinished();
   for (const frame_writer::gathered_payload& each : unfinished) {
@@ -197,9 +204,13 @@ result<void> soft_queue_pair::write_link() noexcept {
   if (!outcome) return outcome.error();
   if (*outcome == pump_result::budget_spent) transmit_soon_.request();
   return {};
+} catch (const std::bad_alloc&) {
+  batch_is_broken_ = true;
+  context_.fail(out_of_memory());
+  return {};
 }
 
-void soft_queue_pair::fill(frame_writer& writer) noexcept {
+void soft_queue_pair::fill(frame_writer& writer) {
   if (state != IBV_QPS_RTS) return;
   const std::size_t before = writer.staged_size();
   writer.counters = responder_.counters();
@@ -212,7 +223,7 @@ void soft_queue_pair::fill(frame_writer& writer) noexcept {
   if (writer.staged_size() != before) responder_.on_counters_told();
 }
 
-inline void soft_queue_pair::fill_from(half source) noexcept {
+inline void soft_queue_pair::fill_from(half source) {
   if (source == half::responder) {
     responder_.fill(writer_);
   } else if (!closing_ && !context_.fault) {

@@ -48,10 +48,10 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   bool on_header(const frame_header& header, link_counters counters,
                  memory_cursor& payload) noexcept override;
   bool on_payload(const frame_header& header) noexcept override;
-  void fill(frame_writer& writer) noexcept override;
+  void fill(frame_writer& writer) override;
   void on_payload_written(frame_kind kind) noexcept override;
 
-  void fill_from(half source) noexcept;
+  void fill_from(half source);
   void receive() noexcept;
   /// Says whether there may be more to read.
   bool read_link() noexcept;
@@ -77,6 +77,7 @@ class soft_queue_pair final : public ibv_qp, frame_sink, frame_source, pinned {
   frame_writer writer_;
   half last_to_fill_ = half::responder;  ///< Whose frame used up the writer's room.
   bool closing_ = false;
+  bool batch_is_broken_ = false;  ///< Memory ran out in the middle of a frame.
   bool owes_sign_of_life_ = false;
   time_point next_sign_of_life_ = time_point::min();
   std::optional<std::uint32_t> timed_request_;

@@ -30,10 +30,14 @@ greeting_bytes blank_greeting(greeting_kind kind) noexcept {
   return wire;
 }
 
-greeting_bytes shortage_greeting(resource lacking) noexcept {
+greeting_bytes rejection_greeting(std::span<const std::byte> private_data) noexcept {
   greeting_bytes wire = blank_greeting(greeting_kind::reject);
-  std::ranges::copy(notice_of(lacking), wire.begin() + private_data_offset);
+  std::ranges::copy(private_data, wire.begin() + private_data_offset);
   return wire;
+}
+
+greeting_bytes shortage_greeting(resource lacking) noexcept {
+  return rejection_greeting(notice_of(lacking));
 }
 
 result<greeting_kind> kind_of(const greeting_bytes& wire) {

@@ -116,8 +116,7 @@ void completion_engine::handle(const device_event& event) noexcept {
   if (event.type == IBV_EVENT_QP_LAST_WQE_REACHED) concerned->second->took_last_receive_ = true;
   const event_handlers handlers = concerned->second->handlers_;
   if (event.type != IBV_EVENT_COMM_EST) {
-    handlers.on_failure(
-        error{errc::disconnected}.with_cause(fmt::format("the device reported: {}", what)));
+    handlers.on_failure(error{errc::disconnected}.with_cause("the device reported: {}", what));
   } else if (handlers.on_first_message) {
     (*handlers.on_first_message)();
   }

@@ -55,6 +55,7 @@ std::uint32_t completion_queue::take_free_index() {
   if (free_indices_.empty()) {
     const std::uint32_t size = 2 * (index_mask_ + 1);
     free_indices_.reserve(size);
+    targets_.reserve(size);
     for (std::uint32_t index = size / 2; index < size; ++index) {
       targets_.push_back({index, &discard});
       free_indices_.push_back(index);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/poller.hpp>
 #include <adverb/verbs/counters.hpp>
 #include <adverb/verbs/detail/opcodes.hpp>
@@ -94,6 +95,8 @@ class completion_queue final : public poller {
   std::size_t deliver(std::span<const ibv_wc> cqes) noexcept;
   [[gnu::noinline]] void deliver_rest(std::size_t left) noexcept;
   std::uint32_t take_free_index();
+  /// A poll would take the parent's CQEs.
+  void leave_to_parent() noexcept { batch_limit_ = 0; }
 
   driver::owned<ibv_cq> native_;
   reactor_counters& counters_;
@@ -108,6 +111,7 @@ class completion_queue final : public poller {
   owner& owner_;
   /// Starts as zeros, for the fields that a device never writes.
   std::array<ibv_wc, batch_size> batch_{};
+  fork_hook on_fork_{callback<>::to<&completion_queue::leave_to_parent>(this)};
 };
 
 }  // namespace adverb::detail

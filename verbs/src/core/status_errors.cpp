@@ -6,8 +6,8 @@
 
 namespace adverb::detail {
 
-error because(errc code, std::string cause, std::string remedy) {
-  return error{code}.with_cause(std::move(cause)).with_remedy(std::move(remedy));
+error because(errc code, std::string_view cause, std::string_view remedy) noexcept {
+  return error{code}.with_cause(cause).with_remedy(remedy);
 }
 
 error explain(completion_status status, opcode kind) {
@@ -28,15 +28,14 @@ error explain(completion_status status, opcode kind) {
                                                ? "the message is longer than the peer's receive"
                                                : "the peer found the request invalid");
     case completion_status::remote_operation_error:
-    case completion_status::remote_aborted:
-      return because(errc::remote_failure, std::string{to_string(status)});
+    case completion_status::remote_aborted: return because(errc::remote_failure, to_string(status));
     case completion_status::retries_exceeded:
     case completion_status::response_timeout:
       return because(errc::disconnected, "the peer stopped answering");
     case completion_status::receiver_not_ready_retries_exceeded:
       return because(errc::receiver_not_ready, "the peer had no receive posted",
                      "have it post receives first, or raise its rnr_retry");
-    default: return because(errc::device_failure, std::string{to_string(status)});
+    default: return because(errc::device_failure, to_string(status));
   }
 }
 

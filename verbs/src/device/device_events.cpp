@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/verbs/internal/device_events.hpp>
 
@@ -41,13 +42,15 @@ device_events::subscription device_events::subscribe(handler on_event) {
   return made;
 }
 
-void device_events::publish(const device_event& event) {
+void device_events::publish(const device_event& event) noexcept try {
   const std::scoped_lock lock{mutex_};
   for (const subscriber& each : subscribers_) {
     each.home.post([on_event = each.on_event, event] {
       if (const subscription alive = on_event.lock()) (*alive)(event);
     });
   }
+} catch (const std::bad_alloc&) {
+  note_rare_state("no memory for a device event");
 }
 
 }  // namespace adverb::detail

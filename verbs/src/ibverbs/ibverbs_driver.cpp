@@ -16,7 +16,7 @@ namespace {
 /// The error for `errno` after a call that pins memory, which queues do as well as regions.
 error pinning_error(literal operation, std::size_t count, std::string_view unit) {
   const error failure = shortage::from_pinning(errno, operation);
-  return failure.with_cause(fmt::format("{} {}", count, unit));
+  return failure.with_cause("{} {}", count, unit);
 }
 
 template <class Narrow>
@@ -83,7 +83,7 @@ class ibverbs_driver final : public driver {
 
   result<owned<ibv_pd>> create_domain() override {
     const auto objects = objects_.lock();
-    if (!objects) return gone();
+    if (!objects || objects->is_inherited()) return gone();
     ibv_pd* const domain = ibv_alloc_pd(context);
     if (domain == nullptr) {
       return shortage::from_device(errno, "create a protection domain on").with_peer(name);
@@ -94,7 +94,7 @@ class ibverbs_driver final : public driver {
   result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
                                         unsigned native_access) override {
     const auto objects = objects_.lock();
-    if (!objects) return gone();
+    if (!objects || objects->is_inherited()) return gone();
     ibv_mr* const region =
         ibv_reg_mr_iova2(domain.get(), memory.data(), memory.size(),
                          reinterpret_cast<std::uintptr_t>(memory.data()), native_access);
@@ -106,7 +106,7 @@ class ibverbs_driver final : public driver {
 
   result<owned<ibv_comp_channel>> create_channel() override {
     const auto objects = objects_.lock();
-    if (!objects) return gone();
+    if (!objects || objects->is_inherited()) return gone();
     ibv_comp_channel* const channel = ibv_create_comp_channel(context);
     if (channel == nullptr) {
       return error::from_errno(errno, "create a completion channel on").with_peer(name);
@@ -177,6 +177,7 @@ class ibverbs_driver final : public driver {
   }
 
   [[nodiscard]] error gone() const {
+    if (!objects_.expired()) return inherited_error("use").with_peer(name);
     return error{errc::device_failure, "use"}.with_peer(name).with_cause("the device was removed");
   }
 

@@ -1,4 +1,6 @@
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/never_destroyed.hpp>
+#include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
@@ -51,30 +53,41 @@ bool host_has_no_device() noexcept {
 
 /// What a `device` handle keeps alive.
 struct known_device : pinned {
-  known_device(std::shared_ptr<open_device> its_objects,
+  known_device(const ibv_context* its_name, std::shared_ptr<open_device> its_objects,
                std::shared_ptr<driver> its_driver) noexcept
-      : opened(std::move(its_objects)), control(std::move(its_driver)) {}
+      : listed(its_name), opened(std::move(its_objects)), control(std::move(its_driver)) {}
   ~known_device();
 
+  const ibv_context* listed;            ///< librdmacm's context.
   std::shared_ptr<open_device> opened;  ///< Until the device is removed.
   std::shared_ptr<driver> control;
 };
 
 struct device_directory {
-  static device_directory& instance() {
+  static device_directory& instance() noexcept {
     static never_destroyed<device_directory> directory;
+    static const fork_hook on_fork{callback<>::to<&device_directory::start_afresh>(&*directory)};
     return *directory;
+  }
+
+  void start_afresh() noexcept {
+    std::construct_at(&mutex);
+    devices.clear();
+    contexts_are_inherited = true;
   }
 
   /// Whoever holds it may drop the last handle to a device.
   std::recursive_mutex mutex;
   std::map<const ibv_context*, std::weak_ptr<known_device>> devices;
+  /// librdmacm keeps its contexts across `fork`, but the kernel lets only their opener write to
+  /// them.
+  bool contexts_are_inherited = false;
 };
 
 known_device::~known_device() {
   device_directory& directory = device_directory::instance();
   const std::scoped_lock lock{directory.mutex};
-  const auto own = directory.devices.find(control->context);
+  const auto own = directory.devices.find(listed);
   if (own != directory.devices.end() && own->second.expired()) directory.devices.erase(own);
 }
 
@@ -83,6 +96,8 @@ device handle_for(const std::shared_ptr<known_device>& known) noexcept {
 }
 
 }  // namespace
+
+void note_use_of_librdmacm() noexcept { device_directory::instance(); }
 
 result<device> device_for(ibv_context* context) {
   device_directory& directory = device_directory::instance();
@@ -101,14 +116,21 @@ result<device> device_for(ibv_context* context) {
   if (!lists(present, context))
     return error{errc::device_failure}.with_cause("the device was removed, or can't be listed");
   auto opened = std::make_shared<open_device>(std::move(present));
-  result<std::shared_ptr<driver>> control = make_ibverbs_driver(context, opened);
+  ibv_context* usable = context;
+  if (directory.contexts_are_inherited) {
+    usable = ibv_open_device(context->device);
+    if (usable == nullptr) return error::from_errno(errno, "open").with_peer(context->device->name);
+    opened->keep({usable, ibv_close_device});
+  }
+  result<std::shared_ptr<driver>> control = make_ibverbs_driver(usable, opened);
   if (!control) return control.error();
-  const auto known = std::make_shared<known_device>(std::move(opened), std::move(*control));
+  const auto known =
+      std::make_shared<known_device>(context, std::move(opened), std::move(*control));
   directory.devices[context] = known;
   return handle_for(known);
 }
 
-void release_removed_devices() {
+void release_removed_devices() noexcept try {
   device_directory& directory = device_directory::instance();
   const std::scoped_lock lock{directory.mutex};
   // Only this call makes librdmacm notice that a device has gone.
@@ -129,6 +151,9 @@ void release_removed_devices() {
     known->opened.reset();
     known->control->events.publish({IBV_EVENT_DEVICE_FATAL, nullptr});
   }
+} catch (const std::bad_alloc&) {
+  // The next listing tries again.
+  note_rare_state("no memory to look for removed devices");
 }
 
 result<std::vector<device>> list_rdma_devices() {

@@ -71,7 +71,7 @@ result<buffer_pool> buffer_pool::create(const protection_domain& domain,
   }
   if (!std::has_single_bit(options.alignment) || options.alignment > smallest_page) {
     return error{errc::invalid_argument, operation}.with_cause(
-        fmt::format("alignment must be a power of two up to {}", smallest_page));
+        "alignment must be a power of two up to {}", smallest_page);
   }
   if (options.buffer_size >
       (std::numeric_limits<std::uint64_t>::max() / options.capacity) - options.alignment) {

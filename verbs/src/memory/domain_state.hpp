@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/protection_domain.hpp>
@@ -35,6 +36,7 @@ class domain_state {
   std::vector<device> devices;
   std::vector<driver::owned<ibv_pd>> natives;
   mutable std::atomic<std::uint64_t> registered_bytes = 0;
+  process_stamp process;
 };
 
 }  // namespace adverb::detail

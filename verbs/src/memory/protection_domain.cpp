@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/detail/region_keys.hpp>
 #include <adverb/verbs/protection_domain.hpp>
@@ -18,13 +19,13 @@ error empty_region_error() {
 
 }  // namespace
 
-result<protection_domain> protection_domain::create(std::span<const device> devices) {
+result<protection_domain> protection_domain::create(std::span<const device> devices) try {
   const error invalid{errc::invalid_argument, "create a protection domain"};
   if (devices.empty()) return invalid.with_cause("it needs a device");
   auto state = std::make_shared<detail::domain_state>();
   for (const device& member : devices) {
     if (state->index_of(member)) {
-      return invalid.with_cause(fmt::format("{} is listed twice", member.name()));
+      return invalid.with_cause("{} is listed twice", member.name());
     }
     auto native = detail::driver::of(member).create_domain();
     if (!native) return native.error();
@@ -32,6 +33,8 @@ result<protection_domain> protection_domain::create(std::span<const device> devi
     state->natives.push_back(std::move(*native));
   }
   return protection_domain{std::move(state)};
+} catch (const std::bad_alloc&) {
+  return detail::out_of_memory("create a protection domain");
 }
 
 result<region> protection_domain::borrow_region(ibv_mr& native, access allowed) const {
@@ -52,8 +55,7 @@ result<region> protection_domain::allocate(std::uint64_t size, access allowed) c
   void* const start =
       ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
-    return detail::shortage::from_mmap(errno, "allocate", size)
-        .with_cause(fmt::format("{} bytes", size));
+    return detail::shortage::from_mmap(errno, "allocate", size).with_cause("{} bytes", size);
   }
   // Huge pages spare the CPU and the device most of their misses in address translation.
   if (size >= 2U << 20U) ::madvise(start, size, MADV_HUGEPAGE);

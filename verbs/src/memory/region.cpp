@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/verbs/internal/memory_user.hpp>
 #include <adverb/verbs/region.hpp>
 
@@ -39,7 +40,7 @@ region_state::~region_state() {
 }
 
 result<region> region_state::create(const protection_domain& domain, std::span<std::byte> memory,
-                                    access allowed, mapping owned, local_use use) {
+                                    access allowed, mapping owned, local_use use) try {
   const domain_state& members = domain_state::of(domain);
   auto state = std::make_unique<region_state>(domain, memory, allowed, std::move(owned));
   for (std::size_t i = 0; i < members.devices.size(); ++i) {
@@ -53,6 +54,8 @@ result<region> region_state::create(const protection_domain& domain, std::span<s
   }
   state->use = use;
   return region{std::move(state)};
+} catch (const std::bad_alloc&) {
+  return out_of_memory("register memory");
 }
 
 void region_state::add(driver::owned<ibv_mr> native) {

@@ -15,8 +15,8 @@ std::array<std::byte, remote_slice::wire_size> remote_slice::encode() const noex
 result<remote_slice> remote_slice::decode(std::span<const std::byte> wire) {
   constexpr literal operation = "decode a remote slice";
   if (wire.size() != wire_size) {
-    return error{errc::length_mismatch, operation}.with_cause(
-        fmt::format("it has {} bytes, not {}", wire.size(), wire_size));
+    return error{errc::length_mismatch, operation}.with_cause("it has {} bytes, not {}",
+                                                              wire.size(), wire_size);
   }
   std::uint64_t address = 0;
   std::uint64_t size = 0;

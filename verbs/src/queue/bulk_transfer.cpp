@@ -45,7 +45,7 @@ class bulk_transfer final : memory_user {
   [[nodiscard]] result<void> outcome() const { return cursor_.outcome(); }
 
  private:
-  void list_regions(std::vector<region_name>& names) override { cursor_.list_regions(names); }
+  void list_regions(region_visitor visit) override { cursor_.list_regions(visit); }
 
   void on_region_destroyed() noexcept override {
     connection_->status().abort(region_destroyed_error());
@@ -88,9 +88,14 @@ task<result<void>> transfer_in_bulk(counted_ptr<queue_pair_state> connection, op
   // With a CQE for each quarter of the window, that is refilled before it runs dry.
   const std::uint32_t signal_interval = (window + 3) / 4;
   task_group movers;
-  for (std::uint32_t i = 1; i <= window; ++i) {
-    movers.spawn(
-        bulk.move_pieces(i % signal_interval == 0 ? send_flags::signalled : send_flags::none));
+  try {
+    for (std::uint32_t i = 1; i <= window; ++i) {
+      movers.spawn(
+          bulk.move_pieces(i % signal_interval == 0 ? send_flags::signalled : send_flags::none));
+    }
+  } catch (const std::bad_alloc&) {
+    // Fewer only take longer.
+    if (movers.empty()) throw;
   }
   co_await movers.join();
   co_return bulk.outcome();

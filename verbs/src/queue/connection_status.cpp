@@ -17,15 +17,16 @@ void connection_status::advance_to(connection_phase next) noexcept {
   on_change_();
 }
 
-void connection_status::finish_handshake(const connection_info& agreed) noexcept {
-  info_ = agreed;
+void connection_status::finish_handshake(connection_info& agreed) noexcept {
+  if (info_.side == role::connecting) info_.peer_private_data = std::move(agreed.peer_private_data);
+  info_.peer_serves_reads = agreed.peer_serves_reads;
   was_connected_ = true;
   settled_.set();
   advance_to(flushed_ ? connection_phase::failing : connection_phase::connected);
 }
 
 void connection_status::fail(const error& reason) noexcept {
-  if (!reason_) reason_ = reason;
+  set_reason(reason);
   advance_to(connection_phase::failing);
 }
 
@@ -41,7 +42,7 @@ void connection_status::fail_by_cqe(completion_status status, opcode kind) noexc
 }
 
 void connection_status::set_ended(const error& reason) noexcept {
-  if (!reason_) reason_ = reason;
+  set_reason(reason);
   advance_to(connection_phase::ended);
 }
 
@@ -58,7 +59,7 @@ result<void> connection_status::health() const {
 error connection_status::loss() const {
   if (!reason_) return errc::disconnected;
   if (*reason_ == errc::disconnected || *reason_ == errc::closed) return *reason_;
-  return error{errc::disconnected}.with_cause(reason_->message());
+  return error{errc::disconnected}.with_cause("{}", *reason_);
 }
 
 error connection_status::with_context(const error& failure, literal operation) const {

@@ -33,14 +33,19 @@ class connection_status : pinned {
   void count_error() noexcept { ++errors_; }
 
   void begin_handshake() noexcept { advance_to(connection_phase::establishing); }
-  void finish_handshake(const connection_info& agreed) noexcept;
+  /// Takes what the handshake has added to `agreed`.
+  void finish_handshake(connection_info& agreed) noexcept;
 
+  /// The first reason stands.
+  void set_reason(const error& reason) noexcept {
+    if (!reason_) reason_ = reason;
+  }
   /// Notes the reason, and has the teardown follow from a safe place.
   void fail(const error& reason) noexcept;
   [[gnu::cold]] void fail_by_cqe(completion_status status, opcode kind) noexcept;
   /// Tears the connection down now. Not to be called while CQEs are being delivered.
   void abort(const error& reason) const noexcept { tear_down_(reason); }
-  /// For the teardown itself. The first reason stands.
+  /// For the teardown itself.
   void set_ended(const error& reason) noexcept;
   /// The same, once every request has had its outcome.
   void announce_end() noexcept;

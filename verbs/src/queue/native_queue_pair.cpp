@@ -21,9 +21,10 @@ result<request_rules> native_queue_pair::create(
   };
   const domain_state& members = domain_state::of(domain);
   const auto index = members.index_of(on);
+  if (!index && members.process.is_inherited()) return with_context(inherited_error());
   if (!index) {
-    return with_context(error{errc::no_device}.with_cause(
-        fmt::format("the protection domain does not span {}", on.name())));
+    return with_context(
+        error{errc::no_device}.with_cause("the protection domain does not span {}", on.name()));
   }
   if (receive_queue) {
     const result<void> fits = (*receive_queue)->check_member(domain, on);
@@ -34,8 +35,8 @@ result<request_rules> native_queue_pair::create(
   if (std::max(options.send_depth, options.receive_depth) > can.max_queue_depth ||
       slots > can.max_completion_queue_depth) {
     return with_context(error{errc::too_large}.with_cause(
-        fmt::format("{} allows a depth of {} for each queue, and of {} for both", on.name(),
-                    can.max_queue_depth, can.max_completion_queue_depth)));
+        "{} allows a depth of {} for each queue, and of {} for both", on.name(),
+        can.max_queue_depth, can.max_completion_queue_depth));
   }
   options.outgoing_reads = std::min(options.outgoing_reads, can.max_outgoing_reads);
   options.incoming_reads = std::min(options.incoming_reads, can.max_incoming_reads);

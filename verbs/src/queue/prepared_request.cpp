@@ -15,8 +15,8 @@ void throw_in_flight() {
 }
 
 void throw_bad_index(std::size_t index, std::size_t size) {
-  throw exception{error{errc::out_of_range, "look into a request"}.with_cause(
-      fmt::format("index {} of {}", index, size))};
+  throw exception{
+      error{errc::out_of_range, "look into a request"}.with_cause("index {} of {}", index, size)};
 }
 
 void bind_element(const request_rules& rules, opcode kind, registered_slice slice, ibv_sge& element,
@@ -82,7 +82,7 @@ void prepared_state<Entry>::set_post_count(std::size_t count) {
   begin_edit();
   if (count == 0 || count > entries.size()) {
     throw exception{error{errc::out_of_range, "set a request's post count"}.with_cause(
-        fmt::format("{} is not from 1 to {}", count, entries.size()))};
+        "{} is not from 1 to {}", count, entries.size())};
   }
   post_count = static_cast<std::uint32_t>(count);
 }
@@ -179,7 +179,7 @@ namespace {
 void require_of_opcode(bool has_it, opcode kind, std::string_view member) {
   if (has_it) return;
   throw exception{error{errc::invalid_argument, "look into a request"}.with_cause(
-      fmt::format("a {} has no {}", to_string(kind), member))};
+      "a {} has no {}", to_string(kind), member)};
 }
 
 }  // namespace

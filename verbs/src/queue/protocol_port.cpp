@@ -49,6 +49,10 @@ void protocol_port::refuse_if_short(const error& failure) const noexcept {
   owner_->refuse_if_short(failure);
 }
 
+void protocol_port::set_reason_for_end(const error& reason) const noexcept {
+  owner_->status().set_reason(reason);
+}
+
 error protocol_port::with_context(const error& failure, literal operation) const {
   return owner_->status().with_context(failure, operation);
 }

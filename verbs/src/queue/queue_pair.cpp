@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 
 #include "bulk_transfer.hpp"
@@ -25,11 +26,13 @@ queue_pair::queue_pair(detail::counted_ptr<detail::queue_pair_state> state) noex
     : state_(std::move(state)), limits_(state_->rules().limits) {}
 
 task<result<void>> queue_pair::read(std::span<const transfer> parts) {
-  return detail::transfer_in_bulk(state_.share(), opcode::read, parts);
+  return detail::or_out_of_memory(
+      "read", [&] { return detail::transfer_in_bulk(state_.share(), opcode::read, parts); });
 }
 
 task<result<void>> queue_pair::write(std::span<const transfer> parts) {
-  return detail::transfer_in_bulk(state_.share(), opcode::write, parts);
+  return detail::or_out_of_memory(
+      "write", [&] { return detail::transfer_in_bulk(state_.share(), opcode::write, parts); });
 }
 
 send_request queue_pair::prepare(const detail::send_header& header,
@@ -80,13 +83,23 @@ result<remote_slice> queue_pair::describe(registered_slice slice) const {
 }
 
 task<result<void>> queue_pair::establish(std::span<const std::byte> private_data) {
-  return detail::queue_pair_state::establish(state_.share(),
-                                             {private_data.begin(), private_data.end()});
+  try {
+    return detail::queue_pair_state::establish(state_.share(),
+                                               {private_data.begin(), private_data.end()});
+  } catch (const std::bad_alloc&) {
+    state_->refuse_if_short(detail::out_of_memory());
+    state_->status().abort(detail::out_of_memory());
+    return task<result<void>>{detail::no_frame{}};
+  }
 }
 
 void queue_pair::abort() noexcept { state_->status().abort(errc::closed); }
 
-task<result<void>> queue_pair::wait_closed() { return wait_until_ended(state_.share()); }
+task<result<void>> queue_pair::wait_closed() try {
+  return wait_until_ended(state_.share());
+} catch (const std::bad_alloc&) {
+  return task<result<void>>{detail::no_frame{}};
+}
 
 result<void> queue_pair::status() const { return state_->status().health(); }
 const protection_domain& queue_pair::domain() const noexcept { return state_->domain(); }

@@ -40,8 +40,8 @@ result<void> queue_pair_setup::check() const {
 
 result<void> check_private_data(std::span<const std::byte> data, std::size_t limit) {
   if (data.size() <= limit) return {};
-  return error{errc::too_large}.with_cause(
-      fmt::format("the private data has {} bytes, and may have {}", data.size(), limit));
+  return error{errc::too_large}.with_cause("the private data has {} bytes, and may have {}",
+                                           data.size(), limit);
 }
 
 result<queue_pair> make_queue_pair(std::unique_ptr<endpoint> connection,

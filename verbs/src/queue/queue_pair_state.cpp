@@ -1,5 +1,6 @@
 #include "queue_pair_state.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/stop.hpp>
 
 #include "request_errors.hpp"
@@ -50,12 +51,17 @@ task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> sel
   if (stopped) outcome = error{errc::cancelled};
   // The receives must be with the device before the peer can send.
   self->receives_.post_now();
-  if (outcome && !status.is_ending()) {
-    status.begin_handshake();
-    outcome = self->native_.establish(self->options_, private_data);
-  }
-  if (outcome) {
-    outcome = co_await with_timeout(self->options_.timeout, status.until_connected_or_ended());
+  try {
+    if (outcome && !status.is_ending()) {
+      status.begin_handshake();
+      outcome = self->native_.establish(self->options_, private_data);
+    }
+    if (outcome) {
+      outcome = co_await with_timeout(self->options_.timeout, status.until_connected_or_ended());
+    }
+  } catch (const std::bad_alloc&) {
+    outcome = out_of_memory();
+    self->refuse_if_short(outcome.error());
   }
   // A peer may send and leave before this resumes. Its messages are still worth receiving.
   if (status.was_connected()) co_return {};
@@ -98,9 +104,7 @@ void queue_pair_state::tear_down_after_failure() noexcept {
   tear_down(because(errc::disconnected, "the peer or the device ended the connection"));
 }
 
-void queue_pair_state::on_reactor_shutdown() noexcept {
-  tear_down(because(errc::closed, "its reactor is gone"));
-}
+void queue_pair_state::on_reactor_shutdown() noexcept { tear_down(shutdown_reason()); }
 
 result<void> queue_pair_state::provide_scratch() {
   // `submit` is about to refuse the request.

@@ -18,21 +18,20 @@ error explain(post_error why_not, const request_rules& rules) {
       return because(errc::local_access, "the memory is not meant to be read into",
                      "register it with access::read_target");
     case post_error::too_many_elements:
-      return because(errc::too_large,
-                     fmt::format("a list may have {} elements", limits.max_elements),
-                     "raise max_elements in the options, if the device allows");
+      return error{errc::too_large}
+          .with_cause("a list may have {} elements", limits.max_elements)
+          .with_remedy("raise max_elements in the options, if the device allows");
     case post_error::too_many_read_elements:
-      return because(
-          errc::too_large,
-          fmt::format("this device scatters a READ over at most {}", limits.max_read_elements),
-          "use the bulk form of read");
+      return error{errc::too_large}
+          .with_cause("this device scatters a READ over at most {}", limits.max_read_elements)
+          .with_remedy("use the bulk form of read");
     case post_error::too_long:
-      return because(errc::too_large,
-                     fmt::format("a request may have {} bytes", limits.max_message_bytes),
-                     "the bulk forms of read and write take any size");
+      return error{errc::too_large}
+          .with_cause("a request may have {} bytes", limits.max_message_bytes)
+          .with_remedy("the bulk forms of read and write take any size");
     case post_error::too_long_to_inline:
-      return because(errc::too_large,
-                     fmt::format("at most {} bytes go inline", limits.max_inline_bytes));
+      return error{errc::too_large}.with_cause("at most {} bytes go inline",
+                                               limits.max_inline_bytes);
     case post_error::not_inlinable:
       return because(errc::invalid_argument, "only a SEND or WRITE can go inline");
     case post_error::invalid_remote_slice:

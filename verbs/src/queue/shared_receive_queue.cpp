@@ -20,8 +20,8 @@ result<shared_receive_queue> shared_receive_queue::create(const protection_domai
         error{errc::no_device}.with_cause("the protection domain does not span it"));
   }
   if (options.depth > deepest || options.buffer_size > can.max_message_bytes) {
-    return with_context(error{errc::too_large}.with_cause(fmt::format(
-        "it allows a depth of {}, and buffers of {} bytes", deepest, can.max_message_bytes)));
+    return with_context(error{errc::too_large}.with_cause(
+        "it allows a depth of {}, and buffers of {} bytes", deepest, can.max_message_bytes));
   }
   result<buffer_pool> buffers =
       buffer_pool::create(domain, {.buffer_size = options.buffer_size, .capacity = options.depth});
@@ -41,6 +41,7 @@ ibv_srq* shared_receive_queue::native_handle() const noexcept { return state_->n
 bool shared_receive_queue::recv_operation::start() noexcept { return queue_->start(*this); }
 
 result<shared_receive> shared_receive_queue::recv_operation::await_resume() noexcept {
+  if (!taken_ && queue_->is_inherited()) return detail::inherited_error(name);
   if (!taken_) return simple_wait::await_resume().error();
   return *std::exchange(taken_, std::nullopt);
 }
@@ -84,8 +85,8 @@ result<void> shared_receive_state::check_member(const protection_domain& domain,
         "the shared receive queue is of another protection domain");
   }
   if (on == device_) return {};
-  return error{errc::no_device}.with_cause(fmt::format(
-      "the shared receive queue is on {}, and the connection on {}", device_.name(), on.name()));
+  return error{errc::no_device}.with_cause(
+      "the shared receive queue is on {}, and the connection on {}", device_.name(), on.name());
 }
 
 void shared_receive_state::refill() noexcept {
@@ -157,6 +158,11 @@ void shared_receive_state::on_failure(const error& reason) noexcept {
 void shared_receive_state::close() noexcept {
   closing_ = true;
   buffers_.call_on_return(std::nullopt);
+  if (is_inherited()) {
+    failure_ = inherited_error();
+    // The messages that had arrived are the parent's.
+    while (!filled_.empty()) static_cast<void>(take(filled_.pop_front()));
+  }
   const error reason = failure_.value_or(error{errc::disconnected}.with_cause(
       "the connection was ended because its shared receive queue was destroyed"));
   members_.end_all(reason);

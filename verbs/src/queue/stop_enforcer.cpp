@@ -52,10 +52,9 @@ void stop_enforcer::check_sends() noexcept {
   const duration stalled = now() - std::max(sends_.last_progress(), last_heard_);
   if (stalled < grace_period_) return check_sends_within(grace_period_ - stalled);
   note_rare_state("grace period over for a request");
-  status_.abort(because(
-      errc::disconnected,
-      fmt::format("the connection was ended because a stopped operation made no progress for {} ms",
-                  std::chrono::duration_cast<std::chrono::milliseconds>(grace_period_).count())));
+  status_.abort(error{errc::disconnected}.with_cause(
+      "the connection was ended because a stopped operation made no progress for {} ms",
+      std::chrono::duration_cast<std::chrono::milliseconds>(grace_period_).count()));
 }
 
 void stop_enforcer::check_receives() noexcept {

@@ -285,14 +285,13 @@ void work_queue<Entry>::fail_all() noexcept {
 }
 
 template <class Entry>
-void work_queue<Entry>::list_regions(std::vector<region_name>& names) {
+void work_queue<Entry>::list_regions(region_visitor visit) {
   // So the next request goes through `submit`, which notes its use.
   pending_.close_gate();
   const auto list = [&](const Entry& entry) {
     for (const ibv_sge& element : entry.elements()) {
       if (element.length == 0 || entry.state.uses_scratch) continue;
-      const region_name name = region_name::of(rules_.domain, rules_.device_index, element.lkey);
-      if (names.empty() || names.back() != name) names.push_back(name);
+      visit(region_name::of(rules_.domain, rules_.device_index, element.lkey));
     }
   };
   for (const Entry* each = posted_.oldest(); each != nullptr; each = each->next()) list(*each);

@@ -67,7 +67,7 @@ class work_queue final : completion_sink, memory_user {
 
  private:
   std::size_t on_completions(std::span<const ibv_wc> cqes) noexcept override;
-  void list_regions(std::vector<region_name>& names) override;
+  void list_regions(region_visitor visit) override;
   void on_region_destroyed() noexcept override;
 
   [[nodiscard]] post_error check_connection(std::span<const Entry> chain) const noexcept;

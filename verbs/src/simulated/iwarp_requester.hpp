@@ -13,7 +13,7 @@ class iwarp_requester final : public requester {
   iwarp_requester(connection_context& context, const ibv_qp_cap& capacity)
       : requester(context, capacity, IBV_ACCESS_REMOTE_WRITE) {}
 
-  int post(const ibv_send_wr& request) noexcept override {
+  int post(const ibv_send_wr& request) override {
     // It frees its slots without waiting for a poll.
     if (queue_.full()) queue_.freed = queue_.completed;
     return requester::post(request);

@@ -26,8 +26,8 @@ class channel_listener;
 /// belongs to the reactor that made it, where any number of coroutines may send and receive at
 /// once.
 ///
-/// Destroying it closes it in order, in the background, and a reactor that is going waits for that
-/// until nothing has moved for the grace period. If a `send` is still waiting then, the channel is
+/// Destroying it, or its reactor, closes it in order. A reactor that is going waits for that until
+/// nothing has moved for the grace period. A channel that is destroyed while a `send` waits is
 /// aborted instead.
 class channel {
  public:

@@ -12,6 +12,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <utility>
@@ -32,6 +33,11 @@ struct serve_options {
   std::size_t max_connections = 4096;
   /// How long handlers get to finish after a stop request, before they see it.
   saturating_duration drain_period = std::chrono::seconds{5};
+  /// The bytes that the server holds for all of its peers together: large messages that are
+  /// arriving or being answered, and an `rpc_server`'s open calls and unsent replies. A peer that
+  /// has its share gets backpressure. One message at a time may go beyond it, so it does not limit
+  /// their size.
+  std::uint64_t memory_bytes = std::uint64_t{1} << 30U;
 };
 
 /// Takes channels at one address; `channel::listen` makes it. It belongs to the reactor that made

@@ -19,7 +19,8 @@ struct channel_options {
   /// channel takes in two fifths of a value that you set, or 100 KiB with the default.
   std::uint64_t buffer_bytes = std::uint64_t{33} << 20U;
   /// How long the peer's reactor may be silent before the channel fails, from 10 ms to 24 h.
-  /// Heartbeats keep an idle channel alive.
+  /// Heartbeats keep an idle channel alive. Below 100 ms, it takes effect only as far as the peer's
+  /// limit is as low.
   saturating_duration liveness_limit = std::chrono::seconds{10};
   /// How long `connect` goes on trying while the listener is absent, unreachable, silent or full,
   /// or a limit is reached. The pause between tries doubles from 10 ms to 1 s. With 0 it tries

@@ -50,6 +50,7 @@ class connection_request {
   [[nodiscard]] const adverb::device& device() const noexcept;
 
  private:
+  friend detail::pending_connection;
   [[nodiscard]] detail::pending_connection& pending() const noexcept;
 
   std::unique_ptr<detail::pending_connection> pending_;

@@ -29,7 +29,7 @@ class grant {
   /// After 30 periods, only the peer's READs and WRITEs count as moving, and only until they could
   /// have covered all that is granted.
   /// Stop: has no effect. Errors: disconnected, if the connection ended with the memory not
-  /// released.
+  /// released; out_of_resources, if there was no memory to wait in, and so it did not wait.
   task<result<void>> revoke();
 
  private:

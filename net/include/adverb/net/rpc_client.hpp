@@ -62,7 +62,7 @@ class rpc_client {
   /// connection if that takes longer than `grant::revoke` waits.
   /// Errors: the handler's own, with its code, but remote_failure for its `cancelled`;
   /// handler_failed, if it threw; unsupported, for an unknown method; too_large; cancelled;
-  /// timed_out; closed; disconnected.
+  /// timed_out; closed; disconnected; out_of_resources, at either end.
   task<result<message>> call(std::string_view method, std::span<const std::byte> request = {},
                              call_options options = {});
   template <std::convertible_to<std::string_view> Text>

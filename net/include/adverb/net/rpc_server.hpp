@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/net/channel.hpp>
+#include <adverb/net/detail/reply_estimate.hpp>
 
 #include <concepts>
 #include <functional>
@@ -15,6 +16,8 @@ namespace adverb {
 
 namespace detail {
 class rpc_session;
+class memory_budget;
+struct served_call;
 using connection_states = std::map<std::type_index, std::shared_ptr<void>>;
 }  // namespace detail
 
@@ -36,6 +39,12 @@ class rpc_context : detail::pinned {
   /// An invalid slice if there is no such grant.
   [[nodiscard]] remote_slice grant(std::size_t index) const noexcept;
 
+  /// Waits until the server has room for a reply of this size, and keeps that room for the call.
+  /// A handler that suspends can await it just before it makes a large reply. The server then need
+  /// not guess the size, and so neither delays the method's calls nor drops its replies. Errors:
+  /// cancelled; disconnected.
+  task<result<void>> reserve_reply(std::size_t bytes);
+
   /// The connection's one `T`, which is made on first use and goes after its last handler.
   template <std::default_initializable T>
   T& state() {
@@ -47,10 +56,12 @@ class rpc_context : detail::pinned {
  private:
   friend detail::rpc_session;
 
-  rpc_context(adverb::channel& connection, detail::connection_states& states,
-              std::span<const std::byte> grants, std::optional<time_point> deadline) noexcept
-      : channel_(connection), states_(states), grants_(grants), deadline_(deadline) {}
+  rpc_context(detail::served_call& call, adverb::channel& connection,
+              detail::connection_states& states, std::span<const std::byte> grants,
+              std::optional<time_point> deadline) noexcept
+      : call_(call), channel_(connection), states_(states), grants_(grants), deadline_(deadline) {}
 
+  detail::served_call& call_;
   adverb::channel& channel_;
   detail::connection_states& states_;
   std::span<const std::byte> grants_;
@@ -84,8 +95,18 @@ class rpc_server {
  private:
   friend detail::rpc_session;
 
+  friend detail::served_call;
+
+  struct method {
+    handler action;
+    mutable detail::reply_estimate replies;
+  };
+  using method_map = std::map<std::string, method, std::less<>>;
+
   rpc_server_options options_;
-  std::map<std::string, handler, std::less<>> handlers_;
+  method_map handlers_;
+  /// For the channels that come from no `serve`, and so have no budget.
+  std::shared_ptr<detail::memory_budget> own_budget_;
 };
 
 }  // namespace adverb

@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 
 #include "grant_state.hpp"
@@ -6,7 +7,12 @@ namespace adverb {
 
 remote_slice grant::remote() const noexcept { return state_->remote(); }
 
-task<result<void>> grant::revoke() { return detail::grant_state::revoke(state_.share()); }
+task<result<void>> grant::revoke() try {
+  return detail::grant_state::revoke(state_.share());
+} catch (const std::bad_alloc&) {
+  state_->revoke_now();
+  return task<result<void>>{detail::no_frame{}};
+}
 
 namespace detail {
 
@@ -34,7 +40,12 @@ result<grant> grant_state::create(counted& channel, grant_book& book, registered
 task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
   const activity doing{"revoke a grant to", &self->book_.connection().peer_address()};
   co_await describe_as{doing};
-  if (!self->entry_.settled.is_set()) co_await self->book_.await_release(self->entry_);
+  try {
+    if (!self->entry_.settled.is_set()) co_await self->book_.await_release(self->entry_);
+  } catch (const std::bad_alloc&) {
+    self->revoke_now();
+    co_return out_of_memory("revoke a grant");
+  }
   self->revoke_now();
   if (self->entry_.released) co_return {};
   note_rare_state("grant never released");

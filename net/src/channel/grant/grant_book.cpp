@@ -28,9 +28,9 @@ task<void> grant_book::await_release(open_key& entry) {
   static_cast<void>(co_await entry.settled.wait());
 }
 
-void grant_book::list_regions(std::vector<region_name>& names) {
+void grant_book::list_regions(region_visitor visit) {
   for (const auto& [key, entry] : granted_) {
-    if (!entry->settled.is_set()) names.push_back(region_name::of(entry->region));
+    if (!entry->settled.is_set()) visit(region_name::of(entry->region));
   }
 }
 

@@ -68,7 +68,7 @@ class grant_book final : memory_user {
     std::uint64_t after_transfers;
   };
 
-  void list_regions(std::vector<region_name>& names) override;
+  void list_regions(region_visitor visit) override;
   void on_region_destroyed() noexcept override { abort_channel(region_destroyed_error()); }
   void send_releases() noexcept;
 

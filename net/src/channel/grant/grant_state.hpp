@@ -21,13 +21,13 @@ class grant_state final : public counted {
       : channel_(&channel), book_(book), hold_(cell) {}
   void on_handle_gone() noexcept override { revoke_now(); }
 
+  /// Ends the connection first, unless the peer has released the memory.
+  void revoke_now() noexcept;
   /// For a protocol whose own messages tell that the peer has let go, or never had the key.
   void mark_released() noexcept { entry_.settle(true); }
   [[nodiscard]] remote_slice remote() const noexcept { return remote_; }
 
  private:
-  void revoke_now() noexcept;
-
   counted_ptr<counted> channel_;
   grant_book& book_;
   buffer_hold hold_;

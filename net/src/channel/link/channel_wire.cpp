@@ -38,7 +38,7 @@ result<void> choose_features(channel_greeting& own) {
         std::ranges::find(feature_names, name, &decltype(feature_names)::value_type::first);
     if (known == feature_names.end()) {
       return error{errc::invalid_argument}
-          .with_cause(fmt::format("ADVERB_CHANNEL_DISABLE has the unknown name \"{}\"", name))
+          .with_cause("ADVERB_CHANNEL_DISABLE has the unknown name \"{}\"", name)
           .with_remedy("use elastic, interleaving, lane and progress, with commas between them");
     }
     own.remove(known->second);

@@ -92,9 +92,10 @@ void packet_inbox::take_any(slot& full) noexcept {
   }
 
   if (packets_received_++ == 0) {
-    is_running_ = takes_records_;
+    is_running_ = takes_records_ && !on_each_packet_;
     observer_.on_first_packet();
   }
+  if (on_each_packet_) (*on_each_packet_)();
   record_bytes_ += records.size();
   if (header.wanted != buffers_->size()) resize(header.wanted);
   outbox_.on_credits(header);

@@ -42,6 +42,8 @@ class packet_inbox final : public packet_source {
   void open(const channel_greeting& agreed, packet_consumer& consumer) noexcept;
   /// Posts those that were emptied since the last call, and tells `header` their size.
   void post_emptied(packet_header& header) noexcept;
+  /// Has `action` called for each packet, which is slower.
+  void call_for_each_packet(callback<> action) noexcept { on_each_packet_ = action; }
   /// Ignores the packets that are still to come.
   void shut() noexcept {
     shut_ = true;
@@ -80,6 +82,7 @@ class packet_inbox final : public packet_source {
   packet_outbox& outbox_;
   packet_observer& observer_;
   packet_consumer* consumer_ = nullptr;
+  std::optional<callback<>> on_each_packet_;
   counted_ptr<packet_buffers> buffers_;  ///< For the receives that are posted from now on.
   packet_header::layout header_layout_;
   bool takes_records_ = false;

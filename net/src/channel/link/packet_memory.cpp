@@ -1,5 +1,6 @@
 #include "packet_memory.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 
 #include <sys/resource.h>
@@ -47,10 +48,18 @@ packet_memory::packet_memory(const queue_pair& connection, std::uint64_t buffer_
 
 result<void> packet_memory::allocate_base(std::uint32_t packet_bytes) {
   base_ = {};
-  result<region> memory = connection_.domain().allocate(std::uint64_t{base_buffers} * packet_bytes);
-  if (!memory) return memory.error();
-  base_ = make_counted<packet_buffers>(*this, std::move(*memory), packet_bytes, size_class{0});
+  auto buffers = allocate(std::uint64_t{base_buffers} * packet_bytes, packet_bytes, 0);
+  if (!buffers) return buffers.error();
+  base_ = std::move(*buffers);
   return {};
+}
+
+result<counted_ptr<packet_buffers>> packet_memory::allocate(std::uint64_t bytes,
+                                                            std::uint32_t packet_bytes,
+                                                            size_class size) {
+  result<region> memory = connection_.domain().allocate(bytes);
+  if (!memory) return memory.error();
+  return make_counted<packet_buffers>(*this, std::move(*memory), packet_bytes, size);
 }
 
 std::optional<counted_ptr<packet_buffers>> packet_memory::try_allocate(
@@ -59,9 +68,8 @@ std::optional<counted_ptr<packet_buffers>> packet_memory::try_allocate(
   // Buffers of an earlier size count until they are gone, which is within a round of packets.
   if (held_ + in_pages(bytes) > cap_ || now() < next_try_) return std::nullopt;
   if (held_by_process + bytes <= process_budget(size)) {
-    if (result<region> memory = connection_.domain().allocate(bytes)) {
-      return make_counted<packet_buffers>(*this, std::move(*memory), bytes_of(size), size);
-    }
+    auto buffers = or_out_of_memory("", [&] { return allocate(bytes, bytes_of(size), size); });
+    if (buffers) return std::move(*buffers);
   }
   note_rare_state("window kept small for lack of memory");
   next_try_ = now() + std::chrono::seconds{1};

@@ -58,6 +58,8 @@ class packet_memory : pinned {
  private:
   friend packet_buffers;
 
+  result<counted_ptr<packet_buffers>> allocate(std::uint64_t bytes, std::uint32_t packet_bytes,
+                                               size_class size);
   [[nodiscard]] std::uint64_t process_budget(size_class size) const noexcept;
 
   const queue_pair& connection_;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include "channel/message/memory_budget.hpp"
+
 #include <adverb/net/message.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <new>
 #include <optional>
@@ -10,22 +13,33 @@
 
 namespace adverb::detail {
 
+/// The first bytes of a message, padded with zeros.
+using message_head = std::array<std::byte, 8>;
+
 /// A message that is arriving in parts: in the receiver's own memory if it can, else on the heap.
 class assembly {
  public:
   /// Gives nothing if the heap has no room.
   static std::optional<assembly> begin(std::size_t size, std::span<std::byte> preferred) noexcept {
     assembly made{preferred.data(), size};
-    if (size > preferred.size() && !made.move_to_heap()) return std::nullopt;
+    if (size > preferred.size() && !made.allocate()) return std::nullopt;
     return made;
   }
+  /// One that keeps only its head.
+  static assembly begin_discarding(std::size_t size) noexcept { return {nullptr, size}; }
 
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return {start_, size_}; }
   [[nodiscard]] std::size_t missing() const noexcept { return size_ - filled_; }
   [[nodiscard]] bool on_heap() const noexcept { return heap_ != nullptr; }
+  [[nodiscard]] bool is_discarding() const noexcept { return start_ == nullptr; }
+  [[nodiscard]] const message_head& head() const noexcept { return head_; }
 
   void append(std::span<const std::byte> part) noexcept {
-    std::copy_n(part.data(), part.size(), start_ + filled_);
+    if (!is_discarding()) {
+      std::copy_n(part.data(), part.size(), start_ + filled_);
+    } else if (filled_ < head_.size()) {
+      std::copy_n(part.data(), std::min(part.size(), head_.size() - filled_), &head_[filled_]);
+    }
     filled_ += part.size();
   }
 
@@ -33,8 +47,16 @@ class assembly {
   void set_complete() noexcept { filled_ = size_; }
 
   /// Lets go of the receiver's memory. Says whether the heap had room.
-  [[nodiscard]] bool move_to_heap() noexcept {
-    if (on_heap()) return true;
+  [[nodiscard]] bool move_to_heap() noexcept { return on_heap() || is_discarding() || allocate(); }
+
+  [[nodiscard]] message release() noexcept { return {std::move(heap_), size_}; }
+
+  memory_charge charge;
+
+ private:
+  assembly(std::byte* start, std::size_t size) noexcept : start_(start), size_(size) {}
+
+  [[nodiscard]] bool allocate() noexcept {
     try {
       heap_ = allocate_bytes(size_);
     } catch (const std::bad_alloc&) {
@@ -46,15 +68,11 @@ class assembly {
     return true;
   }
 
-  [[nodiscard]] message release() noexcept { return {std::move(heap_), size_}; }
-
- private:
-  assembly(std::byte* start, std::size_t size) noexcept : start_(start), size_(size) {}
-
   heap_bytes heap_;
   std::byte* start_;
   std::size_t size_;
   std::size_t filled_ = 0;
+  message_head head_{};
 };
 
 }  // namespace adverb::detail

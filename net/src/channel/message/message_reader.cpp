@@ -1,5 +1,6 @@
 #include "message_reader.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 
 #include <algorithm>
@@ -76,8 +77,8 @@ void message_reader::stop(pending_receive& receive) noexcept {
 }
 
 bool message_reader::serve(pending_receive& receive) noexcept {
-  bool served = false;
-  while (!served && !pulling()) {
+  bool served = waits_for_room_ = false;
+  while (!served && !pulling() && !waits_for_room_) {
     std::optional<assembly>& latest = assemblies_[latest_];
     const std::span<const std::byte> records = input_.records();
     if (latest && latest->missing() == 0 && (latest_ != 0 || !unconfirmed_)) {
@@ -118,12 +119,10 @@ bool message_reader::take_record(pending_receive& receive,
   }
   if (is(record_kind::whole) && body.size() <= limit_) {
     drop(header.stream);
-    if (!receive.try_fill(body)) {
-      fail_as_too_short(receive, body.size());
-      return true;
-    }
-  } else if (is(record_kind::part) && assemblies_[header.stream] &&
-             body.size() <= assemblies_[header.stream]->missing()) {
+    return take_whole_record(receive, body);
+  }
+  if (is(record_kind::part) && assemblies_[header.stream] &&
+      body.size() <= assemblies_[header.stream]->missing()) {
     assembly& unfinished = *assemblies_[header.stream];
     if (!receive.has_room_for(unfinished.bytes().size())) {
       fail_as_too_short(receive, unfinished.bytes().size());
@@ -143,7 +142,42 @@ bool message_reader::take_record(pending_receive& receive,
     return false;
   }
   input_.consume(header_size + body.size());
-  return header.kind == record_kind::whole;
+  return false;
+}
+
+bool message_reader::take_whole_record(pending_receive& receive,
+                                       std::span<const std::byte> body) noexcept {
+  if (!receive.has_room_for(body.size())) {
+    fail_as_too_short(receive, body.size());
+    return true;
+  }
+  std::optional<memory_charge> charge = charge_for(receive, body.size());
+  if (!charge) return false;
+  if (receive.try_fill(body)) {
+    if (charge->bytes() > 0) delivered_ = std::move(*charge);
+  } else if (survives_full_heap_) {
+    std::optional dropped = assembly::begin_discarding(body.size());
+    dropped->append(body);
+    deliver(receive, dropped);
+  } else {
+    run_out_of_memory();
+    return false;
+  }
+  input_.consume(record_header::wire_size + body.size());
+  return true;
+}
+
+std::optional<memory_charge> message_reader::charge_for(const pending_receive& receive,
+                                                        std::uint64_t size) noexcept {
+  // What has arrived before the end is in memory already.
+  if (size <= small_bytes || receive.owned == nullptr || ended_) return memory_charge{};
+  delivered_ = {};
+  std::uint64_t arriving = 0;
+  for (const std::optional<assembly>& each : assemblies_)
+    arriving += each ? each->charge.bytes() : 0;
+  std::optional<memory_charge> charge = memory_.try_charge_request(size, arriving);
+  waits_for_room_ = !charge;
+  return charge;
 }
 
 bool message_reader::begin_assembly(pending_receive& receive, stream_number stream,
@@ -159,11 +193,17 @@ bool message_reader::begin_assembly(pending_receive& receive, stream_number stre
     fail_as_too_short(receive, size);
     return true;
   }
+  std::optional<memory_charge> charge = charge_for(receive, size);
+  if (!charge) return false;
   input_.consume(record_header::wire_size + body.size());
   // Where another message can finish first, the receiver's memory must be free for that one.
   std::optional<assembly>& begun = assemblies_[stream];
   begun = assembly::begin(size, streams_ == 1 ? receive.into.bytes() : std::span<std::byte>{});
-  if (!begun) {
+  if (begun) {
+    begun->charge = std::move(*charge);
+  } else if (survives_full_heap_) {
+    begun = assembly::begin_discarding(size);
+  } else {
     run_out_of_memory();
     return false;
   }
@@ -172,18 +212,21 @@ bool message_reader::begin_assembly(pending_receive& receive, stream_number stre
   if (!offers_.offer() || !input_.records().empty()) return false;
   if (offers_.offer()->size() != size) {
     violate("the peer offered memory of the wrong length");
-  } else if (begun->on_heap() || origin_of(receive.into).region == nullptr) {
+  } else if (begun->on_heap() || origin_of(receive.into).region == nullptr ||
+             !offers_.try_pull(receive.into.slice(0, size))) {
     note_rare_state("offer declined");
     offers_.decline();
-  } else {
-    offers_.pull(receive.into.slice(0, size));
   }
   return false;
 }
 
 void message_reader::deliver(pending_receive& receive, std::optional<assembly>& complete) noexcept {
-  if (receive.owned != nullptr) {
+  if (complete->is_discarding()) {
+    dropped_ = complete->head();
+    fail(receive, out_of_memory().with_cause("a message of {} bytes", complete->bytes().size()));
+  } else if (receive.owned != nullptr) {
     *receive.owned = complete->release();
+    if (complete->charge.bytes() > 0) delivered_ = std::move(complete->charge);
   } else if (!complete->on_heap()) {
     receive.filled = complete->bytes().size();
   } else if (!receive.try_fill(complete->bytes())) {
@@ -237,6 +280,7 @@ void message_reader::end(const error& reason) noexcept {
 }
 
 void message_reader::on_disconnected(const error& reason) noexcept {
+  delivered_ = {};
   end(reason);
   end_uses();
 }
@@ -247,9 +291,9 @@ void message_reader::abandon(const error& reason) noexcept {
   end(reason);
 }
 
-void message_reader::list_regions(std::vector<region_name>& names) {
+void message_reader::list_regions(region_visitor visit) {
   for (const pending_receive& receive : waiting_) {
-    names.push_back(region_name::of(origin_of(receive.into).region));
+    visit(region_name::of(origin_of(receive.into).region));
   }
 }
 
@@ -264,8 +308,8 @@ void message_reader::fail(pending_receive& receive, const error& reason) const n
 
 void message_reader::fail_as_too_short(pending_receive& receive,
                                        std::uint64_t needed) const noexcept {
-  fail(receive, error{errc::length_mismatch}.with_cause(fmt::format(
-                    "the message has {} bytes, and the buffer {}", needed, receive.into.size())));
+  fail(receive, error{errc::length_mismatch}.with_cause(
+                    "the message has {} bytes, and the buffer {}", needed, receive.into.size()));
 }
 
 void message_reader::violate(const char* rule) const noexcept {
@@ -273,9 +317,7 @@ void message_reader::violate(const char* rule) const noexcept {
 }
 
 void message_reader::run_out_of_memory() const noexcept {
-  handlers_.on_fault(error{errc::out_of_resources}
-                         .with_cause("the heap has no room for a message")
-                         .with_remedy("lower max_message_bytes"));
+  handlers_.on_fault(out_of_memory().with_cause("the heap has no room for a message"));
 }
 
 }  // namespace adverb::detail

@@ -30,11 +30,13 @@ class message_reader final : public packet_consumer, memory_user {
   };
 
   message_reader(record_input& input, packet_outbox& outbox, transfer_pacer& pacer,
-                 std::uint64_t max_message_bytes, const handlers& its_handlers) noexcept
+                 memory_account& memory, std::uint64_t max_message_bytes,
+                 const handlers& its_handlers) noexcept
       : input_(input),
         limit_(max_message_bytes),
         whole_limit_(static_cast<std::uint32_t>(std::min<std::uint64_t>(limit_, 0xff'ffff))),
         port_(pacer.port()),
+        memory_(memory),
         handlers_(its_handlers),
         offers_(outbox, pacer, callback<bool>::to<&message_reader::on_pulled>(this)) {}
 
@@ -43,6 +45,23 @@ class message_reader final : public packet_consumer, memory_user {
   /// This end has sent `any_order`.
   void allow_overtaking() noexcept { streams_ = message_streams; }
 
+  /// The account has joined a budget, so a large message for the heap waits for room there.
+  void charge_large_messages() noexcept {
+    whole_limit_ = std::min<std::uint32_t>(whole_limit_, small_bytes);
+  }
+  /// The latest large message's charge, which otherwise lasts until the next one begins.
+  memory_charge take_charge() noexcept { return std::move(delivered_); }
+
+  /// From now on a message for which the heap has no room does not end the channel. It is dropped,
+  /// and its receive fails as `out_of_resources`.
+  void survive_full_heap() noexcept { survives_full_heap_ = true; }
+  /// After such a failure, once.
+  std::optional<message_head> take_dropped_head() noexcept { return std::exchange(dropped_, {}); }
+
+  /// Whether a message has memory, and only the peer can complete it.
+  [[nodiscard]] bool awaits_rest_of_message() const noexcept {
+    return is_receiving() && is_assembling() && !waits_for_room_;
+  }
   [[nodiscard]] bool pulling() const noexcept { return offers_.pulling(); }
   [[nodiscard]] bool is_receiving() const noexcept { return !waiting_.empty(); }
   /// What is still to come of the messages that have begun to arrive.
@@ -75,7 +94,7 @@ class message_reader final : public packet_consumer, memory_user {
   void on_disconnected(const error& reason) noexcept;
 
  private:
-  void list_regions(std::vector<region_name>& names) override;
+  void list_regions(region_visitor visit) override;
   void on_region_destroyed() noexcept override;
 
   /// The usual case: the next record is a whole message, which fits. Says whether it was.
@@ -111,6 +130,10 @@ class message_reader final : public packet_consumer, memory_user {
   [[gnu::noinline]] bool serve(pending_receive& receive) noexcept;
   bool serve_from_nothing(pending_receive& receive) noexcept;
   bool take_record(pending_receive& receive, std::span<const std::byte> records) noexcept;
+  bool take_whole_record(pending_receive& receive, std::span<const std::byte> body) noexcept;
+  /// Gives nothing if the message must wait.
+  std::optional<memory_charge> charge_for(const pending_receive& receive,
+                                          std::uint64_t size) noexcept;
   bool begin_assembly(pending_receive& receive, stream_number stream,
                       std::span<const std::byte> body) noexcept;
 
@@ -119,7 +142,7 @@ class message_reader final : public packet_consumer, memory_user {
   void on_pulled(bool complete) noexcept;
   [[nodiscard]] bool is_assembling() const noexcept;
   void update_special() noexcept {
-    is_special_ = assemblies_[latest_] || assemblies_[0] || ended_ || draining_;
+    is_special_ = assemblies_[latest_] || assemblies_[0] || ended_ || draining_ || waits_for_room_;
   }
 
   [[gnu::cold, gnu::noinline]] void fail_as_too_short(pending_receive& receive,
@@ -138,13 +161,18 @@ class message_reader final : public packet_consumer, memory_user {
   /// On iWARP a READ can outlast its source's owner, so pulled bytes count only once it confirms.
   bool unconfirmed_ = false;
   bool draining_ = false;
+  bool waits_for_room_ = false;
+  bool survives_full_heap_ = false;
   bool knows_any_order_ = false;
   stream_number streams_ = 1;  ///< How many the peer may use.
   stream_number latest_ = 0;   ///< No other stream has a message that is complete.
   const protocol_port& port_;
+  memory_account& memory_;
   handlers handlers_;
   std::optional<error> ended_;
   offer_reader offers_;
+  memory_charge delivered_;
+  std::optional<message_head> dropped_;
   /// By stream. Only the first can be in a receiver's own memory.
   std::array<std::optional<assembly>, message_streams> assemblies_;
 };

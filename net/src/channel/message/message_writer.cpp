@@ -72,8 +72,7 @@ bool message_writer::start(pending_send& send, bool stopped) noexcept {
 bool message_writer::refuse(pending_send& send, bool stopped) const noexcept {
   error why = stopped ? errc::cancelled : refusal_.value_or(errc::too_large);
   if (why == errc::too_large) {
-    why = why.with_cause(
-                 fmt::format("the message has {} bytes, and may have {}", send.rest.size(), limit_))
+    why = why.with_cause("the message has {} bytes, and may have {}", send.rest.size(), limit_)
               .with_remedy("raise max_message_bytes at both ends");
   }
   send.failure = port_.with_context(why, sending);
@@ -245,9 +244,9 @@ std::uint64_t message_writer::backlog() noexcept {
   return sum;
 }
 
-void message_writer::list_regions(std::vector<region_name>& names) {
+void message_writer::list_regions(region_visitor visit) {
   for (intrusive_list<pending_send>& stream : streams_) {
-    for (const pending_send& send : stream) names.push_back(region_name::of(send.region));
+    for (const pending_send& send : stream) visit(region_name::of(send.region));
   }
 }
 

@@ -92,7 +92,7 @@ class message_writer final : memory_user {
     grace_timer grace;
   };
 
-  void list_regions(std::vector<region_name>& names) override;
+  void list_regions(region_visitor visit) override;
   void on_region_destroyed() noexcept override;
 
   [[nodiscard]] bool may_go_directly(const record_header& header) const noexcept {

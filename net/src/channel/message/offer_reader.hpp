@@ -33,14 +33,16 @@ class offer_reader : pinned {
   /// The sender then sends the message in packets, which survive a receive's timeout.
   void decline() noexcept { answer(packet_flag::declined); }
 
-  /// `into` has the length of the offer.
-  void pull(registered_slice into) {
-    note_rare_state("offer READ");
+  /// `into` has the length of the offer. Says whether there was memory to begin with.
+  [[nodiscard]] bool try_pull(registered_slice into) noexcept try {
     pull_ = std::make_unique<pull_job>(transfer{into, *offer_},
                                        callback<>::to<&offer_reader::on_end>(this));
+    note_rare_state("offer READ");
     pacer_.start(pull_->job);
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
   }
-
   /// Posts no more READs. It may call `on_pulled` before it returns.
   void stop() noexcept { pacer_.stop(pull_->job); }
 

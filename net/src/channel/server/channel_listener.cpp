@@ -1,4 +1,5 @@
 #include <adverb/net/channel_listener.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 
 #include "channel/channel_handshake.hpp"
 #include "channel_server.hpp"
@@ -37,11 +38,14 @@ task<result<channel>> accept_next_channel(detail::counted_ptr<detail::listener_s
 
 task<result<channel_listener>> channel::listen(std::string_view at,
                                                const channel_options& options) {
-  return listen_for_channels(address::parse(at), detail::setup_for_channel(options), options);
+  return detail::or_out_of_memory("listen", [&] {
+    return listen_for_channels(address::parse(at), detail::setup_for_channel(options), options);
+  });
 }
 
 task<result<channel>> channel_listener::accept() {
-  return accept_next_channel(state_.share(), options_);
+  return detail::or_out_of_memory("accept",
+                                  [&] { return accept_next_channel(state_.share(), options_); });
 }
 
 task<result<void>> channel_listener::serve_with(detail::channel_handler handler,

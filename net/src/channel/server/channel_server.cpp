@@ -1,6 +1,7 @@
 #include "channel_server.hpp"
 
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/runtime/run_on.hpp>
@@ -24,7 +25,7 @@ struct server_plan {
   channel_options options;
   channel_handler handler;
   serve_options serving;
-  shortage_log* shortages;
+  std::shared_ptr<memory_budget> budget;
 };
 
 task<void> run_handler(const server_plan& plan, counted_ptr<channel_state> state, event& finished) {
@@ -34,8 +35,7 @@ task<void> run_handler(const server_plan& plan, counted_ptr<channel_state> state
   } catch (...) {
     // The orderly close that the channel's destructor began would tell the peer that all is well.
     state->abort();
-    log(explain_handler_exception().with_operation("serve").with_peer(
-        state->connection().peer_address()));
+    state->report(explain_handler_exception().with_operation("serve"));
   }
   // The connection counts until it has ended, unless the handler has put the channel elsewhere.
   if (!state->has_handle()) static_cast<void>(co_await state->connection().wait_closed());
@@ -76,9 +76,10 @@ class drain_progress final : public progress_source {
 task<void> attend(const server_plan* plan, connection_request request) {
   const auto state = co_await accept_channel(std::move(request), plan->options);
   if (!state) {
-    if (state != errc::cancelled) plan->shortages->report(state.error());
+    if (state != errc::cancelled) plan->budget->report(state.error());
     co_return;
   }
+  (*state)->join(plan->budget);
   event finished;
   const duration period = plan->serving.drain_period;
   drain_progress progress{**state, period};
@@ -95,32 +96,45 @@ class dispatcher : pinned {
         loads_(plan.serving.reactors != nullptr ? plan.serving.reactors->size() : 1) {}
 
   task<void> operator()(scope& peers) {
+    const activity doing{"accept on", &listener_->local_address()};
+    co_await describe_as{doing};
     for (;;) {
-      result<connection_request> request = co_await listener_state::take_request(listener_);
-      if (!request) {
-        if (request != errc::cancelled && request != errc::closed) outcome = request.error();
-        co_return listener_->close();
+      const result<void> waited = co_await listener_->until_ready();
+      if (!waited) break;
+      std::optional<result<connection_request>> request = listener_->try_take_request();
+      if (request && !*request) {
+        if (*request != errc::closed) outcome = request->error();
+        break;
       }
-      if (connections_ == plan_.serving.max_connections) {
-        reject_channel(std::move(*request), plan_.options);
-        continue;
-      }
-      const auto idlest =
-          static_cast<std::size_t>(std::ranges::min_element(loads_) - loads_.begin());
-      ++loads_[idlest];
-      ++connections_;
-      peers.spawn(hand_over(idlest, std::move(*request)));
+      if (request) dispatch(std::move(**request), peers);
     }
+    listener_->close();
   }
 
   result<void> outcome;
 
  private:
+  void dispatch(connection_request&& request, scope& peers) noexcept try {
+    if (connections_ == plan_.serving.max_connections) {
+      return reject_channel(std::move(request), plan_.options);
+    }
+    const auto idlest = static_cast<std::size_t>(std::ranges::min_element(loads_) - loads_.begin());
+    peers.spawn(hand_over(idlest, std::move(request)));
+    ++loads_[idlest];
+    ++connections_;
+  } catch (const std::bad_alloc&) {
+    plan_.budget->report(out_of_memory("accept a connection"));
+  }
+
   task<void> hand_over(std::size_t index, connection_request request) {
-    if (const reactor_group* const group = plan_.serving.reactors) {
-      static_cast<void>(co_await run_on((*group)[index], &attend, &plan_, std::move(request)));
-    } else {
-      co_await attend(&plan_, std::move(request));
+    try {
+      if (const reactor_group* const group = plan_.serving.reactors) {
+        static_cast<void>(co_await run_on((*group)[index], &attend, &plan_, std::move(request)));
+      } else {
+        co_await attend(&plan_, std::move(request));
+      }
+    } catch (const std::bad_alloc&) {
+      plan_.budget->report(out_of_memory("accept a connection"));
     }
     --loads_[index];
     --connections_;
@@ -136,7 +150,9 @@ class dispatcher : pinned {
 
 task<result<void>> serve_channels(counted_ptr<listener_state> listener, channel_options options,
                                   channel_handler handler, serve_options serving) {
-  const server_plan plan{options, std::move(handler), serving, &listener->shortages()};
+  const server_plan plan{
+      options, std::move(handler), serving,
+      std::make_shared<memory_budget>(serving.memory_bytes, listener->shortages())};
   dispatcher take_peers{std::move(listener), plan};
   co_await with_scope(take_peers);
   co_return take_peers.outcome;

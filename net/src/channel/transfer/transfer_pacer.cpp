@@ -1,5 +1,6 @@
 #include "transfer_pacer.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 
 #include <algorithm>
@@ -35,7 +36,7 @@ transfer_pacer::transfer_pacer(const protocol_port& port, transfer_gate& gate,
 
 // Queueing
 
-void transfer_pacer::start(transfer_job& job) {
+void transfer_pacer::start(transfer_job& job) noexcept {
   job.queue = &job.own_queue;
   if (job.shape != transfer_job::form::list)
     job.queue = by_key_ ? &by_remote_key_[job.remote_key] : &in_order_;
@@ -118,7 +119,14 @@ void transfer_pacer::on_whole_done(transfer_job& job) noexcept {
 }
 
 void transfer_pacer::post_piece(transfer_job& job) noexcept {
-  auto next = std::make_unique<piece>(callback<>::to<&transfer_pacer::on_piece_done>(this), job);
+  std::unique_ptr<piece> next;
+  try {
+    next = std::make_unique<piece>(callback<>::to<&transfer_pacer::on_piece_done>(this), job);
+  } catch (const std::bad_alloc&) {
+    fail(job, port_.with_context(out_of_memory(), port_.describe(job.kind).kind),
+         job.cursor.position());
+    return finish_if_done(job);
+  }
   const transfer part =
       job.cursor.take(std::min(estimator_.window() / pieces_per_window, largest_piece_));
   if (!port_.post_one_sided(next->request, job.kind, part, job.flags)) {
@@ -216,12 +224,12 @@ std::uint64_t transfer_pacer::read_progress() noexcept {
 void transfer_pacer::on_grace_over() noexcept {
   note_rare_state("grace period over for a transfer");
   port_.end_soon(error{errc::disconnected}.with_cause(
-      fmt::format("the connection was ended because a stopped operation made no progress for {} ms",
-                  std::chrono::duration_cast<std::chrono::milliseconds>(grace_period_).count())));
+      "the connection was ended because a stopped operation made no progress for {} ms",
+      std::chrono::duration_cast<std::chrono::milliseconds>(grace_period_).count()));
 }
 
-void transfer_pacer::list_regions(std::vector<region_name>& names) {
-  for_each_waiting([&names](const transfer_job& job) { job.cursor.list_regions(names); });
+void transfer_pacer::list_regions(region_visitor visit) {
+  for_each_waiting([visit](const transfer_job& job) { job.cursor.list_regions(visit); });
 }
 
 void transfer_pacer::on_region_destroyed() noexcept {

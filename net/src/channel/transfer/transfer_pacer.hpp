@@ -37,8 +37,12 @@ class transfer_pacer final : memory_user, progress_source {
   /// Of the jobs, what is still to be posted.
   [[nodiscard]] std::uint64_t backlog() noexcept;
 
+  /// Allocates what `start` needs for a job with one remote key, which must follow at once.
+  void prepare_for(std::uint32_t remote_key) {
+    if (by_key_) by_remote_key_.try_emplace(remote_key);
+  }
   /// Never calls the job back before it returns.
-  void start(transfer_job& job);
+  void start(transfer_job& job) noexcept;
   /// For a job that has not been called back. A whole job then is, with a failure in its cursor.
   void stop(transfer_job& job) noexcept;
   /// The queue pair is done with a whole job.
@@ -58,7 +62,7 @@ class transfer_pacer final : memory_user, progress_source {
     std::uint64_t bytes = 0;
   };
 
-  void list_regions(std::vector<region_name>& names) override;
+  void list_regions(region_visitor visit) override;
   void on_region_destroyed() noexcept override;
   std::uint64_t read_progress() noexcept override;
 

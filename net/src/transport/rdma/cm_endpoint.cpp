@@ -29,12 +29,12 @@ error explain_rejection(const cm_event& event) {
   constexpr int nobody_listens = 8;
   constexpr int by_the_listener = 28;
   if (event.status == by_the_listener || event.status == -ECONNRESET ||
-      (event.status < 0 && !event.private_data.empty())) {
-    return explain_rejection_data(event.private_data);
+      (event.status < 0 && event.private_size > 0)) {
+    return explain_rejection_data(event.private_data());
   }
   if (event.status == nobody_listens || event.status < 0) return errc::refused;
-  return error{errc::refused}.with_cause(
-      fmt::format("the peer's connection manager gave reason {}", event.status));
+  return error{errc::refused}.with_cause("the peer's connection manager gave reason {}",
+                                         event.status);
 }
 
 error explain_end(const cm_event& event, role side) {
@@ -58,19 +58,21 @@ error explain_end(const cm_event& event, role side) {
 class cm_endpoint final : public endpoint {
  public:
   cm_endpoint(connection_info known, std::shared_ptr<cm_id> id, std::optional<cm_event> request)
-      : endpoint(std::move(known)), id_(std::move(id)), request_(std::move(request)) {}
+      : endpoint(std::move(known)), id_(std::move(id)), request_(request) {}
 
   ~cm_endpoint() override {
     watch_.stop();
+    if (id_->is_inherited()) return;
     // One may say that the device is going, which waits until we let go of it.
     while (stage_ != stage::establishing && id_->take_event()) {
     }
-    reject({});
+    reject_if_unanswered();
     if (stage_ == stage::connected) rdma_disconnect(id_->native());
     if (stage_ == stage::establishing && connects_slowly()) {
       // Once it has failed, the queue pair can no longer connect, and so touches no memory.
       fail_queue_pair();
-      static_cast<void>(detach_to_pool([id = std::move(id_)] {}));
+      static_cast<void>(
+          or_out_of_memory("", [this] { return detach_to_pool([id = std::move(id_)] {}); }));
     } else {
       // Not left to the id's last owner, which may be a pool thread on its way out of connecting.
       id_->destroy_queue_pair();
@@ -109,7 +111,7 @@ class cm_endpoint final : public endpoint {
   }
 
   void reject(std::span<const std::byte> private_data) noexcept override {
-    if (!std::exchange(request_, std::nullopt)) return;
+    if (!std::exchange(request_, std::nullopt) || id_->is_inherited()) return;
     // On iWARP, only private data tells a rejection from a port where nobody listens.
     static constexpr std::byte padding{};
     if (private_data.empty()) private_data = {&padding, 1};
@@ -117,6 +119,7 @@ class cm_endpoint final : public endpoint {
   }
 
   duration give_back_receives() noexcept override {
+    if (id_->is_inherited()) return duration::zero();
     // Neither has had a message.
     if (stage_ == stage::idle || (stage_ == stage::establishing && connects_slowly()))
       return duration::zero();
@@ -173,11 +176,11 @@ class cm_endpoint final : public endpoint {
     });
   }
 
-  void on_events(poll_events events) noexcept {
+  void on_events(poll_events events) noexcept try {
     if ((events & poll_refused) != 0) return fail(shortage::of(resource::epoll_watches));
     while (std::optional<cm_event> event = id_->take_event()) {
       if (event->type == RDMA_CM_EVENT_ESTABLISHED) {
-        finish(std::move(*event));
+        finish(*event);
       } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
         // This does not end a connect that is under way on the pool.
         observer_->on_failure(explain_end(*event, info.side));
@@ -186,13 +189,16 @@ class cm_endpoint final : public endpoint {
         fail(explain_end(*event, info.side));
       }
     }
+  } catch (const std::bad_alloc&) {
+    fail(out_of_memory());
   }
 
-  void finish(cm_event established) noexcept {
+  void finish(const cm_event& established) {
     stage_ = stage::connected;
     if (info.side == role::connecting) {
       note_read_depth(established);
-      info.peer_private_data = std::move(established.private_data);
+      info.peer_private_data.assign(established.private_data().begin(),
+                                    established.private_data().end());
     }
     if (retries_for_ever_ && info.local_device.capabilities().receiver_not_ready_retry) {
       // rdma_cm would have a message wait 655 ms for a receive that is a microsecond late.
@@ -226,8 +232,10 @@ result<std::unique_ptr<endpoint>> make_cm_endpoint(std::shared_ptr<cm_id> id,
   connection_info info{std::move(*local_device), request ? role::accepting : role::connecting,
                        transport::rdma, with_scheme(transport::rdma, id->local_address()),
                        with_scheme(transport::rdma, id->peer_address())};
-  if (request) info.peer_private_data = request->private_data;
-  return std::make_unique<cm_endpoint>(std::move(info), std::move(id), std::move(request));
+  if (request) {
+    info.peer_private_data.assign(request->private_data().begin(), request->private_data().end());
+  }
+  return std::make_unique<cm_endpoint>(std::move(info), std::move(id), request);
 }
 
 }  // namespace adverb::detail

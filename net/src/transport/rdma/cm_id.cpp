@@ -1,6 +1,7 @@
 #include "cm_id.hpp"
 
 #include <adverb/runtime/internal/descriptors.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
@@ -24,35 +25,49 @@ result<rdma_event_channel*> open_channel() {
 
 }  // namespace
 
-result<std::shared_ptr<cm_id>> cm_id::create() {
+result<std::shared_ptr<cm_id>> cm_id::open() {
+  auto made = std::make_shared<cm_id>();
   const result<rdma_event_channel*> channel = open_channel();
   if (!channel) return channel.error();
-  auto made = std::make_shared<cm_id>(*channel, nullptr);
-  if (rdma_create_id(*channel, &made->id_, nullptr, RDMA_PS_TCP) != 0) {
+  made->channel_ = *channel;
+  return made;
+}
+
+result<std::shared_ptr<cm_id>> cm_id::create() {
+  result<std::shared_ptr<cm_id>> made = open();
+  if (made && rdma_create_id((*made)->channel_, &(*made)->id_, nullptr, RDMA_PS_TCP) != 0) {
     return error::from_errno(errno, "create an rdma_cm id");
   }
   return made;
 }
 
-result<std::shared_ptr<cm_id>> cm_id::adopt(rdma_cm_id* request) {
-  const result<rdma_event_channel*> channel = open_channel();
-  if (!channel) return channel.error();
-  auto adopted = std::make_shared<cm_id>(*channel, nullptr);
-  if (rdma_migrate_id(request, *channel) != 0)
+result<std::shared_ptr<cm_id>> cm_id::adopt(rdma_cm_id* request) noexcept {
+  result<std::shared_ptr<cm_id>> adopted = or_out_of_memory("accept a connection", open);
+  if (!adopted) return adopted;
+  if (rdma_migrate_id(request, (*adopted)->channel_) != 0)
     return error::from_errno(errno, "move an rdma_cm id");
-  adopted->id_ = request;
+  (*adopted)->id_ = request;
   return adopted;
 }
 
+cm_id::cm_id() noexcept { note_use_of_librdmacm(); }
+
 cm_id::~cm_id() {
+  if (is_inherited()) return;
   destroy_queue_pair();
   if (id_ != nullptr) rdma_destroy_id(id_);
-  rdma_destroy_event_channel(channel_);
+  if (channel_ != nullptr) rdma_destroy_event_channel(channel_);
   if (device_is_going_) release_removed_devices();
+}
+
+void cm_id::leave_to_parent() noexcept {
+  if (channel_ != nullptr) ::close(std::exchange(channel_->fd, -1));
 }
 
 result<ibv_qp*> cm_id::create_queue_pair(const queue_pair_parents& parents,
                                          ibv_qp_init_attr& attributes) {
+  // It differs from librdmacm's only in a child of fork().
+  id_->verbs = parents.domain->context;
   if (rdma_create_qp(id_, parents.domain.get(), &attributes) != 0) {
     const error failure = shortage::from_pinning(errno, "");
     return failure.with_cause("cannot create a queue pair");
@@ -71,17 +86,15 @@ result<void> cm_id::set_option(int name, std::uint8_t value) const {
   return error::from_errno(errno, "").with_cause("cannot set an rdma_cm option");
 }
 
-std::optional<cm_event> cm_id::take_event() {
+std::optional<cm_event> cm_id::take_event() noexcept {
   rdma_cm_event* event = nullptr;
   if (rdma_get_cm_event(channel_, &event) != 0) return std::nullopt;
   const rdma_conn_param& parameters = event->param.conn;
   const auto* const data = static_cast<const std::byte*>(parameters.private_data);
-  cm_event copy{event->event,
-                event->status,
-                event->id,
-                parameters.initiator_depth,
-                parameters.responder_resources,
-                {data, data + (data != nullptr ? parameters.private_data_len : 0)}};
+  cm_event copy{event->event, event->status, event->id, parameters.initiator_depth,
+                parameters.responder_resources};
+  if (data != nullptr) copy.private_size = parameters.private_data_len;
+  std::copy_n(data, copy.private_size, copy.private_bytes.begin());
   rdma_ack_cm_event(event);
   if (copy.type == RDMA_CM_EVENT_DEVICE_REMOVAL) device_is_going_ = true;
   return copy;

@@ -1,17 +1,19 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
 
 #include <rdma/rdma_cma.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <span>
 
 namespace adverb::detail {
 
@@ -23,7 +25,12 @@ struct cm_event {
   /// As seen from this end.
   std::uint8_t outgoing_reads;
   std::uint8_t incoming_reads;
-  std::vector<std::byte> private_data;
+  std::uint8_t private_size = 0;
+  std::array<std::byte, 255> private_bytes{};
+
+  [[nodiscard]] std::span<const std::byte> private_data() const noexcept {
+    return std::span{private_bytes}.first(private_size);
+  }
 };
 
 /// An rdma_cm id with an event channel to itself, so that it can go to any thread.
@@ -31,9 +38,9 @@ class cm_id : pinned {
  public:
   static result<std::shared_ptr<cm_id>> create();
   /// Takes over the new id of a connection request. On failure it remains the caller's.
-  static result<std::shared_ptr<cm_id>> adopt(rdma_cm_id* request);
+  static result<std::shared_ptr<cm_id>> adopt(rdma_cm_id* request) noexcept;
 
-  cm_id(rdma_event_channel* channel, rdma_cm_id* id) noexcept : channel_(channel), id_(id) {}
+  cm_id() noexcept;
   ~cm_id();
 
   result<ibv_qp*> create_queue_pair(const queue_pair_parents& parents,
@@ -41,20 +48,28 @@ class cm_id : pinned {
   void destroy_queue_pair() noexcept;
   result<void> set_option(int name, std::uint8_t value) const;
   /// Does not block.
-  std::optional<cm_event> take_event();
+  std::optional<cm_event> take_event() noexcept;
 
   /// Whether the peer has taken its request back. On InfiniBand and RoCE no event says so.
   [[nodiscard]] bool withdrawn() const noexcept;
+  /// In a child of `fork`, the id and its queue pair are the parent's, and are never destroyed.
+  [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
   [[nodiscard]] rdma_cm_id* native() const noexcept { return id_; }
   [[nodiscard]] int fd() const noexcept { return channel_->fd; }
   [[nodiscard]] socket_address local_address() const noexcept;
   [[nodiscard]] socket_address peer_address() const noexcept;
 
  private:
-  rdma_event_channel* channel_;
-  rdma_cm_id* id_;
+  /// With a channel, and still without an id.
+  static result<std::shared_ptr<cm_id>> open();
+  void leave_to_parent() noexcept;
+
+  rdma_event_channel* channel_ = nullptr;
+  rdma_cm_id* id_ = nullptr;
   queue_pair_parents parents_;
   bool device_is_going_ = false;
+  process_stamp process_;
+  fork_hook on_fork_{callback<>::to<&cm_id::leave_to_parent>(this)};
 };
 
 }  // namespace adverb::detail

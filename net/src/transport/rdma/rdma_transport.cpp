@@ -96,7 +96,7 @@ class rdma_acceptor final : public acceptor {
       std::optional<cm_event> event = id_->take_event();
       if (!event) return;
       if (event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
-        take(std::move(*event));
+        take(*event);
       } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
         // A listener that offers RDMA beside the other transports goes on with those.
         if (std::exchange(arrivals_.offer.no_rdma, absence::no_device) != absence::none) {
@@ -110,9 +110,9 @@ class rdma_acceptor final : public acceptor {
 
  private:
   /// A request that can't be taken for want of resources is turned down, and the listener goes on.
-  void take(cm_event request) {
+  void take(const cm_event& request) noexcept {
     if (const result<void> room = arrivals_.check_room_beside_newcomers(); !room) {
-      arrivals_.shortages.report(room.error());
+      arrivals_.shortages->report(room.error());
       arrivals_.evict_silent(shortage::lacking_in(room.error()));
     }
     const auto id = cm_id::adopt(request.id);
@@ -122,7 +122,8 @@ class rdma_acceptor final : public acceptor {
       rdma_destroy_id(native);
       return;
     }
-    auto peer = make_cm_endpoint(*id, std::move(request));
+    auto peer =
+        or_out_of_memory("accept a connection", [&] { return make_cm_endpoint(*id, request); });
     if (!peer) return refuse(native, peer.error());
     arrivals_.add(std::move(*peer));
   }
@@ -130,7 +131,7 @@ class rdma_acceptor final : public acceptor {
   /// Destroying the id turns the request down too, but gives no reason.
   void refuse(rdma_cm_id* request, const error& failure) noexcept {
     if (failure != errc::out_of_resources) return;
-    arrivals_.shortages.report(failure);
+    arrivals_.shortages->report(failure);
     const shortage_notice notice = notice_of(shortage::lacking_in(failure));
     rdma_reject(request, notice.data(), static_cast<std::uint8_t>(notice.size()));
   }

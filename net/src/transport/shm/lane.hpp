@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/scheduler.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
 
 #include <array>
@@ -93,6 +94,7 @@ class lane final : public packet_lane {
   /// Reads how much the peer has released.
   void refresh() noexcept;
   void free_idle_pages() noexcept;
+  void leave_to_parent() noexcept { unshare(memory_); }
   void detach() noexcept;
   [[gnu::cold, gnu::noinline]] void violate() noexcept;
 
@@ -136,6 +138,7 @@ class lane final : public packet_lane {
   /// packet that was sent.
   std::array<slot_header, lane_slots> headers_{};
   std::array<std::uint32_t, lane_slots> data_ends_{};
+  fork_hook on_fork_{callback<>::to<&lane::leave_to_parent>(this)};
 };
 
 }  // namespace adverb::detail::shm

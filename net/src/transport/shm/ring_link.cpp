@@ -59,16 +59,18 @@ ring_link::~ring_link() {
 }
 
 void ring_link::start(callback<> on_ready) {
-  on_ready_ = on_ready;
+  stop();
   poller_ = ring_poller::for_this_reactor();
   watch_.start(socket_.get(), POLLIN | POLLRDHUP);
+  poller_->add_link();
+  on_ready_ = on_ready;
   // No position is this one, so the first look reports.
   peer_written_ = taken_ - 1;
   wake_self();
 }
 
 void ring_link::stop() noexcept {
-  on_ready_.reset();
+  if (std::exchange(on_ready_, std::nullopt)) poller_->remove_link();
   watch_.stop();
   quiet_.cancel();
   if (std::exchange(awake_, false)) poller_->forget(*this);
@@ -189,6 +191,12 @@ void ring_link::rejoin_poller() noexcept {
   in_.reader_sleeps.store(0, std::memory_order_relaxed);
   out_.writer_sleeps.store(0, std::memory_order_relaxed);
   poller_->watch(*this);
+}
+
+void ring_link::leave_to_parent() noexcept {
+  socket_ = {};
+  unshare(memory_);
+  unshare(lane_memory_);
 }
 
 void ring_link::on_socket(poll_events events) noexcept {

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/internal/descriptors.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/verbs/internal/byte_link.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
@@ -29,6 +30,9 @@ class ring_link final : public byte_link, public lane_provider {
             shared_mapping<lane_layout> lane_memory, role side) noexcept;
   ring_link(ring_link&&) = delete;
   ~ring_link() override;
+
+  /// For one that was made without, before all else.
+  void set_socket(file_descriptor socket) noexcept { socket_ = std::move(socket); }
 
   void start(callback<> on_ready) override;
   void stop() noexcept override;
@@ -78,6 +82,7 @@ class ring_link final : public byte_link, public lane_provider {
   void on_socket(poll_events events) noexcept;
   void free_idle_pages() noexcept;
   [[gnu::cold]] error why_ended() const;
+  void leave_to_parent() noexcept;
 
   file_descriptor socket_;
   shared_mapping<rings> memory_;
@@ -105,6 +110,7 @@ class ring_link final : public byte_link, public lane_provider {
   counted_ptr<ring_poller> poller_;
   quiet_timer quiet_{written_, callback<>::to<&ring_link::free_idle_pages>(this)};
   watch watch_{callback<poll_events>::to<&ring_link::on_socket>(this)};
+  fork_hook on_fork_{callback<>::to<&ring_link::leave_to_parent>(this)};
 };
 
 }  // namespace adverb::detail::shm

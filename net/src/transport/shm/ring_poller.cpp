@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include <bit>
 #include "ring_link.hpp"
 
 namespace adverb::detail::shm {
@@ -28,6 +29,16 @@ ring_poller::ring_poller() {
 }
 
 ring_poller::~ring_poller() { this_thread_poller = nullptr; }
+
+void ring_poller::add_link() {
+  awake_.reserve(std::bit_ceil(2 * (links_ + 1)));
+  ++links_;
+}
+
+void ring_poller::watch(ring_link& link) noexcept {
+  if (awake_.size() < awake_.capacity()) return awake_.push_back(&link);
+  *std::ranges::find(awake_, nullptr) = &link;
+}
 
 void ring_poller::forget(const ring_link& link) noexcept {
   *std::ranges::find(awake_, &link) = nullptr;

@@ -19,7 +19,10 @@ class ring_poller final : public poller, public counted {
   ring_poller();
   ~ring_poller() override;
 
-  void watch(ring_link& link) { awake_.push_back(&link); }
+  /// Makes room for a link, so that waking it needs no memory.
+  void add_link();
+  void remove_link() noexcept { --links_; }
+  void watch(ring_link& link) noexcept;
   void forget(const ring_link& link) noexcept;
 
   bool poll() noexcept override;
@@ -32,6 +35,7 @@ class ring_poller final : public poller, public counted {
   /// The most recently used come last. A link that has gone leaves a null, since a report can
   /// destroy any.
   std::vector<ring_link*> awake_;
+  std::size_t links_ = 0;
   std::size_t looks_ = 0;
 };
 

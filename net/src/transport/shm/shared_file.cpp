@@ -38,6 +38,13 @@ result<void*> map_shared_file(const file_descriptor& file, std::size_t bytes) {
   return start;
 }
 
+void unshare_pages(void* start, std::size_t bytes) noexcept {
+  const void* const replaced =
+      ::mmap(start, bytes, PROT_READ | PROT_WRITE,
+             MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  expects(replaced == start, "a child of fork() needs address space for what it inherits");
+}
+
 void free_pages(std::span<std::byte> unused) noexcept {
   const auto page = static_cast<std::size_t>(::getpagesize());
   void* start = unused.data();

@@ -35,6 +35,13 @@ result<shared_mapping<Layout>> map_shared(const file_descriptor& file) {
   return shared_mapping<Layout>{static_cast<Layout*>(*start)};
 }
 
+void unshare_pages(void* start, std::size_t bytes) noexcept;
+/// For a child of `fork`: puts zeros of its own in the place of the mapping, if there is one.
+template <class Layout>
+void unshare(const shared_mapping<Layout>& mapping) noexcept {
+  if (mapping) unshare_pages(mapping.get(), sizeof(Layout));
+}
+
 /// Frees the pages that lie within `unused`, in both processes. They read as zeros afterwards.
 void free_pages(std::span<std::byte> unused) noexcept;
 

@@ -78,18 +78,29 @@ result<mapped_files> map_files(const shm::shared_files& files) {
   return mapped_files{std::move(*rings), std::move(*lane)};
 }
 
-link_ends to_link(file_descriptor socket, const shm::shared_files& files, mapped_files memory,
-                  role side, std::string_view name, pid_t client) {
-  // The file's number tells the connections of one process apart, and both ends know it.
-  struct stat file{};
-  ::fstat(files.rings.get(), &file);
-  link_ends ends{std::make_unique<shm::ring_link>(std::move(socket), std::move(memory.rings),
-                                                  std::move(memory.lane), side),
-                 transport::shm, fmt::format("shm://{}", name),
-                 fmt::format("shm://{}#{}.{}", name, client, file.st_ino)};
-  if (side == role::connecting) std::swap(ends.local_address, ends.peer_address);
-  return ends;
-}
+/// A link that is whole but for its socket, so that nothing can fail once the peer has its files.
+struct prepared_link {
+  prepared_link(const shm::shared_files& files, mapped_files memory, role side,
+                std::string_view name, pid_t client)
+      : link(std::make_unique<shm::ring_link>(file_descriptor{}, std::move(memory.rings),
+                                              std::move(memory.lane), side)) {
+    // The file's number tells the connections of one process apart, and both ends know it.
+    struct stat file{};
+    ::fstat(files.rings.get(), &file);
+    ends = {nullptr, transport::shm, fmt::format("shm://{}", name),
+            fmt::format("shm://{}#{}.{}", name, client, file.st_ino)};
+    if (side == role::connecting) std::swap(ends.local_address, ends.peer_address);
+  }
+
+  link_ends complete(file_descriptor socket) noexcept {
+    link->set_socket(std::move(socket));
+    ends.link = std::move(link);
+    return std::move(ends);
+  }
+
+  std::unique_ptr<shm::ring_link> link;
+  link_ends ends;
+};
 
 class shm_acceptor final : public link_acceptor {
  public:
@@ -111,8 +122,9 @@ class shm_acceptor final : public link_acceptor {
     const shm::shared_files files{std::move(*rings), std::move(*lane)};
     result<mapped_files> memory = map_files(files);
     if (!memory) return memory.error();
+    prepared_link link{files, std::move(*memory), role::accepting, name_, *client};
     if (const result<void> sent = send_files(accepted, files); !sent) return sent.error();
-    return to_link(std::move(accepted), files, std::move(*memory), role::accepting, name_, *client);
+    return link.complete(std::move(accepted));
   }
 
   /// A peer without a name may never take its files. Such peers leave room for those with a name,
@@ -173,9 +185,8 @@ task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name) {
   if (!files) co_return files.error();
   result<mapped_files> memory = map_files(*files);
   if (!memory) co_return memory.error();
-  co_return make_connecting_endpoint(
-      device::builtin(),
-      to_link(std::move(socket), *files, std::move(*memory), role::connecting, name, ::getpid()));
+  prepared_link link{*files, std::move(*memory), role::connecting, name, ::getpid()};
+  co_return make_connecting_endpoint(device::builtin(), link.complete(std::move(socket)));
 }
 
 result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, accept_queue& arrivals) {

@@ -1,6 +1,8 @@
 #include "socket_link.hpp"
 
+#include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/internal/descriptors.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/reactor.hpp>
@@ -37,11 +39,12 @@ class socket_link final : public byte_link {
 
   void start(callback<> on_ready) override {
     on_ready_ = on_ready;
-    watch();
+    if (!watch_.active()) start_watch();
   }
 
   void stop() noexcept override {
     watch_.stop();
+    retry_watch_.cancel();
     spinner_.reset();
   }
 
@@ -98,16 +101,27 @@ class socket_link final : public byte_link {
     int idle_reads = 0;
   };
 
-  void watch() {
-    if (!watch_.active()) watch_.start(socket_.get(), POLLIN | POLLOUT | POLLRDHUP);
+  void start_watch() { watch_.start(socket_.get(), POLLIN | POLLOUT | POLLRDHUP); }
+
+  /// In place of spinning.
+  void watch() noexcept try {
+    if (!watch_.active()) start_watch();
+  } catch (const std::bad_alloc&) {
+    retry_watch_.start(deadline_after(std::chrono::milliseconds{1}));
   }
 
-  void spin_if_busy() {
+  void leave_to_parent() noexcept { socket_ = {}; }
+
+  void spin_if_busy() noexcept {
     const std::uint64_t sleeps = sleeps_of_this_reactor();
     streak = {this, sleeps, streak.link == this && streak.sleeps == sleeps ? streak.length + 1 : 0};
     if (streak.length < streak_before_spinning || !writable_ || ending_) return;
     streak = {};
-    ahead_.resize(2048);
+    try {
+      ahead_.resize(2048);
+    } catch (const std::bad_alloc&) {
+      return;
+    }
     watch_.stop();
     spinner_.emplace(*this);
   }
@@ -177,11 +191,13 @@ class socket_link final : public byte_link {
   std::span<const std::byte> unread_;
   std::optional<spinner> spinner_;
   detail::watch watch_{callback<poll_events>::to<&socket_link::on_events>(this)};
+  timer retry_watch_{callback<>::to<&socket_link::watch>(this)};
+  fork_hook on_fork_{callback<>::to<&socket_link::leave_to_parent>(this)};
 };
 
 }  // namespace
 
-std::unique_ptr<byte_link> make_socket_link(file_descriptor connected_socket) {
+std::unique_ptr<byte_link> make_socket_link(file_descriptor&& connected_socket) {
   return std::make_unique<socket_link>(std::move(connected_socket));
 }
 

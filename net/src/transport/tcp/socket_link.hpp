@@ -7,6 +7,6 @@
 
 namespace adverb::detail {
 
-std::unique_ptr<byte_link> make_socket_link(file_descriptor connected_socket);
+std::unique_ptr<byte_link> make_socket_link(file_descriptor&& connected_socket);
 
 }  // namespace adverb::detail

@@ -10,12 +10,22 @@
 namespace adverb::detail {
 namespace {
 
-result<link_ends> to_tcp_link(stream_socket socket) {
-  const result<socket_address> local = socket.local_address();
-  const result<socket_address> peer = socket.peer_address();
+result<std::string> name_from(decltype(::getsockname) query, const file_descriptor& socket) {
+  sockaddr_storage storage{};
+  auto* const native = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  if (query(socket.get(), native, &size) != 0)
+    return error::from_errno(errno, "get a socket's address");
+  return with_scheme(transport::tcp, socket_address{*native});
+}
+
+/// Takes the socket only if it succeeds.
+result<link_ends> to_tcp_link(file_descriptor& socket) {
+  result<std::string> local = name_from(::getsockname, socket);
+  result<std::string> peer = name_from(::getpeername, socket);
   if (!local || !peer) return (local ? peer : local).error();
-  return link_ends{make_socket_link(socket.release()), transport::tcp,
-                   with_scheme(transport::tcp, *local), with_scheme(transport::tcp, *peer)};
+  return link_ends{make_socket_link(std::move(socket)), transport::tcp, std::move(*local),
+                   std::move(*peer)};
 }
 
 class tcp_acceptor final : public link_acceptor {
@@ -23,9 +33,7 @@ class tcp_acceptor final : public link_acceptor {
   using link_acceptor::link_acceptor;
 
  private:
-  result<link_ends> make_link(file_descriptor& accepted) override {
-    return to_tcp_link(stream_socket{std::move(accepted)});
-  }
+  result<link_ends> make_link(file_descriptor& accepted) override { return to_tcp_link(accepted); }
 
   [[nodiscard]] time_point end_of_grace(const file_descriptor& accepted,
                                         time_point /*backlog_since*/) const noexcept override {
@@ -47,7 +55,8 @@ task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
                                                      const queue_pair_options& options) {
   result<stream_socket> socket = co_await stream_socket::connect(peer, options.source);
   if (!socket) co_return socket.error();
-  result<link_ends> ends = to_tcp_link(std::move(*socket));
+  file_descriptor connected = socket->release();
+  result<link_ends> ends = to_tcp_link(connected);
   if (!ends) co_return ends.error();
   co_return make_connecting_endpoint(device::builtin(), std::move(*ends));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/error_text.hpp>
 #include <adverb/runtime/detail/text_formatter.hpp>
 
 #include <fmt/format.h>
@@ -7,9 +8,11 @@
 #include <any>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 namespace adverb {
 
@@ -87,13 +90,26 @@ class [[nodiscard]] error {
     return std::any_cast<T>(any_attachment());
   }
 
-  /// Copies that differ in one part.
+  /// Copies that differ in one part. A part for which there is no memory is left out.
   error with_code(errc code) const noexcept;
   error with_operation(literal operation) const noexcept;
-  error with_peer(std::string peer) const;
-  error with_cause(std::string cause) const;
-  error with_remedy(std::string remedy) const;
-  error with_attachment(std::any value) const;
+  error with_peer(detail::error_text peer) const noexcept;
+  error with_cause(detail::error_text cause) const noexcept;
+  /// Formats the cause as `fmt::format` does.
+  template <class First, class... Rest>
+  error with_cause(fmt::format_string<First, Rest...> format, First&& first, Rest&&... rest) const
+      try {
+    return with_cause(fmt::format(format, std::forward<First>(first), std::forward<Rest>(rest)...));
+  } catch (const std::bad_alloc&) {
+    return *this;
+  }
+  error with_remedy(detail::error_text remedy) const noexcept;
+  template <class Value = std::any>
+  error with_attachment(Value value) const try {
+    return with_any_attachment(std::any{std::move(value)});
+  } catch (const std::bad_alloc&) {
+    return *this;
+  }
 
   operator std::error_code() const noexcept;
   friend bool operator==(const error& left, errc right) noexcept { return left.code_ == right; }
@@ -102,8 +118,9 @@ class [[nodiscard]] error {
   friend detail::shortage;
   struct context;
 
-  template <class Part>
-  error with(Part context::* part, Part value) const;
+  template <class Part, class Value>
+  error with(Part context::* part, Value value) const noexcept;
+  error with_any_attachment(std::any value) const noexcept;
   [[nodiscard]] const std::any* any_attachment() const noexcept;
 
   errc code_;

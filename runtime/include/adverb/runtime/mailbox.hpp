@@ -1,6 +1,6 @@
 #pragma once
 
-#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/intrusive_list.hpp>
 
 #include <concepts>
 #include <memory>
@@ -12,11 +12,28 @@ namespace detail {
 
 class mail_queue;
 
-class letter : pinned {
+class letter : public list_node {
  public:
+  letter() = default;
+  letter(letter&&) = delete;
   virtual ~letter() = default;
   virtual void deliver() noexcept = 0;
 };
+
+template <class Function>
+class call_letter final : public letter {
+ public:
+  explicit call_letter(Function function) : function_(std::move(function)) {}
+  void deliver() noexcept override { function_(); }
+
+ private:
+  Function function_;
+};
+
+template <std::invocable Function>
+std::unique_ptr<letter> make_letter(Function function) {
+  return std::make_unique<call_letter<Function>>(std::move(function));
+}
 
 }  // namespace detail
 
@@ -32,21 +49,12 @@ class mailbox {
   /// made, at the latest while the reactor is destroyed.
   template <std::invocable Function>
   bool post(Function function) const {
-    return send(std::make_unique<call<Function>>(std::move(function)));
+    return send(detail::make_letter(std::move(function)));
   }
 
  private:
-  template <class Function>
-  class call final : public detail::letter {
-   public:
-    explicit call(Function function) : function_(std::move(function)) {}
-    void deliver() noexcept override { function_(); }
-
-   private:
-    Function function_;
-  };
-
-  [[nodiscard]] bool send(std::unique_ptr<detail::letter> letter) const;
+  friend detail::mail_queue;
+  [[nodiscard]] bool send(std::unique_ptr<detail::letter> letter) const noexcept;
 
   std::shared_ptr<detail::mail_queue> mail_;
 };

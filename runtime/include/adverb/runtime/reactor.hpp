@@ -46,14 +46,16 @@ struct reactor_options {
 /// Runs coroutines on the thread that made it. A thread has at most one.
 ///
 /// Tasks, connections and pools belong to the reactor that made them. Other threads reach it only
-/// through its mailbox.
+/// through its mailbox. A child of `fork` must make a new one: there, an inherited reactor runs
+/// none of the parent's tasks, and throws `adverb::exception` where it would wait.
 class reactor : detail::pinned {
  public:
   /// Throws `adverb::exception` if the kernel refuses the back end, or ADVERB_BACKEND names none.
   explicit reactor(reactor_options options = {});
 
-  /// Stops and joins the spawned tasks, then ends every connection that is still open. Handles may
-  /// outlive the reactor. A task that throws now terminates the program, as nobody can catch it.
+  /// Stops and joins the spawned tasks, closes the channels in order, and then ends every
+  /// connection that is still open. Handles may outlive the reactor. A task that throws now
+  /// terminates the program, as nobody can catch it.
   ~reactor();
 
   /// This thread's reactor, which must exist.
@@ -112,7 +114,7 @@ class reactor : detail::pinned {
   void run_main(task<void> work);
 
   std::unique_ptr<detail::event_loop> loop_;
-  detail::task_group tasks_;
+  detail::task_group& tasks_;
 };
 
 namespace detail {

@@ -78,7 +78,7 @@ task<void> report_exception(task<void> work, std::shared_ptr<std::promise<T>> pr
   }
 }
 
-[[nodiscard]] error reactor_is_gone();
+[[nodiscard]] error reactor_is_gone(const mailbox& target);
 
 }  // namespace detail
 
@@ -105,9 +105,15 @@ std::future<detail::call_value_t<Function, Args...>> submit(const mailbox& targe
   const auto fulfil = [promise](auto... value) { promise->set_value(std::move(value)...); };
   task<void> work = detail::report_exception(
       detail::call_and_deliver(fulfil, std::move(function), std::move(args)...), promise);
-  if (!target.post(
-          [work = std::move(work)]() mutable { reactor::current().spawn(std::move(work)); })) {
-    promise->set_exception(std::make_exception_ptr(exception{detail::reactor_is_gone()}));
+  auto start = [promise, work = std::move(work)]() mutable {
+    try {
+      reactor::current().spawn(std::move(work));
+    } catch (const std::bad_alloc&) {
+      promise->set_exception(std::current_exception());
+    }
+  };
+  if (!target.post(std::move(start))) {
+    promise->set_exception(std::make_exception_ptr(exception{detail::reactor_is_gone(target)}));
   }
   return future;
 }

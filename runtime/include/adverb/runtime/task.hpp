@@ -2,12 +2,21 @@
 
 #include <adverb/runtime/detail/expects.hpp>
 #include <adverb/runtime/detail/promise.hpp>
+#include <adverb/runtime/result.hpp>
 
+#include <bit>
+#include <cerrno>
 #include <concepts>
 #include <coroutine>
+#include <cstdint>
 #include <utility>
 
 namespace adverb {
+
+namespace detail {
+/// Makes a task for which there was no memory. Awaiting it gives `out_of_resources`.
+struct no_frame {};
+}  // namespace detail
 
 /// A coroutine that gives a `T`, or throws.
 ///
@@ -19,6 +28,10 @@ class [[nodiscard]] task {
   using promise_type = detail::promise<T>;
   using value_type = T;
 
+  explicit task(detail::no_frame /*tag*/) noexcept
+    requires detail::is_result<T>
+      : coroutine_(std::coroutine_handle<promise_type>::from_address(
+            std::bit_cast<void*>(no_frame_address))) {}
   task(task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, {})) {}
 
   task& operator=(task&& other) noexcept {
@@ -28,7 +41,7 @@ class [[nodiscard]] task {
   }
 
   ~task() {
-    if (!coroutine_) return;
+    if (!has_frame()) return;
     if (coroutine_.promise().level() != 0 && coroutine_.done()) [[likely]] {
       coroutine_.destroy();
     } else {
@@ -41,7 +54,10 @@ class [[nodiscard]] task {
   template <class Promise>
   bool await_suspend(std::coroutine_handle<Promise> caller,
                      std::source_location where = std::source_location::current()) {
-    detail::expects(coroutine_ && !coroutine_.promise().started(), "a task is awaited once");
+    if (!has_frame() || coroutine_.promise().started()) [[unlikely]] {
+      detail::expects(address() == no_frame_address, "a task is awaited once");
+      return false;
+    }
     promise_type& promise = coroutine_.promise();
     promise.adverb_await_site.awaited_at = where;
     promise.adverb_await_site.caller = detail::await_site_of(caller);
@@ -52,7 +68,14 @@ class [[nodiscard]] task {
     return promise.start(coroutine_, caller, detail::stop_state_of(caller));
   }
 
-  T await_resume() { return coroutine_.promise().take(); }
+  T await_resume() {
+    if constexpr (detail::is_result<T>) {
+      if (!has_frame()) [[unlikely]] {
+        return error::from_errno(ENOMEM, "start a task");
+      }
+    }
+    return coroutine_.promise().take();
+  }
 
  private:
   friend promise_type;
@@ -63,6 +86,13 @@ class [[nodiscard]] task {
     promise_type::check_layout(coroutine_.address());
 #endif
   }
+
+  /// Next to null, so that one comparison tells a frame from both.
+  static constexpr std::uintptr_t no_frame_address = 1;
+  [[nodiscard]] std::uintptr_t address() const noexcept {
+    return std::bit_cast<std::uintptr_t>(coroutine_.address());
+  }
+  [[nodiscard]] bool has_frame() const noexcept { return address() > no_frame_address; }
 
   std::coroutine_handle<promise_type> coroutine_;
 };

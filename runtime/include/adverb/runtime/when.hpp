@@ -39,7 +39,12 @@ task<race_result<branch_result_t<Work>...>> run_branches(stop_when rule,
       if (rule == stop_when::one_ends) group.request_stop();
     };
   };
-  (group.spawn(store(std::move(work), std::get<Index>(outcomes), on_end_of(Index))), ...);
+  try {
+    (group.spawn(store(std::move(work), std::get<Index>(outcomes), on_end_of(Index))), ...);
+  } catch (...) {
+    // Those that were spawned must still be joined.
+    group.fail(std::current_exception());
+  }
   co_await group.join();
   co_return race_result<branch_result_t<Work>...>{winner.value_or(0),
                                                   {std::move(*std::get<Index>(outcomes))...}};
@@ -62,8 +67,13 @@ template <awaitable Work>
 task<std::vector<branch_result_t<Work>>> when_all(std::vector<Work> work) {
   std::vector<std::optional<branch_result_t<Work>>> outcomes(work.size());
   detail::task_group group;
-  for (std::size_t i = 0; i < work.size(); ++i) {
-    group.spawn(detail::store(std::move(work[i]), outcomes[i], []() noexcept {}));
+  try {
+    for (std::size_t i = 0; i < work.size(); ++i) {
+      group.spawn(detail::store(std::move(work[i]), outcomes[i], []() noexcept {}));
+    }
+  } catch (...) {
+    // Those that were spawned must still be joined.
+    group.fail(std::current_exception());
   }
   co_await group.join();
   std::vector<branch_result_t<Work>> results;

@@ -13,6 +13,7 @@
 #include <coroutine>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <optional>
 #include <span>
 
@@ -169,7 +170,11 @@ class pending_receive : public channel_wait<pending_receive> {
   /// Copies a whole message, if there is room for it.
   [[nodiscard, gnu::always_inline]] bool try_fill(std::span<const std::byte> bytes) noexcept {
     if (owned != nullptr) {
-      *owned = message::copy_of(bytes);
+      try {
+        *owned = message::copy_of(bytes);
+      } catch (const std::bad_alloc&) {
+        return false;
+      }
       return true;
     }
     if (bytes.size() > into.size()) return false;

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <concepts>
 #include <coroutine>
 #include <cstddef>
@@ -80,11 +81,11 @@ struct one_sided_terms {
 class paced_wait : public waiter, public pooled_frame {
  public:
   /// When a small operation's turn comes, `post_whole` has the coroutine wait for the queue pair
-  /// instead, and says whether it must.
+  /// instead, and says whether it must. Gives null if there is no memory.
   static std::unique_ptr<paced_wait> make(const counted_ptr<channel_state>& channel,
                                           const one_sided_terms& terms,
                                           std::span<const registered_slice> local,
-                                          callback<bool&> post_whole);
+                                          callback<bool&> post_whole) noexcept;
   paced_wait(paced_wait&&) = delete;
   virtual ~paced_wait() = default;
 
@@ -154,7 +155,7 @@ class [[nodiscard]] one_sided_operation {
   }
 
   [[gnu::always_inline]] outcome await_resume() noexcept {
-    if (paced_) [[unlikely]] {
+    if (took_turn_) [[unlikely]] {
       return resume_paced();
     }
     gate().finish(bytes_);
@@ -169,10 +170,11 @@ class [[nodiscard]] one_sided_operation {
   template <class Promise>
   [[gnu::noinline]] bool wait_for_turn(std::coroutine_handle<Promise> coroutine,
                                        std::source_location where) {
+    took_turn_ = true;
     paced_ = paced_wait::make(owner_, terms_, local_,
                               callback<bool&>::to<&one_sided_operation::post_whole<Promise>>(this));
-    paced_->begin(coroutine, where);
-    return true;
+    if (paced_) paced_->begin(coroutine, where);
+    return paced_ != nullptr;
   }
 
   template <class Promise>
@@ -183,6 +185,8 @@ class [[nodiscard]] one_sided_operation {
   }
 
   [[gnu::noinline]] outcome resume_paced() noexcept {
+    took_turn_ = false;
+    if (!paced_) return error::from_errno(ENOMEM, "start a one-sided operation");
     const std::optional<result<work_completion>> ended = std::exchange(paced_, {})->outcome();
     if (!ended) return direct_.await_resume();
     if constexpr (std::same_as<outcome, result<work_completion>>) return *ended;
@@ -195,6 +199,7 @@ class [[nodiscard]] one_sided_operation {
   one_sided_terms terms_;
   std::uint64_t bytes_ = 0;
   bool is_valid_ = true;
+  bool took_turn_ = false;
   std::array<registered_slice, Elements> local_;
 };
 

@@ -23,12 +23,10 @@ class scheduler : pinned {
   class queue;
 
  public:
-  scheduler() noexcept {
-    expects(current_ == nullptr, "a thread has one reactor at a time");
-    current_ = this;
-  }
-  ~scheduler() { current_ = nullptr; }
+  scheduler() = default;
 
+  /// Or none, for null.
+  static void make_current(scheduler* chosen) noexcept { current_ = chosen; }
   /// Null on a thread without a reactor.
   static scheduler* of_this_thread() noexcept { return current_; }
 
@@ -93,6 +91,11 @@ class scheduler : pinned {
   [[nodiscard]] bool has_yielded() const noexcept { return !yielded_.empty(); }
 
   void make_yielded_ready() noexcept { ready_.append(yielded_); }
+  /// The coroutines that are ready will never be resumed.
+  void forget_coroutines() noexcept {
+    make_yielded_ready();
+    while (!ready_.empty()) ready_.pop();
+  }
 
   [[gnu::always_inline]] void run_coroutines() {
     for (int left = resumptions_per_turn; !ready_.empty();) {

@@ -4,7 +4,7 @@
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 
-#include <cstddef>
+#include <cstdint>
 
 namespace adverb::detail {
 
@@ -19,7 +19,7 @@ class timer : pinned {
   }
 
   /// Replaces any earlier deadline.
-  void start(time_point deadline);
+  void start(time_point deadline) noexcept;
   void cancel() noexcept;
   [[nodiscard]] bool running() const noexcept { return queue_ != nullptr; }
 
@@ -28,7 +28,12 @@ class timer : pinned {
 
   callback<> on_expiry_;
   timer_queue* queue_ = nullptr;
-  std::size_t position_ = 0;
+  // Its place in the queue, which is set as it starts.
+  time_point deadline_;
+  std::uint64_t serial_;
+  timer* first_child_;
+  timer* next_sibling_;
+  timer** link_here_;
 };
 
 /// `now() + delay`, without overflow.

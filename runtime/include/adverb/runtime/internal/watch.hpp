@@ -8,7 +8,7 @@
 
 namespace adverb::detail {
 
-class backend;
+class event_loop;
 
 /// A set of `poll(2)` bits.
 using poll_events = std::uint32_t;
@@ -31,14 +31,14 @@ class watch : pinned {
   void start_weak(int fd, poll_events wanted);
   /// No call follows, and the kernel has let go of the descriptor.
   void stop() noexcept;
-  [[nodiscard]] bool active() const noexcept { return backend_ != nullptr; }
+  [[nodiscard]] bool active() const noexcept { return loop_ != nullptr; }
 
  private:
-  void on_added(backend& kernel, std::uint32_t ticket) noexcept;
+  void on_added(std::uint32_t ticket) noexcept;
 
   callback<poll_events> on_ready_;
   shutdown_hook on_shutdown_{callback<>::to<&watch::stop>(this)};
-  backend* backend_ = nullptr;
+  event_loop* loop_ = nullptr;
   std::uint32_t ticket_ = 0;
 };
 

@@ -20,6 +20,7 @@ enum class greeting_kind : std::uint8_t { connect = 1, accept, reject, inquire, 
 
 /// A greeting of this version, with nothing filled in but its kind.
 [[nodiscard]] greeting_bytes blank_greeting(greeting_kind kind) noexcept;
+[[nodiscard]] greeting_bytes rejection_greeting(std::span<const std::byte> private_data) noexcept;
 /// The rejection by a listener that lacks something.
 [[nodiscard]] greeting_bytes shortage_greeting(resource lacking) noexcept;
 /// Any number, as the peer chose it.
@@ -47,7 +48,7 @@ std::unique_ptr<endpoint> make_connecting_endpoint(const device& on, link_ends e
 
 /// The same for one that a peer asks for, with the greeting that was read from the link.
 /// Errors: protocol_violation, unsupported.
-result<std::unique_ptr<endpoint>> make_accepting_endpoint(const device& on, link_ends ends,
+result<std::unique_ptr<endpoint>> make_accepting_endpoint(const device& on, link_ends&& ends,
                                                           const greeting_bytes& request);
 
 }  // namespace adverb::detail

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/mailbox.hpp>
 
 #include <infiniband/verbs.h>
@@ -33,8 +34,8 @@ class device_events : pinned {
 
   /// This thread's reactor calls `on_event` for as long as the result lives.
   [[nodiscard]] subscription subscribe(handler on_event);
-  /// From any thread.
-  void publish(const device_event& event);
+  /// From any thread. A reactor misses the event if there is no memory to tell it.
+  void publish(const device_event& event) noexcept;
 
  private:
   struct subscriber {
@@ -42,8 +43,11 @@ class device_events : pinned {
     subscription::weak_type on_event;
   };
 
+  void unlock_in_child() noexcept { std::construct_at(&mutex_); }
+
   std::mutex mutex_;
   std::vector<subscriber> subscribers_;
+  fork_hook on_fork_{callback<>::to<&device_events::unlock_in_child>(this)};
 };
 
 }  // namespace adverb::detail

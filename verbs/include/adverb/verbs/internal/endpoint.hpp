@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/internal/driver.hpp>
@@ -14,6 +15,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <span>
 #include <string>
 #include <vector>
@@ -108,6 +110,16 @@ class endpoint : pinned {
   [[nodiscard]] virtual byte_link* link() const noexcept { return nullptr; }
 
   connection_info info;
+  /// The program has the request, or a queue pair for it, and has not asked to accept.
+  bool is_with_program = false;
+
+ protected:
+  /// For a destructor. The only exception that passes through the library's own code is for a
+  /// failed allocation, so a request that one drops there is told of that.
+  void reject_if_unanswered() noexcept {
+    if (!is_with_program && std::uncaught_exceptions() > 0) refuse_if_short(out_of_memory());
+    reject({});
+  }
 };
 
 }  // namespace adverb::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/error.hpp>
 #include <adverb/verbs/detail/region_keys.hpp>
@@ -27,6 +28,8 @@ struct region_name {
   std::size_t device_index = 0;
   std::uint32_t local_key = 0;
 };
+
+using region_visitor = callback<region_name>;
 
 /// Why the connection of a destroyed region's user ends.
 inline error region_destroyed_error() {
@@ -62,15 +65,17 @@ class memory_user : list_node {
  private:
   friend intrusive_list<memory_user>;
 
-  /// Adds the regions that it uses now, in any order and as often as it likes. Its next new use
+  /// Visits the regions that it uses now, in any order and as often as it likes. Its next new use
   /// must call `note_new_use`.
-  virtual void list_regions(std::vector<region_name>& names) = 0;
+  virtual void list_regions(region_visitor visit) = 0;
   /// Once this returns, neither the CPU nor a device may touch any of the regions that it listed.
   virtual void on_region_destroyed() noexcept = 0;
 
   void mark_changed() noexcept;
-  void refile() noexcept;
-  void file_under(std::vector<region_name> names) noexcept;
+  /// Says whether there was memory for that. If not, it is filed under nothing.
+  [[nodiscard]] bool try_refile() noexcept;
+  void unfile() noexcept;
+  [[nodiscard]] bool uses(region_name name) noexcept;
   static void release(region_name name) noexcept;
 
   std::vector<region_name> filed_under_;  ///< Sorted.

@@ -93,6 +93,8 @@ class protocol_port {
   void end_soon(const error& reason) const noexcept;
   /// Before the handshake: tells a peer that asked to connect of a shortage, if `failure` is one.
   void refuse_if_short(const error& failure) const noexcept;
+  /// Whatever ends the connection from now on, this is the reason that it gives.
+  void set_reason_for_end(const error& reason) const noexcept;
   /// `failure`, as that of an operation on this connection.
   [[nodiscard]] error with_context(const error& failure, literal operation) const;
 

@@ -17,6 +17,9 @@ result<std::vector<device>> list_rdma_devices();
 result<device> device_for(ibv_context* context);
 
 /// Lets go of the devices that the kernel is removing, which waits for that.
-void release_removed_devices();
+void release_removed_devices() noexcept;
+
+/// For before a call that may make librdmacm open its contexts, which a child of `fork` can't use.
+void note_use_of_librdmacm() noexcept;
 
 }  // namespace adverb::detail

@@ -68,9 +68,8 @@ class transfer_cursor : pinned {
   }
 
   /// For a `memory_user`, since most parts are in no work request yet.
-  void list_regions(std::vector<region_name>& names) const {
-    for (const transfer& part : parts_)
-      names.push_back(region_name::of(origin_of(part.local).region));
+  void list_regions(region_visitor visit) const {
+    for (const transfer& part : parts_) visit(region_name::of(origin_of(part.local).region));
   }
 
  private:
