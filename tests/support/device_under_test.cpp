@@ -17,7 +17,7 @@ std::string setting(const char* name, const char* fallback = "") {
 }
 
 bool needs_vm() {
-  const std::string named = address_under_test() + setting("ADVERB_TEST_SOURCE");
+  const std::string named = setting("ADVERB_TEST_ADDRESS") + setting("ADVERB_TEST_SOURCE");
   for (const std::string_view network : {"10.77.", "10.78.", "fd77:"}) {
     if (named.find(network) != std::string::npos) return true;
   }
@@ -45,6 +45,8 @@ void run_on_device(void (*body)()) {
 }
 
 std::string address_under_test() {
+  adverb::detail::expects(in_vm() || !needs_vm(),
+                          "only a conformance case may use the VM's addresses");
   static constinit std::atomic<unsigned> names = 0;
   const std::string start = setting("ADVERB_TEST_ADDRESS", "tcp://127.0.0.1");
   if (start == "shm://") return fmt::format("shm://test-{}-{}", ::getpid(), ++names);

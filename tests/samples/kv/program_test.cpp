@@ -37,7 +37,7 @@ CONFORMANCE_CASE("adverb-kv's commands set, get, delete and measure") {
   co_await stop_server(server);
 }
 
-TASK_TEST_CASE("input that can't be read, or output that can't be written, fails adverb-kv") {
+CONFORMANCE_CASE("input that can't be read, or output that can't be written, fails adverb-kv") {
   running_server server = co_await start_server("adverb-kv", "--memory 1mb");
   const auto shell = [&](std::string_view verb, std::string_view rest) {
     return process{
