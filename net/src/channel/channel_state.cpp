@@ -156,15 +156,15 @@ void channel_state::on_room() noexcept {
 }
 
 void channel_state::review_memory() noexcept {
-  // A handler that is not sending has either let go of the message, or keeps it for its own ends.
-  if (writer_.idle()) reader_.take_charge();
-  if (!account_.is_any_peer_starving() || (writer_.idle() && !reader_.awaits_rest_of_message())) {
-    return stalled_since_.reset();
+  if (writer_.idle()) reader_.review_charge();
+  if (!account_.is_in_the_way() || (writer_.idle() && !reader_.awaits_rest_of_message())) {
+    return stalled_for_.reset();
   }
+  // In reviews and not by the clock, so that a pause of this process is not held against the peer.
   const std::uint64_t progress = meter_.read_progress();
-  if (std::exchange(progress_at_review_, progress) != progress || !stalled_since_) {
-    stalled_since_ = now();
-  } else if (now() - *stalled_since_ >= grace_period_) {
+  if (std::exchange(progress_at_review_, progress) != progress || !stalled_for_) {
+    stalled_for_ = duration::zero();
+  } else if ((*stalled_for_ += memory_account::review_period) >= grace_period_) {
     note_rare_state("stalled peer lost its memory");
     const error reason = account_.budget()->exhausted().with_cause(
         "the peer held memory of the server's budget that others waited for, and moved no bytes");

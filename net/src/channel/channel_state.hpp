@@ -160,7 +160,7 @@ class channel_state final : public channel_base, packet_observer {
   bool ended_ = false;
   std::optional<error> fault_;
   /// While other peers wait for memory that it holds.
-  std::optional<time_point> stalled_since_;
+  std::optional<duration> stalled_for_;
   std::uint64_t progress_at_review_ = 0;
 
   /// Itself, while it closes without a handle.

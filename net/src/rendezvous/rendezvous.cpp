@@ -154,10 +154,13 @@ task<result<message>> rendezvous_table::send_chunk(rpc_context& call, message re
   const auto& transfers = call.state<consumer_state>().transfers;
   const auto found = asked ? transfers.find(asked->id) : transfers.end();
   if (found == transfers.end()) co_return error{errc::protocol_violation};
-  const handover& own = *found->second;
-  if (own.outcome) co_return own.outcome->error();
-  if (!own.buffer || asked->bytes >= own.buffer->size()) co_return error{errc::out_of_range};
-  co_return chunk_of(own.buffer->subspan(asked->bytes), call.channel());
+  const counted_ptr<handover> own = found->second;
+  const result<void> reserved =
+      co_await call.reserve_reply(chunk_bytes(call.channel()) + longest_chunk_prefix);
+  if (!reserved) co_return reserved.error();
+  if (own->outcome) co_return *own->outcome ? gave_up("consumer") : own->outcome->error();
+  if (!own->buffer || asked->bytes >= own->buffer->size()) co_return error{errc::out_of_range};
+  co_return chunk_of(own->buffer->subspan(asked->bytes), call.channel());
 }
 
 task<result<message>> rendezvous_table::finish(rpc_context& call, message request) {

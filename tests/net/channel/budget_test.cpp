@@ -49,6 +49,26 @@ CONFORMANCE_CASE(
   co_await while_serving(server.serve(echo_messages, {.memory_bytes = mib}), use());
 }
 
+CONFORMANCE_CASE("a message counts while its handler works on the answer") {
+  channel_listener server = co_await listening_for_channels();
+  std::size_t working = 0;
+  std::size_t most_working = 0;
+  auto answer_slowly = [&](channel peer) -> task<> {
+    const message request = must(co_await peer.receive());
+    most_working = std::max(most_working, ++working);
+    must(co_await sleep_for(250ms));
+    --working;
+    must(co_await peer.send(request.bytes()));
+  };
+  auto visit = [&]() -> task<> {
+    channel peer = must(co_await channel::connect(server.local_address(), usual_channel_options()));
+    co_await check_echoed(peer, 100 * kib);
+  };
+  auto use = [&]() -> task<> { co_await when_all(visit(), visit(), visit(), visit(), visit()); };
+  co_await while_serving(server.serve(answer_slowly, {.memory_bytes = 128 * kib}), use());
+  CHECK(most_working <= 2);
+}
+
 CONFORMANCE_CASE("a client's liveness limit does not set the server's heartbeats below the floor") {
   channel_listener server = co_await listening_for_channels();
   channel_options hasty = usual_channel_options();

@@ -3,6 +3,7 @@
 #include "support/rare_state_counts.hpp"
 
 #include <algorithm>
+#include <random>
 #include <vector>
 
 namespace adverb::test {
@@ -171,6 +172,46 @@ CONFORMANCE_CASE("replies past the budget are refused, unless their handlers res
     CHECK(successes_in(stated) == 100);
   };
   co_await server.run(use, 16 * mib);
+}
+
+CONFORMANCE_CASE("clients that read lose no reply when the budget is tight and the sizes vary") {
+  block_server server{2 * mib};
+  std::minstd_rand sizes{1};
+  server.methods.handle("varied", [&](rpc_context&, message) -> reply_task {
+    co_await yield();
+    co_return message::copy_of(std::span{server.block}.first(mib + (sizes() % mib)));
+  });
+  auto visit = [&]() -> task<> {
+    rpc_client client = co_await server.client();
+    CHECK(successes_in(co_await call_all(client, 40, "varied")) == 40);
+  };
+  auto use = [&]() -> task<> {
+    co_await visit();
+    std::vector<task<>> crowd;
+    while (crowd.size() < 20) crowd.push_back(visit());
+    co_await when_all(std::move(crowd));
+  };
+  co_await server.run(use, 32 * mib);
+}
+
+CONFORMANCE_CASE("clients that don't read their small replies make way too") {
+  block_server server{16 * kib};
+  const std::vector<std::byte> request(3 * mib);
+  channel_options options = usual_channel_options();
+  options.connection.grace_period = 200ms;
+  options.buffer_bytes = 64 * kib;
+  const log_capture log;
+  auto use = [&]() -> task<> {
+    channel deaf = co_await server.deaf_client(200, 0);
+    auto visit = [&]() -> task<> {
+      rpc_client client = co_await server.client();
+      while (deaf.status()) must(co_await client.call("echo", request));
+    };
+    // The budget has room for one of their requests, and the overdraft for another.
+    co_await when_all(visit(), visit(), visit(), visit());
+    CHECK(log.entries.size() == 1);
+  };
+  co_await server.run(use, 8 * mib, options);
 }
 
 CONFORMANCE_CASE("no handler starts for a client that has gone") {

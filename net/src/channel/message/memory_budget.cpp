@@ -9,7 +9,7 @@ namespace adverb::detail {
 
 error memory_budget::exhausted() const noexcept {
   return error{errc::out_of_resources}
-      .with_cause("the connection holds its share of the server's budget of {} bytes", limit_)
+      .with_cause("the server's budget of {} bytes has no more room for the connection", limit_)
       .with_remedy("have fewer calls open, or raise the server's serve_options::memory_bytes");
 }
 
@@ -29,7 +29,9 @@ void memory_charge::swap(memory_charge& other) noexcept {
 std::optional<memory_charge> memory_account::try_charge_request(std::uint64_t bytes,
                                                                 std::uint64_t arriving) noexcept {
   const std::uint64_t large = held(kind::request) + held(kind::reply);
-  return try_charge(kind::request, bytes, large - overdrawn_, large - arriving < bytes);
+  const bool has_had_its_turn = overdrawn_ > 0 && arriving == 0 && is_recent(budget_->starved_at_);
+  return try_charge(kind::request, bytes, large - overdrawn_,
+                    large - arriving < bytes && !has_had_its_turn);
 }
 
 std::optional<memory_charge> memory_account::try_charge_reply(std::uint64_t bytes) noexcept {
@@ -38,9 +40,7 @@ std::optional<memory_charge> memory_account::try_charge_reply(std::uint64_t byte
 }
 
 std::optional<memory_charge> memory_account::try_charge_made_reply(std::uint64_t bytes) noexcept {
-  const std::uint64_t replies = held(kind::reply);
-  return try_charge(kind::reply, bytes, replies - std::min(replies, overdrawn_),
-                    replies < bytes || overdrawn_ == 0);
+  return try_charge(kind::reply, bytes, 0, held(kind::reply) < bytes || overdrawn_ == 0);
 }
 
 std::optional<memory_charge> memory_account::try_charge(kind of, std::uint64_t bytes,
@@ -48,17 +48,14 @@ std::optional<memory_charge> memory_account::try_charge(kind of, std::uint64_t b
                                                         bool may_overdraw) noexcept {
   if (!budget_ || closed_ || bytes == 0) return memory_charge{};
   if (try_take_share(bytes, beside)) return add(of, bytes, false);
-  if (may_overdraw && try_overdraw()) return add(of, bytes, true);
+  if (may_overdraw && try_overdraw(bytes)) return add(of, bytes, true);
   note_rare_state("no room in the server's budget");
-  if (!retry_.running()) {
-    retry_.start(deadline_after(pause_));
-    pause_ = std::min<duration>(2 * pause_, longest_pause);
-  }
+  if (!retry_.running()) retry_later();
   return std::nullopt;
 }
 
 bool memory_account::try_take_share(std::uint64_t bytes, std::uint64_t beside) noexcept {
-  const std::uint64_t limit = budget_->limit_ - (budget_->limit_ / 8);
+  const std::uint64_t limit = budget_->limit_for_large();
   std::uint64_t used = budget_->used_.load(std::memory_order_relaxed);
   do {
     const std::uint64_t free = limit - std::min(used, limit);
@@ -67,12 +64,26 @@ bool memory_account::try_take_share(std::uint64_t bytes, std::uint64_t beside) n
   return true;
 }
 
-bool memory_account::try_overdraw() noexcept {
+bool memory_account::try_overdraw(std::uint64_t bytes) noexcept {
   if (overdrawn_ > 0) return true;
   if (now() < next_overdraft_) return false;
   if (!budget_->overdrawn_.exchange(true, std::memory_order_relaxed)) return true;
   budget_->starved_at_.store(now(), std::memory_order_relaxed);
+  if (bytes <= budget_->limit_for_large() / 2) {
+    budget_->starved_of_share_at_.store(now(), std::memory_order_relaxed);
+  }
   return false;
+}
+
+void memory_account::retry_later() noexcept {
+  // Backpressure is no failure, but handlers that wait for this message would never free its room.
+  constexpr std::chrono::seconds worth_logging{5};
+  if (pause_ == shortest_pause) waiting_since_ = now();
+  if (now() - waiting_since_ >= worth_logging) {
+    budget_->report(budget_->exhausted().with_operation("wait for room for a message"));
+  }
+  retry_.start(deadline_after(pause_));
+  pause_ = std::min<duration>(2 * pause_, longest_pause);
 }
 
 memory_charge memory_account::charge_small(std::uint64_t bytes) noexcept {
@@ -86,8 +97,12 @@ bool memory_account::has_too_many_small() const noexcept {
   return small > budget_->limit_ - std::min(used, budget_->limit_);
 }
 
-bool memory_account::is_any_peer_starving() const noexcept {
-  return budget_->starved_at_.load(std::memory_order_relaxed) > now() - (2 * longest_pause);
+bool memory_account::is_in_the_way() const noexcept {
+  return is_recent(overdrawn_ > 0 ? budget_->starved_at_ : budget_->starved_of_share_at_);
+}
+
+bool memory_account::is_recent(const std::atomic<time_point>& starved_at) noexcept {
+  return starved_at.load(std::memory_order_relaxed) > now() - (2 * longest_pause);
 }
 
 memory_charge memory_account::add(kind of, std::uint64_t bytes, bool is_overdraft) noexcept {
@@ -97,7 +112,7 @@ memory_charge memory_account::add(kind of, std::uint64_t bytes, bool is_overdraf
     held(of) += bytes;
     if (is_overdraft) overdrawn_ += bytes;
     pause_ = shortest_pause;
-    if (!review_.running()) review_.start(deadline_after(review_period));
+    review_later();
   }
   memory_charge charge;
   charge.account_ = this;
@@ -115,7 +130,7 @@ void memory_account::remove(const memory_charge& charge, std::uint64_t bytes) no
   } else if ((overdrawn_ -= bytes) == 0) {
     budget_->overdrawn_.store(false, std::memory_order_relaxed);
     // It is another's turn.
-    if (is_any_peer_starving()) next_overdraft_ = now() + 2 * longest_pause;
+    if (is_recent(budget_->starved_at_)) next_overdraft_ = now() + 2 * longest_pause;
   }
   if (retry_.running()) retry_.start(now());
 }
@@ -124,7 +139,9 @@ void memory_account::set_small(std::uint64_t bytes) noexcept {
   const std::uint64_t steps_before = std::exchange(held(kind::small), bytes) / small_step_bytes;
   // A decrease wraps around, and so subtracts.
   const std::uint64_t change = ((bytes / small_step_bytes) - steps_before) * small_step_bytes;
-  if (change != 0) budget_->used_.fetch_add(change, std::memory_order_relaxed);
+  if (change == 0) return;
+  budget_->used_.fetch_add(change, std::memory_order_relaxed);
+  review_later();
 }
 
 void memory_account::retry() noexcept {
@@ -132,9 +149,13 @@ void memory_account::retry() noexcept {
   on_room_();
 }
 
+void memory_account::review_later() noexcept {
+  if (!review_.running() && !closed_) review_.start(deadline_after(review_period));
+}
+
 void memory_account::review() noexcept {
-  if (held(kind::request) + held(kind::reply) == 0) return;
-  review_.start(deadline_after(review_period));
+  if (held(kind::request) + held(kind::reply) == 0 && held(kind::small) < small_step_bytes) return;
+  review_later();
   on_review_();
 }
 

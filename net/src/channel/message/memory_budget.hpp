@@ -14,10 +14,9 @@ namespace adverb::detail {
 
 /// The bytes that a server may hold for all of its peers together, on all of its reactors.
 ///
-/// A peer may take no more than it leaves free, so each of n peers can have about 1/(n+1) of the
-/// budget, and there is room for a newcomer. One peer at a time may overdraw the budget by a
-/// message. That lets in a message of any size, and keeps peers from waiting for each other for
-/// ever.
+/// A peer gets more only while it holds no more than would then be free, so n busy peers have about
+/// 1/(n+1) of the budget each. One peer at a time may overdraw the budget. That lets in a message
+/// of any size, and keeps peers from waiting for each other for ever.
 class memory_budget : pinned {
  public:
   memory_budget(std::uint64_t bytes, std::shared_ptr<shortage_log> log) noexcept
@@ -31,12 +30,17 @@ class memory_budget : pinned {
  private:
   friend class memory_account;
 
+  /// Small messages have the rest to themselves.
+  [[nodiscard]] std::uint64_t limit_for_large() const noexcept { return limit_ - (limit_ / 8); }
+
   std::uint64_t limit_;
   std::shared_ptr<shortage_log> log_;
   std::atomic<std::uint64_t> used_ = 0;
   std::atomic<bool> overdrawn_ = false;
   /// When a peer that holds little last found no room, and could not overdraw.
   std::atomic<time_point> starved_at_ = time_point::min();
+  /// The same, for a message that is small enough to need no overdraft.
+  std::atomic<time_point> starved_of_share_at_ = time_point::min();
 };
 
 class memory_account;
@@ -75,7 +79,7 @@ class memory_charge {
 class memory_account : pinned {
  public:
   /// `on_room` is called when a charge that was refused is worth another try, and `on_review` every
-  /// `review_period` while it holds a large message.
+  /// `review_period` while it holds more than a few small messages.
   memory_account(callback<> on_room, callback<> on_review) noexcept
       : on_room_(on_room), on_review_(on_review) {}
 
@@ -91,14 +95,14 @@ class memory_account : pinned {
   /// For a large reply that is yet to be made. The requests that wait for it don't stand in its
   /// way.
   std::optional<memory_charge> try_charge_reply(std::uint64_t bytes) noexcept;
-  /// For one that exists already, and so can't wait.
+  /// For one that exists already, and so can't wait. It may take whatever is free.
   std::optional<memory_charge> try_charge_made_reply(std::uint64_t bytes) noexcept;
   /// Small messages never wait. They have an eighth of the budget that large ones can't take.
   memory_charge charge_small(std::uint64_t bytes) noexcept;
   [[nodiscard]] bool has_too_many_small() const noexcept;
 
-  /// Whether some peer is waiting for the memory that others hold.
-  [[nodiscard]] bool is_any_peer_starving() const noexcept;
+  /// Whether some peer can get no room, and the memory that this one holds could help it.
+  [[nodiscard]] bool is_in_the_way() const noexcept;
   /// Is set along with each call of `on_room`.
   [[nodiscard]] event& room() noexcept { return room_; }
   /// Stops its timers, for a connection that has ended.
@@ -118,7 +122,10 @@ class memory_account : pinned {
   std::optional<memory_charge> try_charge(kind of, std::uint64_t bytes, std::uint64_t beside,
                                           bool may_overdraw) noexcept;
   [[nodiscard]] bool try_take_share(std::uint64_t bytes, std::uint64_t beside) noexcept;
-  [[nodiscard]] bool try_overdraw() noexcept;
+  [[nodiscard]] bool try_overdraw(std::uint64_t bytes) noexcept;
+  [[nodiscard]] static bool is_recent(const std::atomic<time_point>& starved_at) noexcept;
+  void retry_later() noexcept;
+  void review_later() noexcept;
   memory_charge add(kind of, std::uint64_t bytes, bool is_overdraft) noexcept;
   void remove(const memory_charge& charge, std::uint64_t bytes) noexcept;
   void set_small(std::uint64_t bytes) noexcept;
@@ -135,6 +142,7 @@ class memory_account : pinned {
   std::array<std::uint64_t, 3> held_{};
   std::uint64_t overdrawn_ = 0;
   time_point next_overdraft_;
+  time_point waiting_since_;
   duration pause_ = shortest_pause;
   bool closed_ = false;
   event room_;

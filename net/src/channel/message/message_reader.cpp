@@ -154,7 +154,7 @@ bool message_reader::take_whole_record(pending_receive& receive,
   std::optional<memory_charge> charge = charge_for(receive, body.size());
   if (!charge) return false;
   if (receive.try_fill(body)) {
-    if (charge->bytes() > 0) delivered_ = std::move(*charge);
+    keep_charge(*charge);
   } else if (survives_full_heap_) {
     std::optional dropped = assembly::begin_discarding(body.size());
     dropped->append(body);
@@ -220,13 +220,25 @@ bool message_reader::begin_assembly(pending_receive& receive, stream_number stre
   return false;
 }
 
+void message_reader::keep_charge(memory_charge& charge) noexcept {
+  if (charge.bytes() == 0) return;
+  delivered_ = std::move(charge);
+  delivered_at_ = now();
+}
+
+void message_reader::review_charge() noexcept {
+  // The program may keep the message for good, or until other peers have sent theirs.
+  constexpr std::chrono::seconds time_to_answer{5};
+  if (is_receiving() || now() - delivered_at_ >= time_to_answer) delivered_ = {};
+}
+
 void message_reader::deliver(pending_receive& receive, std::optional<assembly>& complete) noexcept {
   if (complete->is_discarding()) {
     dropped_ = complete->head();
     fail(receive, out_of_memory().with_cause("a message of {} bytes", complete->bytes().size()));
   } else if (receive.owned != nullptr) {
     *receive.owned = complete->release();
-    if (complete->charge.bytes() > 0) delivered_ = std::move(complete->charge);
+    keep_charge(complete->charge);
   } else if (!complete->on_heap()) {
     receive.filled = complete->bytes().size();
   } else if (!receive.try_fill(complete->bytes())) {
@@ -281,6 +293,9 @@ void message_reader::end(const error& reason) noexcept {
 
 void message_reader::on_disconnected(const error& reason) noexcept {
   delivered_ = {};
+  for (std::optional<assembly>& each : assemblies_) {
+    if (each) each->charge = {};
+  }
   end(reason);
   end_uses();
 }

@@ -51,6 +51,8 @@ class message_reader final : public packet_consumer, memory_user {
   }
   /// The latest large message's charge, which otherwise lasts until the next one begins.
   memory_charge take_charge() noexcept { return std::move(delivered_); }
+  /// For while nothing is being sent: ends that charge, unless the program may be about to answer.
+  void review_charge() noexcept;
 
   /// From now on a message for which the heap has no room does not end the channel. It is dropped,
   /// and its receive fails as `out_of_resources`.
@@ -137,6 +139,7 @@ class message_reader final : public packet_consumer, memory_user {
   bool begin_assembly(pending_receive& receive, stream_number stream,
                       std::span<const std::byte> body) noexcept;
 
+  void keep_charge(memory_charge& charge) noexcept;
   void deliver(pending_receive& receive, std::optional<assembly>& complete) noexcept;
   void drop(stream_number stream) noexcept;
   void on_pulled(bool complete) noexcept;
@@ -172,6 +175,7 @@ class message_reader final : public packet_consumer, memory_user {
   std::optional<error> ended_;
   offer_reader offers_;
   memory_charge delivered_;
+  time_point delivered_at_;
   std::optional<message_head> dropped_;
   /// By stream. Only the first can be in a receiver's own memory.
   std::array<std::optional<assembly>, message_streams> assemblies_;
