@@ -1,3 +1,5 @@
+#include <adverb/runtime/internal/rare_state.hpp>
+
 #include "event_loop.hpp"
 
 #include <algorithm>
@@ -110,6 +112,12 @@ void event_loop::forget_work() noexcept {
     remove_poller(*pollers_);
   }
   timers_.clear();
+  try {
+    abandon_waits(tasks_);
+  } catch (const std::bad_alloc&) {
+    // Those that are left run only if this process wakes them.
+    note_rare_state("no memory to abandon waits");
+  }
   scheduler_.forget_coroutines();
 }
 

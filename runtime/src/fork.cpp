@@ -35,7 +35,7 @@ fork_hook::fork_hook(callback<> action) noexcept : action_(action) {
   all.list.push_back(*this);
 }
 
-fork_hook::~fork_hook() {
+void fork_hook::disable() noexcept {
   const std::scoped_lock lock{fork_hooks::instance().mutex};
   unlink();
 }

@@ -66,7 +66,10 @@ bool file_size_is_limited() noexcept {
 class io_uring_backend final : public backend {
  public:
   io_uring_backend() : ring_(open_ring(task_work_modes)) {}
-  ~io_uring_backend() override { io_uring_queue_exit(&ring_); }
+  ~io_uring_backend() override {
+    on_fork_.disable();
+    io_uring_queue_exit(&ring_);
+  }
 
   std::uint32_t add_watch(int fd, poll_events wanted, callback<poll_events> on_ready) override {
     const std::uint32_t ticket = watches_.add(fd, wanted, on_ready);
@@ -160,8 +163,8 @@ class io_uring_backend final : public backend {
       sleep(std::nullopt);
       take_reports(true);
     }
-    io_uring_queue_exit(&ring_);
-    ring_ = next;
+    io_uring previous = std::exchange(ring_, next);
+    io_uring_queue_exit(&previous);
     alarm_.reset();
     for_each_watch(&io_uring_backend::start_poll);
     return eventfd;

@@ -33,7 +33,7 @@ namespace detail {
 
 struct wait_listing {
   std::vector<outstanding_operation> found;
-  std::vector<std::pair<const stop_listener*, wait_report>> to_visit;
+  std::vector<std::pair<stop_listener*, wait_report>> to_visit;
 };
 
 std::vector<outstanding_operation> list_waits(task_group& tasks) {
@@ -52,7 +52,17 @@ std::vector<outstanding_operation> list_waits(task_group& tasks) {
   return std::move(listing.found);
 }
 
-void wait_report::descend_to(const stop_listener& listener) const {
+void abandon_waits(task_group& tasks) {
+  wait_listing listing;
+  tasks.report({&listing});
+  while (!listing.to_visit.empty()) {
+    const auto [listener, above] = listing.to_visit.back();
+    listing.to_visit.pop_back();
+    listener->abandon(above);
+  }
+}
+
+void wait_report::descend_to(stop_listener& listener) const {
   listing->to_visit.emplace_back(&listener, *this);
 }
 

@@ -103,7 +103,6 @@ bool thread_pool::withdraw(const std::shared_ptr<blocking_job>& job) {
 }
 
 void thread_pool::shut_down() noexcept {
-  std::list<std::thread> ended;
   bool any_busy = false;
   {
     std::unique_lock lock{mutex_};
@@ -111,15 +110,14 @@ void thread_pool::shut_down() noexcept {
     has_work_.notify_all();
     none_idle_.wait(lock, [this] { return idle_ == 0; });
     for (worker& each : workers_) {
-      if (each.ended) {
-        ended.push_back(std::move(each.thread));
-      } else {
-        each.thread.detach();
-        any_busy = true;
-      }
+      if (each.ended) continue;
+      each.thread.detach();
+      any_busy = true;
     }
   }
-  for (std::thread& each : ended) each.join();
+  for (worker& each : workers_) {
+    if (each.thread.joinable()) each.thread.join();
+  }
   if (any_busy) keep_this_code_loaded();
 }
 

@@ -25,10 +25,12 @@ void watch::on_added(std::uint32_t ticket) noexcept {
 
 void watch::stop() noexcept {
   if (!active()) return;
-  expects(loop_->is_inherited() || loop_ == &event_loop::current(),
-          "a handle is closed on the thread of its reactor, or after that reactor is gone");
+  event_loop& loop = *std::exchange(loop_, nullptr);
   on_shutdown_.disable();
-  std::exchange(loop_, nullptr)->kernel().remove_watch(ticket_);
+  if (loop.is_inherited()) return;
+  expects(&loop == &event_loop::current(),
+          "a handle is closed on the thread of its reactor, or after that reactor is gone");
+  loop.kernel().remove_watch(ticket_);
 }
 
 }  // namespace adverb::detail

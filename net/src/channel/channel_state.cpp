@@ -311,7 +311,7 @@ void channel_state::on_ended() noexcept {
   if (until_closed_ != counted_ptr<channel_state>{}) let_go_.request();
   const error reason = connection_.status().error();
   // The messages that had arrived are the parent's.
-  if (process_.is_inherited()) on_fault(reason);
+  if (is_inherited()) on_fault(reason);
   // What the device reports, such as a one-sided operation's bad key, is not a message's own fault.
   const error loss = fault_ || reason == errc::disconnected
                          ? reason

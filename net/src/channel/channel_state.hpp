@@ -2,7 +2,6 @@
 
 #include <adverb/net/channel.hpp>
 #include <adverb/runtime/detail/counted.hpp>
-#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/shutdown_hook.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
@@ -168,7 +167,6 @@ class channel_state final : public channel_base, packet_observer {
   deferred let_go_{call<&channel_state::let_go>()};
   closing_hook on_reactor_closing_{call<&channel_state::close_with_reactor>()};
   std::optional<departure> departure_;
-  process_stamp process_;
 };
 
 }  // namespace adverb::detail

@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <thread>
 
 namespace adverb::test {
 namespace {
@@ -71,7 +72,10 @@ struct parent_process {
     const serve_options on_cores{.reactors = &*cores, .drain_period = 0s};
     loop->spawn(
         [this, on_cores]() -> task<> { must(co_await listener->serve(methods, on_cores)); });
-    loop->spawn([this]() -> task<> { static_cast<void>(co_await never->wait()); });
+    loop->spawn([this]() -> task<> {
+      static_cast<void>(co_await never->wait());
+      demand(::getpid() == owner);
+    });
     client = must(co_await rpc_client::connect(listener->local_address(), usual_channel_options()));
     must(co_await run_blocking([] {}));
     co_await check_alive(*link);
@@ -111,6 +115,7 @@ struct parent_process {
     loop->run(check_unharmed());
   }
 
+  pid_t owner = ::getpid();
   rpc_server methods;
   std::array<std::byte, 64> lent{};
   std::optional<reactor_group> cores{
@@ -150,9 +155,26 @@ task<> demand_that_all_works(std::string parents_address) {
   demand(answer == 7);
 }
 
-PLAIN_CONFORMANCE_CASE("a child that runs its destructors does its parent no harm") {
+PLAIN_CONFORMANCE_CASE("a child that runs its destructors leaves its parent alone") {
   parent_process process;
   process.check_after([&] { process.destroy_all(); });
+}
+
+PLAIN_CONFORMANCE_CASE("so does one that was forked by a thread without a reactor") {
+  parent_process process;
+  pid_t child = 0;
+  std::jthread{[&] {
+    child = start_child([&] {
+      process.listener.reset();
+      process.link.reset();
+      process.granted.reset();
+      process.client.reset();
+      process.cores.reset();
+      process.loop.reset();
+    });
+  }}.join();
+  process.loop->run(check_exits_well(child));
+  process.loop->run(process.check_unharmed());
 }
 
 PLAIN_CONFORMANCE_CASE("inherited handles give errors that speak of fork") {

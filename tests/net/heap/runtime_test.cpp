@@ -74,6 +74,14 @@ TEST_CASE("a file is read with any allocation failing") {
   });
 }
 
+TEST_CASE("a reactor that has used the pool needs no memory to go") {
+  std::optional<reactor> own{std::in_place};
+  must(own->run(run_blocking([] {})));
+  heap_fault{0, heap_fault::kind::from_then_on}.begin_here();
+  own.reset();
+  CHECK_FALSE(heap_fault::end());
+}
+
 TEST_CASE("an error keeps its code, and the parts that there was memory for") {
   const error failure = error{errc::refused, "connect to"}.with_peer("there");
   heap_fault{0, heap_fault::kind::from_then_on}.begin_here();

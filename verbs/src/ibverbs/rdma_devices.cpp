@@ -71,8 +71,9 @@ struct device_directory {
   }
 
   void start_afresh() noexcept {
+    // Another thread may have been changing them.
     std::construct_at(&mutex);
-    devices.clear();
+    std::construct_at(&devices);
     contexts_are_inherited = true;
   }
 

@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/verbs/buffer_pool.hpp>
 
 #include <bit>
@@ -62,7 +63,7 @@ class detail::pool_state final : public counted {
 void detail::recycle(pool_cell& cell) noexcept { std::exchange(cell.pool, {})->give_back(cell); }
 
 result<buffer_pool> buffer_pool::create(const protection_domain& domain,
-                                        buffer_pool_options options) {
+                                        buffer_pool_options options) try {
   constexpr std::uint32_t smallest_page = 4096;
   constexpr literal operation = "create a buffer pool";
   if (options.buffer_size == 0 || options.capacity == 0) {
@@ -82,6 +83,8 @@ result<buffer_pool> buffer_pool::create(const protection_domain& domain,
   result<region> memory = domain.allocate(stride * options.capacity, options.allowed);
   if (!memory) return memory.error();
   return buffer_pool{detail::make_counted<detail::pool_state>(std::move(*memory), options, stride)};
+} catch (const std::bad_alloc&) {
+  return detail::out_of_memory("create a buffer pool");
 }
 
 buffer_pool::acquire_operation buffer_pool::acquire() noexcept {

@@ -1,3 +1,6 @@
+#include <adverb/runtime/internal/fork.hpp>
+#include <adverb/runtime/internal/out_of_memory.hpp>
+
 #include <fmt/format.h>
 
 #include "memory/domain_state.hpp"
@@ -5,9 +8,8 @@
 
 namespace adverb {
 
-result<shared_receive_queue> shared_receive_queue::create(const protection_domain& domain,
-                                                          const device& on,
-                                                          shared_receive_queue_options options) {
+result<shared_receive_queue> shared_receive_queue::create(
+    const protection_domain& domain, const device& on, shared_receive_queue_options options) try {
   const auto with_context = [&on](const error& failure) {
     return failure.with_operation("create a shared receive queue on")
         .with_peer(std::string{on.name()});
@@ -30,6 +32,8 @@ result<shared_receive_queue> shared_receive_queue::create(const protection_domai
   auto state = detail::make_counted<detail::shared_receive_state>(domain, on, std::move(*buffers));
   if (const result<void> opened = state->open(); !opened) return with_context(opened.error());
   return shared_receive_queue{std::move(state)};
+} catch (const std::bad_alloc&) {
+  return detail::out_of_memory("create a shared receive queue");
 }
 
 shared_receive_queue::recv_operation shared_receive_queue::recv() noexcept {

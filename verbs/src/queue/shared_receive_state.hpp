@@ -1,6 +1,5 @@
 #pragma once
 
-#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/shutdown_hook.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/shared_receive_queue.hpp>
@@ -38,7 +37,6 @@ class shared_receive_state final : public counted, completion_sink {
   /// False once it has begun to close, when a buffer that a member keeps no longer matters.
   [[nodiscard]] bool wants_buffers_back() const noexcept { return !closing_; }
 
-  [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
   [[nodiscard]] const driver::owned<ibv_srq>& native() const noexcept { return native_; }
   [[nodiscard]] const driver::owned<ibv_cq>& queue() const noexcept {
@@ -76,7 +74,6 @@ class shared_receive_state final : public counted, completion_sink {
   driver::owned<ibv_srq> native_;
   std::optional<error> failure_;
   bool closing_ = false;
-  process_stamp process_;
 
   deferred refill_{callback<>::to<&shared_receive_state::refill>(this), deferred::order::first};
   deferred close_soon_{callback<>::to<&shared_receive_state::close>(this)};

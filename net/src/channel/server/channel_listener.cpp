@@ -50,7 +50,9 @@ task<result<channel>> channel_listener::accept() {
 
 task<result<void>> channel_listener::serve_with(detail::channel_handler handler,
                                                 const serve_options& options) {
-  return detail::serve_channels(state_.share(), options_, std::move(handler), options);
+  return detail::or_out_of_memory("serve", [&] {
+    return detail::serve_channels(state_.share(), options_, std::move(handler), options);
+  });
 }
 
 void channel_listener::close() noexcept { state_->close(); }

@@ -53,6 +53,7 @@ result<std::shared_ptr<cm_id>> cm_id::adopt(rdma_cm_id* request) noexcept {
 cm_id::cm_id() noexcept { note_use_of_librdmacm(); }
 
 cm_id::~cm_id() {
+  on_fork_.disable();
   if (is_inherited()) return;
   destroy_queue_pair();
   if (id_ != nullptr) rdma_destroy_id(id_);

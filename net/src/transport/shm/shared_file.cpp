@@ -38,10 +38,11 @@ result<void*> map_shared_file(const file_descriptor& file, std::size_t bytes) {
   return start;
 }
 
+// Not a private mapping, which would count against RLIMIT_DATA.
 void unshare_pages(void* start, std::size_t bytes) noexcept {
   const void* const replaced =
       ::mmap(start, bytes, PROT_READ | PROT_WRITE,
-             MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+             MAP_FIXED | MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   expects(replaced == start, "a child of fork() needs address space for what it inherits");
 }
 

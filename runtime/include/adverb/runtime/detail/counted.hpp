@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/expects.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/detail/process_stamp.hpp>
 
 #include <cstddef>
 #include <utility>
@@ -14,6 +15,7 @@ class counted : pinned {
  public:
   virtual ~counted() = default;
   virtual void on_handle_gone() noexcept {}
+  [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
 
   /// For an owner that keeps a plain pointer.
   void add_reference() noexcept { ++references_; }
@@ -25,6 +27,7 @@ class counted : pinned {
   [[gnu::cold, gnu::noinline]] void destroy() noexcept { delete this; }
 
   std::size_t references_ = 0;
+  process_stamp process_;
 };
 
 /// Keeps a `counted` alive. `State` need be complete only where the pointer is made or followed.
@@ -78,7 +81,10 @@ class handle {
   }
 
   ~handle() {
-    if (state_.state_ != nullptr) state_.state_->on_handle_gone();
+    counted* const state = state_.state_;
+    if (state == nullptr) return;
+    // In a child of `fork` it is left as it is: its thread may be gone, and have been changing it.
+    state->is_inherited() ? state->add_reference() : state->on_handle_gone();
   }
 
   [[nodiscard]] const counted_ptr<State>& share() const noexcept {

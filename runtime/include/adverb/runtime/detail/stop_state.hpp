@@ -14,6 +14,8 @@ class stop_listener {
   virtual void on_stop() noexcept = 0;
   /// Adds what it waits for.
   virtual void report(const wait_report& above) const = 0;
+  /// Sees to it that its coroutines are never resumed. One that only leads to others reports those.
+  virtual void abandon(const wait_report& above) { report(above); }
 
  protected:
   ~stop_listener() = default;

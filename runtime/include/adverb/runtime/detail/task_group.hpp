@@ -41,6 +41,7 @@ class task_group : pinned {
    private:
     void on_stop() noexcept override { group_.request_stop(); }
     void report(const wait_report& above) const override { group_.report(within(above)); }
+    void abandon(const wait_report& above) override { report(above); }
 
     task_group& group_;
   };

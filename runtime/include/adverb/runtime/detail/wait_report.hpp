@@ -52,7 +52,7 @@ struct wait_report {
   void add(activity own, time_point since) const;
 
   /// Has `listener` report once the current one has returned, so that a deep nest needs no stack.
-  void descend_to(const stop_listener& listener) const;
+  void descend_to(stop_listener& listener) const;
 
   wait_listing* listing;
   std::optional<std::source_location> awaited_at;
@@ -61,5 +61,7 @@ struct wait_report {
 
 /// All that the group's tasks are waiting for.
 [[nodiscard]] std::vector<outstanding_operation> list_waits(task_group& tasks);
+/// None of the group's coroutines that wait now will be resumed.
+void abandon_waits(task_group& tasks);
 
 }  // namespace adverb::detail

@@ -22,6 +22,8 @@ class basic_waiter : public stop_listener {
     expects(!place_.coroutine, "an operation must stay where it is while a coroutine awaits it");
   }
 
+  void abandon(const wait_report& /*above*/) override { place_.coroutine = std::noop_coroutine(); }
+
   /// Schedules the coroutine. From here on a stop request comes too late.
   [[gnu::always_inline]] void wake() noexcept {
     stop_->forget_listener();

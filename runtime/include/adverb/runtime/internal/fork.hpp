@@ -2,9 +2,8 @@
 
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/process_stamp.hpp>
 #include <adverb/runtime/error.hpp>
-
-#include <cstdint>
 
 // A child of `fork` shares sockets, shared memory and device queues with its parent. Before `fork`
 // returns there, the child first runs every `fork_hook`, which cuts it off from all of those. It
@@ -20,25 +19,16 @@ class fork_hook : list_node {
  public:
   explicit fork_hook(callback<> action) noexcept;
   fork_hook(fork_hook&&) = delete;
-  ~fork_hook();
+  ~fork_hook() { disable(); }
+
+  /// For a destructor that frees what the action touches, as another thread may fork meanwhile.
+  void disable() noexcept;
 
  private:
   friend intrusive_list<fork_hook>;
   static void run_all_in_child() noexcept;
 
   callback<> action_;
-};
-
-/// Remembers the process that made it.
-class process_stamp {
- public:
-  [[nodiscard]] bool is_inherited() const noexcept { return generation_ != current_generation(); }
-
- private:
-  /// Each child has a higher one than its parent.
-  static std::uint32_t current_generation() noexcept;
-
-  std::uint32_t generation_ = current_generation();
 };
 
 /// What a handle gives in a child of the process that made it.
