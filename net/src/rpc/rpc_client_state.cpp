@@ -17,7 +17,7 @@ namespace {
   if (code < errc::cancelled || code > errc::system) code = errc::remote_failure;
   text = text.substr(0, longest_error_text);
   // Escaped, because the peer chose these bytes.
-  const error failure = error{code}.with_cause("the server says {:?}", text);
+  error failure = error{code}.with_cause("the server says {:?}", text);
   try {
     return failure.with_attachment(handler_error{std::string{text}});
   } catch (const std::bad_alloc&) {

@@ -127,7 +127,10 @@ void memory_account::remove(const memory_charge& charge, std::uint64_t bytes) no
   held(charge.kind_) -= bytes;
   if (!charge.is_overdraft_) {
     budget_->used_.fetch_sub(bytes, std::memory_order_relaxed);
-  } else if ((overdrawn_ -= bytes) == 0) {
+  } else if (overdrawn_ > bytes) {
+    overdrawn_ -= bytes;
+  } else {
+    overdrawn_ = 0;
     budget_->overdrawn_.store(false, std::memory_order_relaxed);
     // It is another's turn.
     if (is_recent(budget_->starved_at_)) next_overdraft_ = now() + 2 * longest_pause;

@@ -42,10 +42,10 @@ std::vector<std::string> addresses_with_a_device() {
   return found;
 }
 
-error no_device_because(errc code, std::string cause) {
+error no_device_because(errc code, std::string_view cause) {
   const std::vector<std::string> usable = addresses_with_a_device();
   return error{code}
-      .with_cause(std::move(cause))
+      .with_cause(cause)
       .with_remedy(usable.empty()
                        ? "no address of this host has an RDMA device, but tcp:// works without one"
                        : fmt::format("this host has RDMA devices at {}", fmt::join(usable, ", ")));
