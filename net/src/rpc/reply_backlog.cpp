@@ -87,7 +87,8 @@ bool reply_backlog::entry::try_keep(std::size_t reply_bytes) noexcept {
     return true;
   }
   account_.doubts = 0;
-  std::optional<memory_charge> charge = backlog_.memory_.try_charge_made_reply(rest);
+  std::optional<memory_charge> charge =
+      backlog_.memory_.try_charge_made_reply(rest, reserved_.bytes());
   if (charge) excess_ = std::move(*charge);
   return charge.has_value();
 }

@@ -8,6 +8,7 @@
 namespace adverb::detail::builtin {
 
 void frame_writer::write_preamble(std::span<const std::byte> bytes) {
+  keep_rest();
   std::ranges::copy(bytes, extend(bytes.size()));
 }
 
@@ -20,8 +21,22 @@ void frame_writer::gather(frame_kind kind, memory_cursor payload) {
 }
 
 result<pump_result> frame_writer::pump(byte_link& link, frame_source& source) {
+  result<pump_result> outcome = write_batches(link, source);
+  if (staged_size_ > 0 && staged_ != kept_.data()) keep_rest();
+  return outcome;
+}
+
+void frame_writer::keep_rest() {
+  kept_.borrow();
+  std::copy(staged_ + written_, staged_ + staged_size_, kept_.data() + written_);
+  staged_ = kept_.data();
+}
+
+inline result<pump_result> frame_writer::write_batches(byte_link& link, frame_source& source) {
+  alignas(64) thread_local std::array<std::byte, staging_bytes> staging;
   std::size_t total = 0;
   for (int call = 0; call < calls_per_pump && total < bytes_per_pump; ++call) {
+    if (staged_size_ == 0) staged_ = staging.data();
     if (has_room()) source.fill(*this);
     if (staged_size_ == 0) return pump_result::all;
     const bool is_all = has_room() && gathered_count_ == 0;
@@ -38,7 +53,7 @@ result<pump_result> frame_writer::pump(byte_link& link, frame_source& source) {
 }
 
 inline result<std::size_t> frame_writer::write_staged(byte_link& link) {
-  iovec rest{staged_.data() + written_, staged_size_ - written_};
+  iovec rest{staged_ + written_, staged_size_ - written_};
   result<std::size_t> count = link.write({&rest, 1});
   if (count) written_ += static_cast<std::uint32_t>(*count);
   return count;
@@ -50,7 +65,7 @@ result<std::size_t> frame_writer::write_gathered(byte_link& link, frame_source& 
   iovec* end = vectors.data();
   std::uint32_t position = written_;
   const auto describe_staged = [&](std::uint32_t up_to) {
-    if (up_to > position) *end++ = {staged_.data() + position, up_to - position};
+    if (up_to > position) *end++ = {staged_ + position, up_to - position};
     position = up_to;
   };
   bool for_peer = false;
@@ -94,7 +109,7 @@ inline void frame_writer::end_batch() noexcept {
     staged_limit_ = most_staged;
     gathered_.give_back();
   }
-  staged_.give_back();
+  kept_.give_back();
 }
 
 }  // namespace adverb::detail::builtin

@@ -75,19 +75,25 @@ class frame_writer {
   static constexpr std::uint32_t largest_copied = 8U << 10U;
   static constexpr std::uint32_t most_staged = 64U << 10U;
   static constexpr std::uint32_t most_gathered = 64;
+  static constexpr std::size_t staging_bytes =
+      most_staged + frame_header::wire_size + largest_copied;
 
-  std::byte* extend(std::size_t count) {
-    staged_.borrow();
+  std::byte* extend(std::size_t count) noexcept {
     staged_size_ += static_cast<std::uint32_t>(count);
-    return staged_.data() + (staged_size_ - count);
+    return staged_ + (staged_size_ - count);
   }
   [[gnu::noinline]] void gather(frame_kind kind, memory_cursor payload);
+  result<pump_result> write_batches(byte_link& link, frame_source& source);
+  [[gnu::noinline]] void keep_rest();
   result<std::size_t> write_staged(byte_link& link);
   [[gnu::noinline]] result<std::size_t> write_gathered(byte_link& link, frame_source& source);
   void end_batch() noexcept;
 
   /// Headers, and the payloads that are copied.
-  borrowed_array<std::byte> staged_{most_staged + frame_header::wire_size + largest_copied};
+  std::byte* staged_ = nullptr;
+  /// Where they are once the link has left some. A batch begins in a buffer of its thread's, so
+  /// that a connection whose link has room needs no memory to go on.
+  borrowed_array<std::byte> kept_{staging_bytes};
   std::uint32_t staged_size_ = 0;
   std::uint32_t staged_limit_ = most_staged;  ///< 0 once no more payloads may be gathered.
   std::uint32_t written_ = 0;                 ///< Of the staged bytes.

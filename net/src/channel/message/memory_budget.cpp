@@ -39,7 +39,12 @@ std::optional<memory_charge> memory_account::try_charge_reply(std::uint64_t byte
   return try_charge(kind::reply, bytes, replies - std::min(replies, overdrawn_), replies < bytes);
 }
 
-std::optional<memory_charge> memory_account::try_charge_made_reply(std::uint64_t bytes) noexcept {
+std::optional<memory_charge> memory_account::try_charge_made_reply(
+    std::uint64_t bytes, std::uint64_t reserved) noexcept {
+  if (bytes > 0 && bytes <= reserved) {
+    budget_->used_.fetch_add(bytes, std::memory_order_relaxed);
+    return add(kind::reply, bytes, false);
+  }
   return try_charge(kind::reply, bytes, 0, held(kind::reply) < bytes || overdrawn_ == 0);
 }
 

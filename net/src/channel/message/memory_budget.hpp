@@ -95,8 +95,10 @@ class memory_account : pinned {
   /// For a large reply that is yet to be made. The requests that wait for it don't stand in its
   /// way.
   std::optional<memory_charge> try_charge_reply(std::uint64_t bytes) noexcept;
-  /// For one that exists already, and so can't wait. It may take whatever is free.
-  std::optional<memory_charge> try_charge_made_reply(std::uint64_t bytes) noexcept;
+  /// For one that exists already, and so can't wait. It may take whatever is free, and
+  /// in any case as much again as was `reserved` for it.
+  std::optional<memory_charge> try_charge_made_reply(std::uint64_t bytes,
+                                                     std::uint64_t reserved) noexcept;
   /// Small messages never wait. They have an eighth of the budget that large ones can't take.
   memory_charge charge_small(std::uint64_t bytes) noexcept;
   [[nodiscard]] bool has_too_many_small() const noexcept;

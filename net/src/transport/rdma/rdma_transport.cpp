@@ -44,11 +44,9 @@ std::vector<std::string> addresses_with_a_device() {
 
 error no_device_because(errc code, std::string_view cause) {
   const std::vector<std::string> usable = addresses_with_a_device();
-  return error{code}
-      .with_cause(cause)
-      .with_remedy(usable.empty()
-                       ? "no address of this host has an RDMA device, but tcp:// works without one"
-                       : fmt::format("this host has RDMA devices at {}", fmt::join(usable, ", ")));
+  return error{code}.with_cause(cause).with_remedy(
+      usable.empty() ? "no address of this host has an RDMA device, but tcp:// works without one"
+                     : fmt::format("this host has RDMA devices at {}", fmt::join(usable, ", ")));
 }
 
 error explain_missing_device() {
