@@ -147,6 +147,34 @@ PLAIN_CONFORMANCE_CASE(
   CHECK(hung_up_on);
 }
 
+TEST_CASE(
+    "a first-release peer below the floor gets its heartbeats, but only in answer to its own") {
+  const auto play = []() -> task<> {
+    channel_listener server = must(co_await channel::listen("sim://server"));
+    // No features, and a liveness limit of 10 ms.
+    hand_played peer = co_await hand_played::connect_to(
+        server, "61647663 01 00 0d00 00200000 0a000000 0000004000000000");
+    co_await peer.send("00000000");
+    auto time_next_packet = [&]() -> task<duration> {
+      const time_point began = now();
+      const std::size_t index = peer.seen++ % 16;
+      must(co_await peer.receives[index].completion());
+      must(peer.receives[index].post());
+      co_return now() - began;
+    };
+    for (int beat = 0; beat < 50; ++beat) {
+      const duration waited = co_await time_next_packet();
+      CHECK(waited < 2ms);
+      must(co_await sleep_for(2ms));
+      co_await peer.send("00 01 0000");
+    }
+    co_await time_next_packet();
+    const duration unprompted = co_await time_next_packet();
+    CHECK(unprompted >= 9ms);
+  };
+  simulation{}.run(play());
+}
+
 CONFORMANCE_CASE("a misspelt name of a feature is an error that lists the names") {
   const without_features misspelt{"lanes"};
   const error failure =

@@ -86,7 +86,7 @@ task<result<void>> use_queue_pair(const std::string& address, const queue_pair_o
 PLAIN_CONFORMANCE_CASE("each allocation of a queue pair's life may fail") {
   std::promise<std::string> listening;
   const reactor_group thread{{.count = 1, .reactor = {.wait = wait_policy::sleep}}};
-  const std::future<void> serving = submit(thread[0], lend_memory_to_each, &listening);
+  static_cast<void>(submit(thread[0], lend_memory_to_each, &listening));
   const std::string address = listening.get_future().get();
   const queue_pair_options options = with_depth(8);
   check_client_survives([&] { return use_queue_pair(address, options); });

@@ -82,7 +82,7 @@ PLAIN_CONFORMANCE_CASE("a failed allocation for one peer leaves the server's oth
     const bool any_failed = heap_fault::end();
     CHECK(must(here.run(bystander.call("copy", "still here"))).text() == "still here");
     // In the VM, the other cases have gone through them all.
-    return any_failed && !(in_vm() && fault.first == 20);
+    return any_failed && (!in_vm() || fault.first < 20);
   });
   CHECK(trials >= 20);
 }
