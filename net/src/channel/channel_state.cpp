@@ -164,7 +164,10 @@ void channel_state::review_memory() noexcept {
   const std::uint64_t progress = meter_.read_progress();
   if (std::exchange(progress_at_review_, progress) != progress || !stalled_for_) {
     stalled_for_ = duration::zero();
-  } else if ((*stalled_for_ += memory_account::review_period) >= grace_period_) {
+    return;
+  }
+  *stalled_for_ += memory_account::review_period;
+  if (*stalled_for_ >= grace_period_) {
     note_rare_state("stalled peer lost its memory");
     const error reason = account_.budget()->exhausted().with_cause(
         "the peer held memory of the server's budget that others waited for, and moved no bytes");

@@ -11,8 +11,10 @@ namespace {
 constexpr std::size_t first_guess_bytes = std::size_t{2} << 20U;
 
 /// A handler may be waiting for a call that is held back, so a guess counts only for this long.
-constexpr std::chrono::milliseconds patience_with_first_guess{250};
-constexpr std::chrono::seconds patience_with_estimate{2};
+duration patience_for(bool is_known, unsigned doubts) noexcept {
+  if (is_known) return std::chrono::seconds{2};
+  return doubts == 0 ? std::chrono::milliseconds{1000} : std::chrono::milliseconds{250};
+}
 
 /// One method may have both small and large replies, so a few large ones must not fill an account.
 /// Four of up to 128 MiB don't.
@@ -69,9 +71,7 @@ bool reply_backlog::entry::try_reserve(std::optional<std::size_t> stated_bytes) 
     reserved_ = std::move(*charge);
   }
   count(bytes);
-  if (!stated_bytes) {
-    patience_.start(deadline_after(known ? patience_with_estimate : patience_with_first_guess));
-  }
+  if (!stated_bytes) patience_.start(deadline_after(patience_for(known.has_value(), doubts_)));
   return true;
 }
 

@@ -138,6 +138,7 @@ task<> demand_errors_from(parent_process& inherited) {
   demand(speaks_of_fork(co_await link.close()));
   demand(speaks_of_fork(co_await inherited.client->call("echo", "the child's")));
   demand(speaks_of_fork(co_await inherited.listener->accept()));
+  demand(speaks_of_fork(co_await inherited.listener->serve(inherited.methods)));
   connection& pair = *inherited.pair;
   demand(speaks_of_fork(co_await pair.client.write(pair.local, pair.remote)));
   demand(speaks_of_fork(co_await run_on((*inherited.cores)[0], [] {})));
@@ -195,6 +196,8 @@ PLAIN_CONFORMANCE_CASE("a new reactor in a child works, beside the inherited one
   process.check_after([&] {
     reactor{default_options()}.run(demand_that_all_works(address));
     reactor own{default_options()};
+    channel_listener fresh = own.run(listening_for_channels());
+    demand(speaks_of_fork(own.run(fresh.serve(process.methods, {.reactors = &*process.cores}))));
     demand(throws_for_fork([&] { process.loop->run(as_task(yield())); }));
     process.destroy_all();
     own.run(demand_that_all_works(address));

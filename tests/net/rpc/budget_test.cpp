@@ -128,6 +128,20 @@ CONFORMANCE_CASE(
   co_await server.run(use);
 }
 
+CONFORMANCE_CASE("a fresh server keeps a client's only reply when others have filled the budget") {
+  block_server server{4 * mib};
+  auto use = [&]() -> task<> {
+    std::vector<channel> deaf;
+    while (deaf.size() < 4) deaf.push_back(co_await server.deaf_client(10, 400));
+    // Its reply is made when theirs have filled the budget, and its size was not known before.
+    rpc_client client = co_await server.client();
+    const std::array<std::byte, 400> pause{};
+    must(co_await client.call("block", pause));
+    for (channel& each : deaf) each.abort();
+  };
+  co_await server.run(use, 32 * mib);
+}
+
 CONFORMANCE_CASE("handlers that wait for each other all start, whatever their replies are like") {
   block_server server{mib};
   auto use = [&]() -> task<> {

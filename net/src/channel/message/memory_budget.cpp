@@ -41,11 +41,15 @@ std::optional<memory_charge> memory_account::try_charge_reply(std::uint64_t byte
 
 std::optional<memory_charge> memory_account::try_charge_made_reply(
     std::uint64_t bytes, std::uint64_t reserved) noexcept {
-  if (bytes > 0 && bytes <= reserved) {
-    budget_->used_.fetch_add(bytes, std::memory_order_relaxed);
-    return add(kind::reply, bytes, false);
+  if (bytes == 0) return memory_charge{};
+  if (bytes > reserved) {
+    std::optional<memory_charge> charge =
+        try_charge(kind::reply, bytes, 0, held(kind::reply) < bytes || overdrawn_ == 0);
+    if (charge || held(kind::reply) > 0) return charge;
+    if (budget_->used_.load(std::memory_order_relaxed) / 2 > budget_->limit_) return std::nullopt;
   }
-  return try_charge(kind::reply, bytes, 0, held(kind::reply) < bytes || overdrawn_ == 0);
+  budget_->used_.fetch_add(bytes, std::memory_order_relaxed);
+  return add(kind::reply, bytes, false);
 }
 
 std::optional<memory_charge> memory_account::try_charge(kind of, std::uint64_t bytes,

@@ -95,8 +95,9 @@ class memory_account : pinned {
   /// For a large reply that is yet to be made. The requests that wait for it don't stand in its
   /// way.
   std::optional<memory_charge> try_charge_reply(std::uint64_t bytes) noexcept;
-  /// For one that exists already, and so can't wait. It may take whatever is free, and
-  /// in any case as much again as was `reserved` for it.
+  /// For one that exists already, and so can't wait. It may take whatever is free. It is also kept
+  /// if it needs no more again than was `reserved` for it, or is the peer's only one, which can
+  /// take the server to twice its budget.
   std::optional<memory_charge> try_charge_made_reply(std::uint64_t bytes,
                                                      std::uint64_t reserved) noexcept;
   /// Small messages never wait. They have an eighth of the budget that large ones can't take.

@@ -1,6 +1,7 @@
 #include "channel_server.hpp"
 
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/log.hpp>
@@ -103,7 +104,7 @@ class dispatcher : pinned {
       if (!waited) break;
       std::optional<result<connection_request>> request = listener_->try_take_request();
       if (request && !*request) {
-        if (*request != errc::closed) outcome = request->error();
+        if (*request != errc::closed || listener_->is_inherited()) outcome = request->error();
         break;
       }
       if (request) dispatch(std::move(**request), peers);
@@ -150,6 +151,10 @@ class dispatcher : pinned {
 
 task<result<void>> serve_channels(counted_ptr<listener_state> listener, channel_options options,
                                   channel_handler handler, serve_options serving) {
+  // A group outlives `serve`, so it takes no mail only in a child of `fork`.
+  if (serving.reactors != nullptr && !(*serving.reactors)[0].post([] {})) {
+    co_return inherited_error("serve on a group of reactors");
+  }
   const server_plan plan{
       options, std::move(handler), serving,
       std::make_shared<memory_budget>(serving.memory_bytes, listener->shortages())};
