@@ -32,8 +32,9 @@ void be_the_last_user_of(const char* device_address) {
 
 task<> check_leaves_nothing(task<> use) {
   co_await use;
-  // A channel closes in the background.
+  // A channel closes in the background, and frees its memory in the turn after that.
   co_await eventually([] { return reactor_counters::current().connections == 0; });
+  co_await yield();
   be_the_last_user_of("10.77.0.1");
   be_the_last_user_of("10.77.0.2");
   CHECK(our_resources() == "");

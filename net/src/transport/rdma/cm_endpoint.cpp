@@ -51,6 +51,10 @@ error explain_end(const cm_event& event, role side) {
     return error{errc::timed_out}.with_cause("the peer did not answer");
   }
   if (event.type == RDMA_CM_EVENT_UNREACHABLE) return errc::unreachable;
+  // This is no errno, but what librdmacm's own call returned as it confirmed the listener's reply.
+  if (event.type == RDMA_CM_EVENT_CONNECT_ERROR && event.status == -1) {
+    return lost.with_cause("the listener left during the handshake");
+  }
   return error::from_errno(-event.status, "").with_cause("the handshake failed");
 }
 
