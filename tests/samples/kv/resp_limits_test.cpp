@@ -17,7 +17,10 @@ std::string repeated(std::string_view text, std::size_t count) {
   return all;
 }
 
-std::string large_value() { return repeated("v", mib); }
+std::string large_value() {
+  std::string value(mib, 'v');
+  return value;
+}
 std::string large_reply() { return fmt::format("${}\r\n{}\r\n", mib, large_value()); }
 
 task<stream_socket> redis_client(std::uint16_t port) {
