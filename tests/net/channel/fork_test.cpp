@@ -40,7 +40,10 @@ bool throws_for_fork(const std::function<void()>& action) {
 
 pid_t start_child(const std::function<void()>& body) {
   const pid_t child = ::fork();
-  if (child != 0) return child;
+  if (child != 0) {
+    REQUIRE(child > 0);
+    return child;
+  }
   ::alarm(60);
   body();
   ::_exit(0);
