@@ -186,7 +186,7 @@ PLAIN_CONFORMANCE_CASE("inherited handles give errors that speak of fork") {
   process.check_after([&] {
     process.loop->run(demand_errors_from(process));
     demand(speaks_of_fork(process.loop->run(as_task(process.posted->completion()))));
-    demand(throws_for_fork([&] { static_cast<void>(process.loop->run(as_task(sleep_for(1ms)))); }));
+    demand(throws_for_fork([&] { static_cast<void>(process.loop->run(as_task(sleep_for(1h)))); }));
     demand(throws_for_fork([&] { process.loop->run_ready(); }));
     reactor{default_options()}.run(demand_errors_from(process));
     process.destroy_all();
