@@ -9,10 +9,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <vector>
 
-#include <bit>
 #include "backend.hpp"
 
 namespace adverb::detail {

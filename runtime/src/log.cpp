@@ -12,13 +12,10 @@ namespace {
 struct log_sink {
   static log_sink& instance() {
     static detail::never_destroyed<log_sink> sink;
-    static const detail::fork_hook on_fork{
-        detail::callback<>::to<&log_sink::unlock_in_child>(&*sink)};
     return *sink;
   }
-  void unlock_in_child() noexcept { std::construct_at(&mutex); }
 
-  std::mutex mutex;
+  detail::fork_safe_mutex mutex;
   std::function<void(const error&)> hook;
 };
 

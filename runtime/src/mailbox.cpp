@@ -41,7 +41,8 @@ void mail_queue::deliver_some() noexcept {
     any_arrived_.store(false, std::memory_order_relaxed);
   }
   for (std::size_t left = letters_per_poll; left > 0 && !taken_.empty(); --left) {
-    std::unique_ptr<letter> { &taken_.pop_front() } -> deliver();
+    const std::unique_ptr<letter> next{&taken_.pop_front()};
+    next->deliver();
   }
 }
 

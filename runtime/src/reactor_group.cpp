@@ -10,8 +10,8 @@
 #include <cerrno>
 #include <future>
 #include <thread>
-
 #include <tuple>
+
 #include "mail_queue.hpp"
 #include "quiet_thread.hpp"
 

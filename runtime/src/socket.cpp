@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/internal/socket_errors.hpp>
 #include <adverb/runtime/socket.hpp>
 
@@ -24,17 +25,6 @@ file_descriptor open_tcp(const socket_address& address) noexcept {
       ::socket(address.native_handle()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
   if (fd) enable(fd, IPPROTO_TCP, TCP_NODELAY);
   return fd;
-}
-
-result<socket_address> address_from(decltype(::getsockname) query, int fd) {
-  sockaddr_storage storage{};
-  auto* const native = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  if (query(fd, native, &size) != 0) return error::from_errno(errno, "get a socket's address");
-  if (storage.ss_family != AF_INET && storage.ss_family != AF_INET6) {
-    return error::from_errno(EAFNOSUPPORT, "get a socket's address");
-  }
-  return socket_address{*native};
 }
 
 result<file_descriptor> open_towards(const socket_address& peer,
@@ -114,6 +104,17 @@ task<result<stream_socket>> accept_on(std::shared_ptr<socket_state> listener) {
 
 }  // namespace
 
+result<socket_address> detail::address_from(decltype(::getsockname) query, int fd) {
+  sockaddr_storage storage{};
+  auto* const native = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  if (query(fd, native, &size) != 0) return error::from_errno(errno, "get a socket's address");
+  if (storage.ss_family != AF_INET && storage.ss_family != AF_INET6) {
+    return error::from_errno(EAFNOSUPPORT, "get a socket's address");
+  }
+  return socket_address{*native};
+}
+
 namespace detail {
 
 socket_handle::socket_handle(file_descriptor fd)
@@ -182,11 +183,11 @@ void stream_socket::close() noexcept { handle_.state()->release(); }
 int stream_socket::native_handle() const noexcept { return handle_.state()->fd(); }
 
 result<socket_address> stream_socket::local_address() const {
-  return address_from(::getsockname, native_handle());
+  return detail::address_from(::getsockname, native_handle());
 }
 
 result<socket_address> stream_socket::peer_address() const {
-  return address_from(::getpeername, native_handle());
+  return detail::address_from(::getpeername, native_handle());
 }
 
 result<socket_listener> socket_listener::listen(socket_address local) {
@@ -202,7 +203,7 @@ result<socket_listener> socket_listener::listen(socket_address local) {
       ::listen(fd.get(), SOMAXCONN) != 0) {
     return with_context(detail::explain_bind_error(errno, local));
   }
-  const result<socket_address> bound = address_from(::getsockname, fd.get());
+  const result<socket_address> bound = detail::address_from(::getsockname, fd.get());
   if (!bound) return bound.error();
   return socket_listener{std::move(fd), *bound};
 }

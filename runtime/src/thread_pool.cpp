@@ -42,16 +42,13 @@ class pool_share {
 
  private:
   struct shared_state {
-    void unlock_in_child() noexcept { std::construct_at(&mutex); }
-
-    std::mutex mutex;
+    fork_safe_mutex mutex;
     std::shared_ptr<thread_pool> pool;
     std::size_t shares = 0;
   };
 
   static shared_state& shared() noexcept {
     static never_destroyed<shared_state> state;
-    static const fork_hook on_fork{callback<>::to<&shared_state::unlock_in_child>(&*state)};
     return *state;
   }
 

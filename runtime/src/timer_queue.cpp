@@ -1,9 +1,9 @@
 #include "timer_queue.hpp"
 
 #include <algorithm>
-
 #include <tuple>
 #include <utility>
+
 #include "event_loop.hpp"
 
 namespace adverb::detail {

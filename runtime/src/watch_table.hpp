@@ -30,6 +30,7 @@ class watch_table {
     entries_[ticket] = {on_ready, fd, wanted, entries_[ticket].generation, true};
     return ticket;
   }
+
   void remove(std::uint32_t ticket) noexcept {
     renew_tag(ticket);
     entries_[ticket].watched = false;

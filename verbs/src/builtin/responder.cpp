@@ -73,12 +73,9 @@ bool responder::on_request_header(const frame_header& header, memory_cursor& pay
     context_.violate("the peer sent a request of an impossible length");
     return false;
   }
-  if ((atomic || header.kind == frame_kind::read) && responses_.empty() &&
-      !make_room_for_responses()) {
-    return false;
-  }
-  if ((atomic || header.kind == frame_kind::read) &&
-      responses_queued_ - responses_written_ == context_.own.incoming_reads) {
+  const bool needs_response = atomic || header.kind == frame_kind::read;
+  if (needs_response && responses_.empty() && !make_room_for_responses()) return false;
+  if (needs_response && responses_queued_ - responses_written_ == context_.own.incoming_reads) {
     context_.violate("the peer has more READs and atomics under way than was agreed");
     return false;
   }

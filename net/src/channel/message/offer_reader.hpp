@@ -43,6 +43,7 @@ class offer_reader : pinned {
   } catch (const std::bad_alloc&) {
     return false;
   }
+
   /// Posts no more READs. It may call `on_pulled` before it returns.
   void stop() noexcept { pacer_.stop(pull_->job); }
 

@@ -1,9 +1,9 @@
 #include "ring_poller.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 
-#include <bit>
 #include "ring_link.hpp"
 
 namespace adverb::detail::shm {

@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/socket.hpp>
 #include <adverb/verbs/internal/builtin_endpoint.hpp>
 
@@ -10,22 +11,15 @@
 namespace adverb::detail {
 namespace {
 
-result<std::string> name_from(decltype(::getsockname) query, const file_descriptor& socket) {
-  sockaddr_storage storage{};
-  auto* const native = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  if (query(socket.get(), native, &size) != 0)
-    return error::from_errno(errno, "get a socket's address");
-  return with_scheme(transport::tcp, socket_address{*native});
-}
-
 /// Takes the socket only if it succeeds.
 result<link_ends> to_tcp_link(file_descriptor& socket) {
-  result<std::string> local = name_from(::getsockname, socket);
-  result<std::string> peer = name_from(::getpeername, socket);
+  const result<socket_address> local = address_from(::getsockname, socket.get());
+  const result<socket_address> peer = address_from(::getpeername, socket.get());
   if (!local || !peer) return (local ? peer : local).error();
-  return link_ends{make_socket_link(std::move(socket)), transport::tcp, std::move(*local),
-                   std::move(*peer)};
+  std::string local_name = with_scheme(transport::tcp, *local);
+  std::string peer_name = with_scheme(transport::tcp, *peer);
+  return link_ends{make_socket_link(std::move(socket)), transport::tcp, std::move(local_name),
+                   std::move(peer_name)};
 }
 
 class tcp_acceptor final : public link_acceptor {

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <adverb/runtime/file_descriptor.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/socket_address.hpp>
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 namespace adverb::detail {
 
@@ -21,5 +24,8 @@ inline void set_nonblocking(int fd) noexcept {
   pollfd asked{.fd = socket.get(), .events = POLLRDHUP};
   return ::poll(&asked, 1, 0) > 0;
 }
+
+/// `query` is `getsockname` or `getpeername`.
+result<socket_address> address_from(decltype(::getsockname) query, int fd);
 
 }  // namespace adverb::detail

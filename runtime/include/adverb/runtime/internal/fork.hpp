@@ -5,6 +5,9 @@
 #include <adverb/runtime/detail/process_stamp.hpp>
 #include <adverb/runtime/error.hpp>
 
+#include <memory>
+#include <mutex>
+
 // A child of `fork` shares sockets, shared memory and device queues with its parent. Before `fork`
 // returns there, the child first runs every `fork_hook`, which cuts it off from all of those. It
 // then runs the shutdown hooks of its thread's reactor, so that each inherited handle is in the
@@ -29,6 +32,19 @@ class fork_hook : list_node {
   static void run_all_in_child() noexcept;
 
   callback<> action_;
+};
+
+/// Is unlocked in a child of `fork`, which does not have the thread that held it.
+class fork_safe_mutex {
+ public:
+  void lock() { mutex_.lock(); }
+  void unlock() noexcept { mutex_.unlock(); }
+
+ private:
+  void start_afresh() noexcept { std::construct_at(&mutex_); }
+
+  std::mutex mutex_;
+  fork_hook on_fork_{callback<>::to<&fork_safe_mutex::start_afresh>(this)};
 };
 
 /// What a handle gives in a child of the process that made it.

@@ -43,11 +43,8 @@ class device_events : pinned {
     subscription::weak_type on_event;
   };
 
-  void unlock_in_child() noexcept { std::construct_at(&mutex_); }
-
-  std::mutex mutex_;
+  fork_safe_mutex mutex_;
   std::vector<subscriber> subscribers_;
-  fork_hook on_fork_{callback<>::to<&device_events::unlock_in_child>(this)};
 };
 
 }  // namespace adverb::detail
