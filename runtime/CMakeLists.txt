@@ -28,6 +28,7 @@ adverb_add_sources(runtime control_path
   src/run_on.cpp
   src/shortage.cpp
   src/signal_set.cpp
+  src/slow_call.cpp
   src/socket.cpp
   src/socket_address.cpp
   src/socket_errors.cpp

@@ -34,7 +34,9 @@ adverb_add_sources(verbs control_path
   src/device/device_events.cpp
   src/device_list.cpp
   src/ibverbs/ibverbs_driver.cpp
+  src/ibverbs/ibverbs_memory.cpp
   src/ibverbs/rdma_devices.cpp
+  src/memory/domain_use.cpp
   src/memory/memory_user.cpp
   src/memory/protection_domain.cpp
   src/memory/region.cpp

@@ -145,6 +145,11 @@ event_loop& event_loop::current() noexcept {
   return *this_thread_loop;
 }
 
+bool event_loop::runs_on_this_thread() noexcept {
+  return this_thread_loop != nullptr && this_thread_loop->running_ &&
+         !this_thread_loop->is_inherited();
+}
+
 void event_loop::add_poller(poller& source, place where) {
   expects(source.loop_ == nullptr, "a poller is added once");
   poller** link = &pollers_;

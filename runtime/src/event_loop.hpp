@@ -27,6 +27,8 @@ class event_loop : pinned {
   ~event_loop();
 
   [[nodiscard]] static event_loop& current() noexcept;
+  /// Whether the caller is inside a turn of this thread's loop, and that is not an inherited one.
+  [[nodiscard]] static bool runs_on_this_thread() noexcept;
 
   /// Makes this thread's loop an inherited one, if there is any. That has no kernel back end and
   /// none of the parent's work, and throws where it would wait. It is never destroyed, since the

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include <mutex>
+#include <shared_mutex>
 
 namespace adverb::detail {
 namespace {
@@ -16,6 +17,17 @@ struct fork_hooks {
     return *hooks;
   }
 
+  static void before_fork() noexcept {
+    instance().delays.lock();
+    instance().mutex.lock();
+  }
+
+  static void after_fork_in_parent() noexcept {
+    instance().mutex.unlock();
+    instance().delays.unlock();
+  }
+
+  std::shared_mutex delays;
   /// It is held across `fork`, so that the child's list is whole.
   std::mutex mutex;
   intrusive_list<fork_hook> list;
@@ -27,9 +39,8 @@ constinit std::uint32_t forks_since_start = 0;
 }  // namespace
 
 fork_hook::fork_hook(callback<> action) noexcept : action_(action) {
-  [[maybe_unused]] static const int registered =
-      ::pthread_atfork([] { fork_hooks::instance().mutex.lock(); },
-                       [] { fork_hooks::instance().mutex.unlock(); }, &run_all_in_child);
+  [[maybe_unused]] static const int registered = ::pthread_atfork(
+      &fork_hooks::before_fork, &fork_hooks::after_fork_in_parent, &run_all_in_child);
   fork_hooks& all = fork_hooks::instance();
   const std::scoped_lock lock{all.mutex};
   all.list.push_back(*this);
@@ -43,10 +54,15 @@ void fork_hook::disable() noexcept {
 void fork_hook::run_all_in_child() noexcept {
   fork_hooks& all = fork_hooks::instance();
   all.mutex.unlock();
+  // Only the thread that locked it could unlock it, and the child's has another id.
+  std::construct_at(&all.delays);
   ++forks_since_start;
   for (const fork_hook& each : all.list) each.action_();
   event_loop::on_fork_in_child();
 }
+
+fork_delay::fork_delay() noexcept { fork_hooks::instance().delays.lock_shared(); }
+fork_delay::~fork_delay() { fork_hooks::instance().delays.unlock_shared(); }
 
 std::uint32_t process_stamp::current_generation() noexcept { return forks_since_start; }
 

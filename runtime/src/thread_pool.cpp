@@ -21,15 +21,22 @@ void keep_this_code_loaded() noexcept {
 }
 
 /// One reactor's share in the pool.
+template <pool_kind Kind>
 class pool_share {
  public:
+  static thread_pool& of_this_reactor() {
+    static thread_local never_destroyed<pool_share> share;
+    return share->get();
+  }
+
+ private:
   thread_pool& get() {
     if (!pool_ || pool_->is_inherited()) {
       shared_state& all = shared();
       const std::scoped_lock lock{all.mutex};
       // An inherited one is never destroyed: its threads hold it.
       if (!all.pool || all.pool->is_inherited()) {
-        all.pool = std::make_shared<thread_pool>();
+        all.pool = std::make_shared<thread_pool>(Kind);
         all.shares = 0;
       }
       ++all.shares;
@@ -40,7 +47,6 @@ class pool_share {
     return *pool_;
   }
 
- private:
   struct shared_state {
     fork_safe_mutex mutex;
     std::shared_ptr<thread_pool> pool;
@@ -70,9 +76,9 @@ class pool_share {
 
 }  // namespace
 
-thread_pool& thread_pool::for_this_reactor() {
-  static thread_local never_destroyed<pool_share> share;
-  return share->get();
+thread_pool& thread_pool::for_this_reactor(pool_kind kind) {
+  return kind == pool_kind::blocking ? pool_share<pool_kind::blocking>::of_this_reactor()
+                                     : pool_share<pool_kind::slow_calls>::of_this_reactor();
 }
 
 result<void> thread_pool::submit(std::shared_ptr<blocking_job> job) {
@@ -107,7 +113,7 @@ void thread_pool::shut_down() noexcept {
     has_work_.notify_all();
     none_idle_.wait(lock, [this] { return idle_ == 0; });
     for (worker& each : workers_) {
-      if (each.ended) continue;
+      if (each.ended || kind_ == pool_kind::slow_calls) continue;
       each.thread.detach();
       any_busy = true;
     }
@@ -131,6 +137,8 @@ std::shared_ptr<blocking_job> thread_pool::next_job(worker& self) {
 
 void thread_pool::serve(worker& self) {
   while (std::shared_ptr<blocking_job> job = next_job(self)) {
+    std::optional<fork_delay> whole;
+    if (kind_ == pool_kind::slow_calls) whole.emplace();
     try {
       job->work();
     } catch (...) {
@@ -140,6 +148,7 @@ void thread_pool::serve(worker& self) {
     std::unique_ptr<letter> reply = std::move(job->reply);
     // Destroying one that nobody waits for can block, too.
     job.reset();
+    whole.reset();
     {
       // Before the reply, so that a reactor which then ends finds this thread idle.
       const std::scoped_lock lock{mutex_};

@@ -1,4 +1,5 @@
 #include <adverb/verbs/device.hpp>
+#include <adverb/verbs/internal/domain_use.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 #include <adverb/verbs/internal/simulated_device.hpp>
 #include <adverb/verbs/protection_domain.hpp>
@@ -26,7 +27,7 @@ result<std::vector<device>> device::list() {
 result<protection_domain> protection_domain::create() {
   const result<std::vector<device>> devices = device::list();
   if (!devices) return devices.error();
-  return create(*devices);
+  return detail::create_lazy_domain(*devices);
 }
 
 result<protection_domain> protection_domain::borrow(ibv_pd& native) {

@@ -87,15 +87,12 @@ task<result<channel>> connect_with_retries(result<address> peer, queue_pair_setu
   co_return *failure;
 }
 
-/// `owner` keeps the options' domain alive.
 task<result<channel>> accept_on_its_own(connection_request request, channel_options options,
-                                        queue_pair_setup owner) {
+                                        queue_pair_setup setup) {
   const result<channel_greeting> valid = channel_greeting::from(options);
   if (!valid)
     co_return valid.error().with_operation("accept from").with_peer(request.peer_address());
-  options.connection = owner.options;
-  options.connection.domain = owner.domain ? &*owner.domain : nullptr;
-  auto state = co_await accept_channel(std::move(request), options, &options.connection);
+  auto state = co_await accept_channel(std::move(request), options, &setup);
   if (!state) co_return state.error();
   co_return channel{std::move(*state)};
 }
@@ -106,6 +103,7 @@ queue_pair_setup setup_for_channel(const channel_options& options) {
   queue_pair_setup setup{options.connection};
   setup.options.receive_depth = data_packets + control_packets;
   setup.options.rnr_retry = 0;
+  setup.outage = options.liveness_limit;
   return setup;
 }
 
@@ -117,7 +115,7 @@ void reject_channel(connection_request request, const channel_options& options) 
 
 task<result<counted_ptr<channel_state>>> accept_channel(connection_request request,
                                                         channel_options options,
-                                                        const queue_pair_options* own_setup) {
+                                                        const queue_pair_setup* own_setup) {
   const std::string client = request.peer_address();
   const auto with_context = [&client](const error& failure) {
     return failure.with_operation("accept from").with_peer(client);
@@ -127,8 +125,7 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
     reject_channel(std::move(request), options);
     co_return with_context(peer.error());
   }
-  result<queue_pair> unconnected =
-      own_setup != nullptr ? request.prepare(*own_setup) : request.prepare();
+  result<queue_pair> unconnected = co_await pending_connection::of(request).prepare(own_setup);
   if (!unconnected) co_return unconnected.error();
   result<channel_greeting> own = channel_greeting::from(options);
   if (!own) co_return with_context(own.error());

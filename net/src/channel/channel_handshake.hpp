@@ -15,7 +15,7 @@ queue_pair_setup setup_for_channel(const channel_options& options);
 /// are. Either must come from `setup_for_channel(options)`.
 task<result<counted_ptr<channel_state>>> accept_channel(
     connection_request request, channel_options options,
-    const queue_pair_options* own_setup = nullptr);
+    const queue_pair_setup* own_setup = nullptr);
 /// Tells the peer that the listener is full.
 void reject_channel(connection_request request, const channel_options& options);
 

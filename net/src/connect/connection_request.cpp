@@ -42,6 +42,11 @@ task<result<queue_pair>> finish_accepting(result<queue_pair> connection,
 
 }  // namespace
 
+task<result<queue_pair>> pending_connection::prepare(const queue_pair_setup* own_setup) {
+  const queue_pair_setup& setup = own_setup != nullptr ? *own_setup : listener_setup;
+  co_return prepare_with(*this, setup, setup.check());
+}
+
 connection_request::connection_request(std::unique_ptr<pending_connection> pending) noexcept
     : pending_(std::move(pending)) {}
 

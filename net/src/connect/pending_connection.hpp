@@ -20,6 +20,9 @@ struct pending_connection {
     if (unanswered) unanswered->is_with_program = is;
   }
 
+  /// `connection_request::prepare`, off the reactor. Null stands for the listener's setup.
+  task<result<queue_pair>> prepare(const queue_pair_setup* own_setup);
+
   connection_info info;
   queue_pair_setup listener_setup;
   std::unique_ptr<endpoint> unanswered;

@@ -123,7 +123,7 @@ result<device> device_for(ibv_context* context) {
     if (usable == nullptr) return error::from_errno(errno, "open").with_peer(context->device->name);
     opened->keep({usable, ibv_close_device});
   }
-  result<std::shared_ptr<driver>> control = make_ibverbs_driver(usable, opened);
+  result<std::shared_ptr<driver>> control = ibverbs_driver::open(usable, opened);
   if (!control) return control.error();
   const auto known =
       std::make_shared<known_device>(context, std::move(opened), std::move(*control));

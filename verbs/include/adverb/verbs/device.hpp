@@ -41,6 +41,11 @@ struct device_capabilities {
   std::uint32_t max_read_elements = 0;    ///< Per scatter list of a READ.
   std::uint8_t max_outgoing_reads = 0;    ///< READs and atomics under way, per connection.
   std::uint8_t max_incoming_reads = 0;
+
+  /// Type 2 memory windows, by which a grant of registered memory needs no registration.
+  bool memory_windows = false;
+  /// `queue_pair::create` works on it. iWARP connects only by rdma_cm.
+  bool manual_connections = false;
 };
 
 /// An RDMA device or the built-in one. A handle: copy it freely, to any thread.

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/process_stamp.hpp>
 #include <adverb/runtime/error.hpp>
 
@@ -45,6 +46,14 @@ class fork_safe_mutex {
 
   std::mutex mutex_;
   fork_hook on_fork_{callback<>::to<&fork_safe_mutex::start_afresh>(this)};
+};
+
+/// While one lives, `fork` waits. For a library's calls on a thread that the program knows nothing
+/// of, whose locks a child would find held for ever.
+class fork_delay : pinned {
+ public:
+  fork_delay() noexcept;
+  ~fork_delay();
 };
 
 /// What a handle gives in a child of the process that made it.

@@ -19,6 +19,14 @@
 
 namespace adverb::detail {
 
+/// What a native queue pair is attached to.
+struct queue_pair_parents {
+  std::shared_ptr<ibv_pd> domain;
+  std::shared_ptr<ibv_cq> send_completions;
+  std::shared_ptr<ibv_cq> receive_completions;
+  std::shared_ptr<ibv_srq> shared_receives;  ///< Or null.
+};
+
 /// The control path of a device. The data path is the table in its `ibv_context`, so that the
 /// same inline calls post and poll on every device.
 ///
@@ -48,6 +56,19 @@ class driver : pinned {
   virtual result<owned<ibv_srq>> create_shared_receive_queue(const owned<ibv_pd>& domain,
                                                              std::uint32_t depth,
                                                              void* identity) = 0;
+  /// For a queue pair that no connection manager makes. It is in the RESET state.
+  virtual result<owned<ibv_qp>> create_queue_pair(const queue_pair_parents& /*parents*/,
+                                                  ibv_qp_init_attr& /*attributes*/) {
+    return error{errc::unsupported};
+  }
+
+  /// Queue pairs of one thread domain share a doorbell and take no lock. Null if there is none.
+  virtual owned<ibv_td> create_thread_domain() { return nullptr; }
+  /// What to make a queue pair of both in. It is `domain` itself if the device can't join them.
+  virtual owned<ibv_pd> join(const owned<ibv_pd>& domain, const owned<ibv_td>& /*thread*/) {
+    return domain;
+  }
+
   /// A completion queue whose arming has fired, or null.
   virtual ibv_cq* take_completion_event(ibv_comp_channel& channel) noexcept = 0;
   /// Reads `context->async_fd`, which is negative on a device that raises no events.
@@ -57,6 +78,8 @@ class driver : pinned {
   device_kind kind = device_kind::builtin;
   device_capabilities capabilities;
   ibv_context* context = nullptr;
+  /// Its control path goes to the kernel and the firmware, and so is kept off the reactor.
+  bool is_slow = false;
   /// How long a failed queue pair may take to give back its shared receives, if no event says so.
   duration flush_patience{};
   device_events events;

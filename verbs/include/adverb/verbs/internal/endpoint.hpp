@@ -64,14 +64,6 @@ inline constexpr int periods_of_any_traffic = 30;
 /// After them, anything slower is not taken for a transfer.
 inline constexpr double least_bytes_per_second = 16 << 10;
 
-/// What a native queue pair is attached to.
-struct queue_pair_parents {
-  driver::owned<ibv_pd> domain;
-  driver::owned<ibv_cq> send_completions;
-  driver::owned<ibv_cq> receive_completions;
-  driver::owned<ibv_srq> shared_receives;  ///< Or null.
-};
-
 /// The control path of one connection. Until it has a queue pair it may move between threads.
 ///
 /// Destroying it disconnects, and ends the device's access to memory before it returns.

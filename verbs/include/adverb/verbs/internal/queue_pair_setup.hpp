@@ -25,6 +25,8 @@ struct queue_pair_setup {
   queue_pair_options options;
   std::optional<protection_domain> domain;
   std::optional<counted_ptr<shared_receive_state>> receive_queue;
+  /// For a protocol that notices a dead peer by itself: how long it lets the peer be silent.
+  std::optional<duration> outage;
 };
 
 /// Gives `connection` its queue pair, on this thread's reactor.

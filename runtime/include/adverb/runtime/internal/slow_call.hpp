@@ -1,0 +1,80 @@
+#pragma once
+
+#include <adverb/runtime/blocking.hpp>
+#include <adverb/runtime/detail/callback.hpp>
+#include <adverb/runtime/detail/deferred.hpp>
+#include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/result.hpp>
+#include <adverb/runtime/task.hpp>
+
+#include <functional>
+#include <memory>
+#include <new>
+#include <optional>
+#include <type_traits>
+
+// Registering memory, and creating or destroying a device's objects, can take milliseconds. These
+// calls keep that off the reactor. They have a pool of their own, so they never wait behind the
+// program's blocking work, and the last reactor to go waits for them. Where no thread can be had,
+// and in virtual time, the work is done on the calling thread instead.
+
+namespace adverb::detail {
+
+/// Stop: `cancelled` if the work has not begun, and otherwise as `on_stop` says.
+task<result<void>> run_slow_work(std::function<void()> work, running_job on_stop);
+
+/// Gives the `result` of `call()`. Stop: `cancelled` if it has not begun; otherwise it is awaited.
+template <class Call>
+task<std::invoke_result_t<Call&>> off_reactor(Call call) {
+  std::optional<std::invoke_result_t<Call&>> outcome;
+  auto running = run_slow_work([&] { outcome.emplace(call()); }, running_job::await);
+  const result<void> ran = co_await running;
+  if (!ran) co_return ran.error();
+  co_return std::move(*outcome);
+}
+
+/// Drops a reference off the reactor. Outside a running reactor it drops it at once.
+void dispose(std::shared_ptr<void> object) noexcept;
+
+/// Slow work for code that runs from callbacks, one piece at a time.
+class slow_call : pinned {
+ public:
+  /// The reactor calls `on_done` after each piece. That may start the next, or destroy this.
+  explicit slow_call(callback<> on_done) noexcept : on_done_(on_done) {}
+  ~slow_call() { finish(); }
+
+  /// `work` must be copyable, and must not throw.
+  template <class Work>
+  void start(const Work& work) noexcept {
+    expects(!running_, "slow work is done one piece at a time");
+    running_ = true;
+    try {
+      if (submit(work)) return;
+    } catch (const std::bad_alloc&) {
+      job_.reset();
+    }
+    work();
+    report_soon_.request();
+  }
+
+  /// From `start` until `on_done` is called.
+  [[nodiscard]] bool running() const noexcept { return running_; }
+  /// Blocks until the work is done, and does it here if no thread has begun. `on_done` is not
+  /// called. In a child of `fork` the work is left undone.
+  void finish() noexcept;
+  /// The same without waiting, for work that owns all that it touches.
+  void abandon() noexcept;
+
+ private:
+  struct job;
+
+  bool submit(std::function<void()> work);
+  void report() noexcept;
+
+  callback<> on_done_;
+  std::shared_ptr<job> job_;
+  bool running_ = false;
+  deferred report_soon_{callback<>::to<&slow_call::report>(this)};
+};
+
+}  // namespace adverb::detail

@@ -1,0 +1,77 @@
+#include <adverb/runtime/internal/slow_call.hpp>
+#include <adverb/runtime/internal/virtual_time.hpp>
+#include <adverb/runtime/reactor.hpp>
+
+#include <mutex>
+#include <utility>
+
+#include "event_loop.hpp"
+#include "thread_pool.hpp"
+
+namespace adverb::detail {
+namespace {
+
+/// Says whether a thread will do it.
+bool submit_slow_job(std::shared_ptr<blocking_job> job) {
+  return event_loop::runs_on_this_thread() && !in_virtual_time() &&
+         thread_pool::for_this_reactor(pool_kind::slow_calls).submit(std::move(job));
+}
+
+}  // namespace
+
+void dispose(std::shared_ptr<void> object) noexcept try {
+  if (object == nullptr || !event_loop::runs_on_this_thread()) return;
+  auto job = std::make_shared<blocking_job>();
+  job->work = [object = std::move(object)] {};
+  submit_slow_job(std::move(job));
+} catch (const std::bad_alloc&) {
+  // It has been dropped here instead.
+  return;
+}
+
+struct slow_call::job {
+  /// The first thread to come does the work, and a second waits for that.
+  void run() noexcept {
+    const std::scoped_lock lock{mutex};
+    if (work) std::exchange(work, nullptr)();
+  }
+
+  std::mutex mutex;
+  std::function<void()> work;
+  slow_call* owner = nullptr;  ///< Only the reactor touches it.
+  process_stamp process;
+};
+
+bool slow_call::submit(std::function<void()> work) {
+  job_ = std::make_shared<job>();
+  job_->work = std::move(work);
+  job_->owner = this;
+  auto queued = std::make_shared<blocking_job>();
+  queued->work = [shared = job_] { shared->run(); };
+  queued->reply_to = reactor::current().mailbox();
+  queued->reply = make_letter([shared = job_] {
+    if (shared->owner != nullptr) shared->owner->report();
+  });
+  if (submit_slow_job(std::move(queued))) return true;
+  job_.reset();
+  return false;
+}
+
+void slow_call::report() noexcept {
+  abandon();
+  const callback<> on_done = on_done_;
+  on_done();
+}
+
+void slow_call::finish() noexcept {
+  if (job_ && !job_->process.is_inherited()) job_->run();
+  abandon();
+}
+
+void slow_call::abandon() noexcept {
+  if (job_) std::exchange(job_, nullptr)->owner = nullptr;
+  report_soon_.cancel();
+  running_ = false;
+}
+
+}  // namespace adverb::detail
