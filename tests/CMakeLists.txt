@@ -38,6 +38,7 @@ endfunction()
 add_subdirectory(runtime)
 
 include(support/connections.cmake)
+add_subdirectory(shim)
 add_subdirectory(verbs)
 add_subdirectory(net)
 add_subdirectory(docs)
