@@ -36,5 +36,9 @@ function(adverb_add_shim_test name)
   endforeach()
 endfunction()
 
-adverb_add_shim_test(shim
-  raw_verbs.cpp devices_test.cpp events_test.cpp memory_test.cpp queues_test.cpp)
+set(sources raw_verbs.cpp devices_test.cpp events_test.cpp memory_test.cpp queues_test.cpp)
+# A sanitizer's runtime would have to be preloaded first.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  list(APPEND sources preload_test.cpp)
+endif()
+adverb_add_shim_test(shim ${sources})

@@ -95,6 +95,15 @@ int ibv_query_gid(ibv_context* context, std::uint8_t port_num, int index, ibv_gi
   return status == 0 || status == ENODATA ? 0 : -1;
 }
 
+// Private to rdma-core, whose `ibv_devinfo` asks it. The type is 1 for RoCE v2, and otherwise 0.
+int ibv_query_gid_type(ibv_context* context, std::uint8_t port, unsigned index, int* type) {
+  if (!has_gaps(context)) return REAL(ibv_query_gid_type)(context, port, index, type);
+  ibv_gid_entry entry{};
+  const int status = entry_at(context, port, index, entry);
+  *type = status == 0 && entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 1 : 0;
+  return status == 0 || status == ENODATA ? 0 : -1;
+}
+
 ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, std::size_t max_entries,
                              std::uint32_t flags, std::size_t entry_size) {
   const ssize_t count =

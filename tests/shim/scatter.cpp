@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <map>
+#include <memory_resource>
 #include <utility>
 
 #include "shim/internals.hpp"
@@ -15,8 +16,10 @@ constexpr std::uint32_t longest_scattered_bytes = 32;
 struct receives {
   /// By the number that completions carry.
   std::map<std::pair<const ibv_context*, std::uint32_t>, const ibv_qp*> receivers;
+  /// Tests count the allocations of the data path, in steady state.
+  std::pmr::unsynchronized_pool_resource pool;
   /// For each queue pair or SRQ: its buffers' addresses by `wr_id`, oldest first.
-  std::map<const void*, std::multimap<std::uint64_t, std::uint64_t>> posted;
+  std::pmr::map<const void*, std::pmr::multimap<std::uint64_t, std::uint64_t>> posted{&pool};
 };
 
 std::uint64_t take_buffer(const ibv_context* context, const ibv_wc& completion) {
