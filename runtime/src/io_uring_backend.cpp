@@ -11,6 +11,7 @@
 
 #include <array>
 #include <bit>
+#include <thread>
 
 #include "backend.hpp"
 
@@ -253,8 +254,17 @@ class io_uring_backend final : public backend {
     }
   }
 
+  /// The callers can't fail, so this waits out a kernel that is short of memory.
+  [[gnu::cold]] void make_room() noexcept {
+    for (;;) {
+      const int status = io_uring_submit(&ring_);
+      if (status != -EAGAIN && status != -ENOMEM && status != -EINTR) return;
+      std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    }
+  }
+
   io_uring_sqe& next_submission() noexcept {
-    if (io_uring_sq_space_left(&ring_) == 0) io_uring_submit(&ring_);
+    if (io_uring_sq_space_left(&ring_) == 0) make_room();
     io_uring_sqe* const submission = io_uring_get_sqe(&ring_);
     expects(submission != nullptr, "a reactor is used only by the thread that made it");
     return *submission;
