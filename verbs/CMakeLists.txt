@@ -27,11 +27,14 @@ adverb_add_sources(verbs control_path
   src/completion/completion_engine.cpp
   src/completion/counters.cpp
   src/completion/reactor_context.cpp
+  src/core/fabric_settings.cpp
+  src/core/queue_pair_address.cpp
   src/core/refusal.cpp
   src/core/status_errors.cpp
   src/core/work_completion.cpp
   src/device/device.cpp
   src/device/device_events.cpp
+  src/device/device_place.cpp
   src/device_list.cpp
   src/ibverbs/ibverbs_driver.cpp
   src/ibverbs/ibverbs_memory.cpp
@@ -48,6 +51,12 @@ adverb_add_sources(verbs control_path
   src/queue/request_errors.cpp
   src/queue/shared_queue_members.cpp
   src/queue/stop_enforcer.cpp)
+adverb_add_sources(verbs manual_connections
+  src/ibverbs/manual_endpoint.cpp
+  src/ibverbs/manual_queue_pair.cpp
+  src/ibverbs/port_survey.cpp
+  src/ibverbs/queue_pair_states.cpp
+  src/ibverbs/removal_watch.cpp)
 target_link_libraries(adverb_verbs
   PUBLIC adverb::runtime PkgConfig::adverb_libibverbs
   PRIVATE PkgConfig::adverb_librdmacm ${CMAKE_DL_LIBS})

@@ -38,7 +38,7 @@ struct slow_call::job {
 
   std::mutex mutex;
   std::function<void()> work;
-  slow_call* owner = nullptr;  ///< Only the reactor touches it.
+  slow_call* owner = nullptr;  ///< Only the reactor changes it.
   process_stamp process;
 };
 
@@ -69,9 +69,14 @@ void slow_call::finish() noexcept {
 }
 
 void slow_call::abandon() noexcept {
-  if (job_) std::exchange(job_, nullptr)->owner = nullptr;
-  report_soon_.cancel();
+  mute();
+  job_.reset();
   running_ = false;
+}
+
+void slow_call::mute() noexcept {
+  if (job_ && job_->owner != nullptr) job_->owner = nullptr;
+  report_soon_.cancel();
 }
 
 }  // namespace adverb::detail

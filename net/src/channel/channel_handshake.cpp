@@ -103,7 +103,7 @@ queue_pair_setup setup_for_channel(const channel_options& options) {
   queue_pair_setup setup{options.connection};
   setup.options.receive_depth = data_packets + control_packets;
   setup.options.rnr_retry = 0;
-  setup.outage = options.liveness_limit;
+  setup.ride_out(options.liveness_limit);
   return setup;
 }
 

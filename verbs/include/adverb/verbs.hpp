@@ -10,7 +10,9 @@
 #include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/protection_domain.hpp>
 #include <adverb/verbs/queue_pair.hpp>
+#include <adverb/verbs/queue_pair_address.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
+#include <adverb/verbs/rdma_port.hpp>
 #include <adverb/verbs/region.hpp>
 #include <adverb/verbs/registered_slice.hpp>
 #include <adverb/verbs/remote_slice.hpp>

@@ -2,10 +2,12 @@
 
 #include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
+#include <adverb/runtime/internal/slow_call.hpp>
 
 #include <poll.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace adverb::detail {
@@ -28,9 +30,34 @@ result<std::unique_ptr<completion_engine::attachment>> completion_engine::attach
     const device& on, std::uint32_t entries, event_handlers handlers) {
   result<counted_ptr<completion_engine>> engine = for_this_reactor(on);
   if (!engine) return engine.error();
-  const result<completion_queue*> queue = (*engine)->queue_with_room(entries);
-  if (!queue) return queue.error();
-  return std::make_unique<attachment>(std::move(*engine), **queue, entries, handlers);
+  completion_engine& self = **engine;
+  completion_queue* queue = self.queue_with_room(entries);
+  if (queue == nullptr) {
+    auto made = self.create_queue(self.next_depth(entries), entries, self.queues_.empty());
+    if (!made) return made.error();
+    queue = &self.add(std::move(*made));
+  }
+  return std::make_unique<attachment>(std::move(*engine), *queue, entries, handlers);
+}
+
+task<result<std::unique_ptr<completion_engine::attachment>>> completion_engine::attach_off_reactor(
+    device on, std::uint32_t entries, event_handlers handlers) {
+  const result<counted_ptr<completion_engine>> engine = for_this_reactor(on);
+  if (!engine) co_return engine.error();
+  completion_engine& self = **engine;
+  const result<mutex::guard> turn = co_await self.growing_.lock();
+  if (!turn) co_return turn.error();
+  completion_queue* queue = self.queue_with_room(entries);
+  if (queue == nullptr) {
+    const auto create = [&self, entries, depth = self.next_depth(entries),
+                         is_first = self.queues_.empty()] {
+      return self.create_queue(depth, entries, is_first);
+    };
+    result<new_queue> made = co_await off_reactor(create);
+    if (!made) co_return made.error();
+    queue = &self.add(std::move(*made));
+  }
+  co_return std::make_unique<attachment>(*engine, *queue, entries, handlers);
 }
 
 result<counted_ptr<completion_engine>> completion_engine::for_this_reactor(const device& on) {
@@ -53,22 +80,46 @@ completion_engine::completion_engine(device on, driver::owned<ibv_comp_channel> 
   }
 }
 
-result<completion_queue*> completion_engine::queue_with_room(std::uint32_t entries) {
-  // Not every device can resize a queue, and each queue costs a poll in every turn. So each new
-  // one is several times the size of all before it.
-  std::uint64_t capacity = 4096;
+completion_queue* completion_engine::queue_with_room(std::uint32_t entries) const noexcept {
   for (const auto& queue : queues_) {
     if (queue->has_room(entries)) return queue.get();
-    capacity += std::uint64_t{3} * queue->capacity();
   }
-  const std::uint32_t limit = device_.capabilities().max_completion_queue_depth;
-  const auto depth =
-      static_cast<std::uint32_t>(std::clamp<std::uint64_t>(capacity, entries, limit));
-  auto native = driver::of(device_).create_completion_queue(channel_, depth, new_identity());
-  if (!native) return native.error();
-  queues_.push_back(std::make_unique<completion_queue>(
-      std::move(*native), depth, context_.counters, static_cast<completion_queue::owner&>(*this)));
-  return queues_.back().get();
+  return nullptr;
+}
+
+std::uint32_t completion_engine::next_depth(std::uint32_t entries) const noexcept {
+  // Not every device can resize a queue, and each queue costs a poll in every turn. So each new
+  // one is several times the size of all before it.
+  std::uint64_t slots = 4096;
+  for (const auto& queue : queues_) slots += std::uint64_t{3} * (queue->capacity() + 1);
+  // A NIC pins the whole ring, and bnxt_re scans it whenever a queue pair is destroyed.
+  if (driver::of(device_).is_slow) slots = std::min<std::uint64_t>(slots, 1U << 16U);
+  // NICs add one entry, and then round up to a power of two.
+  const std::uint64_t depth =
+      std::max(std::bit_floor(slots), std::bit_ceil(std::uint64_t{entries} + 1)) - 1;
+  return static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(depth, device_.capabilities().max_completion_queue_depth));
+}
+
+result<completion_engine::new_queue> completion_engine::create_queue(std::uint32_t depth,
+                                                                     std::uint32_t least_depth,
+                                                                     bool is_first) const {
+  driver& device = driver::of(device_);
+  // A smaller one may fit in the memory that can still be locked.
+  for (;; depth /= 2) {
+    auto native = device.create_completion_queue(channel_, depth, new_identity());
+    if (native)
+      return new_queue{*native, depth, is_first ? device.create_thread_domain() : nullptr};
+    if (depth / 2 < least_depth) return native.error();
+  }
+}
+
+completion_queue& completion_engine::add(new_queue made) {
+  if (!thread_domain_) thread_domain_ = std::move(made.thread_domain);
+  queues_.push_back(
+      std::make_unique<completion_queue>(std::move(made.native), made.depth, context_.counters,
+                                         static_cast<completion_queue::owner&>(*this)));
+  return *queues_.back();
 }
 
 // The event is read only before the next arming, so that the reply to a message need not wait for
@@ -99,6 +150,7 @@ void completion_engine::on_device_events(poll_events /*events*/) noexcept {
   while (!source.host_reads_events) {
     const std::optional<device_event> event = source.take_device_event();
     if (!event) break;
+    log_port_event(source.name, *event);
     source.events.publish(*event);
   }
 }

@@ -3,6 +3,7 @@
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/internal/watch.hpp>
+#include <adverb/runtime/mutex.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/internal/driver.hpp>
@@ -40,6 +41,10 @@ class completion_engine final : public counted, public list_node, completion_que
 
     [[nodiscard]] completion_queue& queue() const noexcept { return queue_; }
     [[nodiscard]] reactor_counters& counters() const noexcept { return engine_->context_.counters; }
+    /// The reactor's, or null.
+    [[nodiscard]] const driver::owned<ibv_td>& thread_domain() const noexcept {
+      return thread_domain_;
+    }
     /// For `qp_context` or `srq_context`.
     [[nodiscard]] void* identity() const noexcept { return identity_; }
     void redirect(event_handlers handlers) noexcept { handlers_ = handlers; }
@@ -52,6 +57,7 @@ class completion_engine final : public counted, public list_node, completion_que
 
     counted_ptr<completion_engine> engine_;
     completion_queue& queue_;
+    driver::owned<ibv_td> thread_domain_ = engine_->thread_domain_;
     std::uint32_t entries_;
     event_handlers handlers_;
     void* identity_ = new_identity();
@@ -61,12 +67,29 @@ class completion_engine final : public counted, public list_node, completion_que
   /// Reserves `entries` in a CQ of this thread's reactor.
   static result<std::unique_ptr<attachment>> attach(const device& on, std::uint32_t entries,
                                                     event_handlers handlers);
+  /// The same, but a new CQ is made off the reactor.
+  static task<result<std::unique_ptr<attachment>>> attach_off_reactor(device on,
+                                                                      std::uint32_t entries,
+                                                                      event_handlers handlers);
 
   completion_engine(device on, driver::owned<ibv_comp_channel> channel);
 
  private:
+  /// What the device gave for a new CQ.
+  struct new_queue {
+    driver::owned<ibv_cq> native;
+    std::uint32_t depth;
+    driver::owned<ibv_td> thread_domain;  ///< With the first only.
+  };
+
   static result<counted_ptr<completion_engine>> for_this_reactor(const device& on);
-  result<completion_queue*> queue_with_room(std::uint32_t entries);
+  /// Or null.
+  [[nodiscard]] completion_queue* queue_with_room(std::uint32_t entries) const noexcept;
+  [[nodiscard]] std::uint32_t next_depth(std::uint32_t entries) const noexcept;
+  /// Slow, and for any thread.
+  [[nodiscard]] result<new_queue> create_queue(std::uint32_t depth, std::uint32_t least_depth,
+                                               bool is_first) const;
+  completion_queue& add(new_queue made);
 
   void on_channel_ready(poll_events events) noexcept;
   void read_events() noexcept override;
@@ -78,7 +101,10 @@ class completion_engine final : public counted, public list_node, completion_que
   device device_;
   reactor_context& context_ = reactor_context::current();
   driver::owned<ibv_comp_channel> channel_;
+  driver::owned<ibv_td> thread_domain_;
   std::vector<std::unique_ptr<completion_queue>> queues_;
+  /// Connections that are made together wait for one new CQ, and do not make one each.
+  mutex growing_;
   std::unordered_map<const void*, attachment*> attached_;  ///< By identity.
   bool has_unread_events_ = false;
   device_events::subscription events_ = driver::of(device_).events.subscribe(

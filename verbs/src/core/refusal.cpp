@@ -14,7 +14,15 @@ shortage_notice notice_of(resource lacking) noexcept {
   return notice;
 }
 
+std::span<const std::byte> ban_notice() noexcept {
+  return std::as_bytes(std::span{std::string_view{"adv:not-allowed"}});
+}
+
 error explain_rejection_data(std::span<const std::byte> private_data) {
+  if (starts_with(private_data, ban_notice())) {
+    return error{errc::refused}.with_cause(
+        "the listener's settings do not allow this transport or device");
+  }
   constexpr std::size_t size = shortage_notice{}.size();
   if (private_data.size() >= size) {
     const auto lacking = static_cast<resource>(private_data[size - 1]);

@@ -23,7 +23,9 @@ ibv_context* device::native_handle() const noexcept {
 void device::leave_events_to_host() const noexcept { driver_->host_reads_events = true; }
 
 void device::forward_event(const ibv_async_event& event) const {
-  driver_->events.publish(detail::device_event::copy_of(event));
+  const auto copy = detail::device_event::copy_of(event);
+  detail::log_port_event(name(), copy);
+  driver_->events.publish(copy);
 }
 
 }  // namespace adverb

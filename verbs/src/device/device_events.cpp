@@ -1,4 +1,5 @@
 #include <adverb/runtime/internal/rare_state.hpp>
+#include <adverb/runtime/log.hpp>
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/verbs/internal/device_events.hpp>
 
@@ -22,10 +23,25 @@ const void* subject_of(const ibv_async_event& event) noexcept {
   }
 }
 
+bool concerns_port(ibv_event_type type) noexcept {
+  return type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_PORT_ERR ||
+         type == IBV_EVENT_LID_CHANGE || type == IBV_EVENT_PKEY_CHANGE ||
+         type == IBV_EVENT_SM_CHANGE || type == IBV_EVENT_CLIENT_REREGISTER ||
+         type == IBV_EVENT_GID_CHANGE;
+}
+
 }  // namespace
 
 device_event device_event::copy_of(const ibv_async_event& event) noexcept {
-  return {event.event_type, subject_of(event)};
+  return {event.event_type, subject_of(event),
+          concerns_port(event.event_type) ? event.element.port_num : 0};
+}
+
+void log_port_event(std::string_view device_name, const device_event& event) noexcept {
+  if (!concerns_port(event.type)) return;
+  log(error{event.type == IBV_EVENT_PORT_ERR ? errc::device_failure : errc::system, "watch"}
+          .with_peer(device_name)
+          .with_cause("port {} reported: {}", event.port, ibv_event_type_str(event.type)));
 }
 
 void* new_identity() noexcept {

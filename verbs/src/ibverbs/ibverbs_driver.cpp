@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
+#include <adverb/runtime/internal/slow_call.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 
 #include <algorithm>
@@ -72,10 +73,9 @@ duration flush_patience_of(std::uint32_t vendor) noexcept {
 
 /// The first port that is active, or else the first. Ports can differ in their link layer.
 result<ibv_port_attr> query_main_port(ibv_context* context, std::uint8_t ports) {
-  ibv_port_attr port{};
-  // From the last, so that the first is what remains.
   ibv_port_attr chosen{};
   for (std::uint8_t number = ports; number > 0; --number) {
+    ibv_port_attr port{};
     const int status = ibv_query_port(context, number, &port);
     if (status != 0) return error::from_errno(status, "query");
     if (port.state == IBV_PORT_ACTIVE || chosen.state != IBV_PORT_ACTIVE) chosen = port;
@@ -110,6 +110,7 @@ result<std::shared_ptr<driver>> ibverbs_driver::open(ibv_context* context,
   if (iwarp) opened->kind = device_kind::iwarp;
   opened->capabilities = capabilities_of(attributes, *port, iwarp);
   opened->context = context;
+  opened->port_count = attributes.phys_port_cnt;
   opened->is_slow = true;
   opened->flush_patience = flush_patience_of(attributes.vendor_id);
   opened->objects_ = objects;
@@ -140,7 +141,7 @@ result<driver::owned<ibv_pd>> ibverbs_driver::create_domain() {
   if (domain == nullptr) {
     return shortage::from_device(errno, "create a protection domain on").with_peer(name);
   }
-  return (*objects)->own(domain, ibv_dealloc_pd, nullptr);
+  return destroyed_off_reactor((*objects)->own(domain, ibv_dealloc_pd, nullptr));
 }
 
 result<driver::owned<ibv_comp_channel>> ibverbs_driver::create_channel() {
@@ -157,13 +158,15 @@ result<driver::owned<ibv_comp_channel>> ibverbs_driver::create_channel() {
 
 result<driver::owned<ibv_cq>> ibverbs_driver::create_completion_queue(
     const owned<ibv_comp_channel>& channel, std::uint32_t depth, void* identity) {
+  const auto objects = usable();
+  if (!objects) return objects.error();
   const int vector = next_vector_++ % std::max(context->num_comp_vectors, 1);
   ibv_cq* const queue =
       ibv_create_cq(context, static_cast<int>(depth), identity, channel.get(), vector);
   if (queue == nullptr) {
     return pinning_error("create a completion queue on", depth, "entries").with_peer(name);
   }
-  return objects_.lock()->own(queue, ibv_destroy_cq, channel);
+  return destroyed_off_reactor((*objects)->own(queue, ibv_destroy_cq, channel));
 }
 
 result<driver::owned<ibv_srq>> ibverbs_driver::create_shared_receive_queue(
@@ -191,7 +194,8 @@ driver::owned<ibv_td> ibverbs_driver::create_thread_domain() {
   const auto objects = usable();
   ibv_td_init_attr attributes{};
   ibv_td* const thread = objects ? ibv_alloc_td(context, &attributes) : nullptr;
-  return thread != nullptr ? (*objects)->own(thread, ibv_dealloc_td, nullptr) : nullptr;
+  if (thread == nullptr) return nullptr;
+  return destroyed_off_reactor((*objects)->own(thread, ibv_dealloc_td, nullptr));
 }
 
 driver::owned<ibv_pd> ibverbs_driver::join(const owned<ibv_pd>& domain,

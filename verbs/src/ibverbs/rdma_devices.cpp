@@ -2,6 +2,7 @@
 #include <adverb/runtime/internal/never_destroyed.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
+#include <adverb/runtime/log.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
@@ -12,7 +13,9 @@
 #include <cerrno>
 #include <map>
 #include <mutex>
+#include <set>
 #include <span>
+#include <string>
 
 #include "ibverbs_driver.hpp"
 #include "open_device.hpp"
@@ -74,12 +77,15 @@ struct device_directory {
     // Another thread may have been changing them.
     std::construct_at(&mutex);
     std::construct_at(&devices);
+    std::construct_at(&reported);
     contexts_are_inherited = true;
   }
 
   /// Whoever holds it may drop the last handle to a device.
   std::recursive_mutex mutex;
   std::map<const ibv_context*, std::weak_ptr<known_device>> devices;
+  /// The names of the unusable devices that the log hook has heard of.
+  std::set<std::string> reported;
   /// librdmacm keeps its contexts across `fork`, but the kernel lets only their opener write to
   /// them.
   bool contexts_are_inherited = false;
@@ -90,6 +96,15 @@ known_device::~known_device() {
   const std::scoped_lock lock{directory.mutex};
   const auto own = directory.devices.find(listed);
   if (own != directory.devices.end() && own->second.expired()) directory.devices.erase(own);
+}
+
+void report_unusable(const ibv_context* context, const error& reason) {
+  device_directory& directory = device_directory::instance();
+  {
+    const std::scoped_lock lock{directory.mutex};
+    if (!directory.reported.emplace(context->device->name).second) return;
+  }
+  log(reason.with_remedy("adverb passes this device over"));
 }
 
 device handle_for(const std::shared_ptr<known_device>& known) noexcept {
@@ -167,8 +182,8 @@ result<std::vector<device>> list_rdma_devices() {
   }
   for (ibv_context* const context : members_of(contexts)) {
     result<device> found = device_for(context);
-    if (!found) return found.error();
-    devices.push_back(std::move(*found));
+    if (found == errc::out_of_resources) return found.error();
+    found ? devices.push_back(std::move(*found)) : report_unusable(context, found.error());
   }
   return devices;
 }

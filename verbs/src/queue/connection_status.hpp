@@ -32,6 +32,7 @@ class connection_status : pinned {
   [[nodiscard]] std::uint64_t errors() const noexcept { return errors_; }
   void count_error() noexcept { ++errors_; }
 
+  void name_peer(std::string address) noexcept { info_.peer_address = std::move(address); }
   void begin_handshake() noexcept { advance_to(connection_phase::establishing); }
   /// Takes what the handshake has added to `agreed`.
   void finish_handshake(connection_info& agreed) noexcept;

@@ -1,12 +1,37 @@
+#include <adverb/runtime/internal/slow_call.hpp>
+#include <adverb/verbs/internal/domain_use.hpp>
 #include <adverb/verbs/internal/queue_pair_setup.hpp>
 
+#include <algorithm>
 #include <array>
 
 #include "queue_pair_state.hpp"
 
 namespace adverb::detail {
+namespace {
 
-queue_pair_setup::queue_pair_setup(const queue_pair_options& given) : options(given) {
+result<protection_domain> domain_for(const queue_pair_setup& setup, const device& on) {
+  if (!setup.domain) return protection_domain::create({&on, 1});
+  if (const result<void> used = start_using(*setup.domain, on); !used) return used.error();
+  return *setup.domain;
+}
+
+queue_pair_options options_of(const queue_pair_setup& setup) noexcept {
+  queue_pair_options options = setup.options;
+  if (setup.retries_most) options.retry = 7;
+  return options;
+}
+
+/// Tells a peer that has asked to connect of a shortage, if `failure` is one.
+error refuse(auto& connection, const error& failure) noexcept {
+  connection.refuse_if_short(failure);
+  return failure;
+}
+
+}  // namespace
+
+queue_pair_setup::queue_pair_setup(const queue_pair_options& given)
+    : options(given), fabric(fabric_settings::from(given)) {
   if (given.receive_queue != nullptr) {
     receive_queue = shared_receive_state::of(*given.receive_queue);
     domain = (*receive_queue)->domain();
@@ -14,6 +39,22 @@ queue_pair_setup::queue_pair_setup(const queue_pair_options& given) : options(gi
   if (given.domain != nullptr) domain = *given.domain;
   options.domain = nullptr;
   options.receive_queue = nullptr;
+  options.devices = options.gid = {};
+  if (fabric) options.type_of_service = fabric->traffic_class;
+}
+
+bool queue_pair_setup::can_use(const device& on) const noexcept {
+  return !domain || (std::ranges::count(domain->devices(), on) > 0 &&
+                     (!receive_queue || (*receive_queue)->check_member(*domain, on)));
+}
+
+void queue_pair_setup::ride_out(duration limit) noexcept {
+  // Each timeout is also what a lost last packet costs, so it has a ceiling.
+  constexpr duration longest_timeout = std::chrono::seconds{8};
+  const queue_pair_options usual;
+  if (options.ack_timeout != usual.ack_timeout || options.retry != usual.retry) return;
+  options.ack_timeout = std::clamp<duration>(limit / 10, usual.ack_timeout, longest_timeout);
+  retries_most = true;
 }
 
 result<void> queue_pair_setup::check() const {
@@ -35,6 +76,7 @@ result<void> queue_pair_setup::check() const {
   for (const auto& [holds, rule] : rules) {
     if (!holds) return error{errc::invalid_argument}.with_cause(rule);
   }
+  if (!fabric) return fabric.error();
   return {};
 }
 
@@ -46,18 +88,39 @@ result<void> check_private_data(std::span<const std::byte> data, std::size_t lim
 
 result<queue_pair> make_queue_pair(std::unique_ptr<endpoint> connection,
                                    const queue_pair_setup& setup) {
-  result<protection_domain> domain =
-      setup.domain ? *setup.domain : protection_domain::create({&connection->info.local_device, 1});
-  if (!domain) {
-    connection->refuse_if_short(domain.error());
-    return domain.error();
-  }
-  auto state = make_counted<queue_pair_state>(std::move(connection), *domain, setup.options);
-  if (const result<void> opened = state->open(setup.receive_queue); !opened) {
-    state->refuse_if_short(opened.error());
-    return opened.error();
-  }
+  const result<protection_domain> domain = domain_for(setup, connection->info.local_device);
+  if (!domain) return refuse(*connection, domain.error());
+  auto state = make_counted<queue_pair_state>(std::move(connection), *domain, options_of(setup));
+  const result<void> opened = state->open(setup.receive_queue);
+  if (!opened) return refuse(*state, opened.error());
   return queue_pair{std::move(state)};
+}
+
+task<result<queue_pair>> make_queue_pair_off_reactor(std::unique_ptr<endpoint> connection,
+                                                     const queue_pair_setup& setup) {
+  const device on = connection->info.local_device;
+  if (!driver::of(on).is_slow) co_return make_queue_pair(std::move(connection), setup);
+  const result<void> prepared = co_await prepare_domain(setup, on);
+  if (!prepared) co_return refuse(*connection, prepared.error());
+  const auto get_domain = [&] { return domain_for(setup, on); };
+  const result<protection_domain> domain = co_await off_reactor(get_domain);
+  if (!domain) co_return refuse(*connection, domain.error());
+
+  auto state = make_counted<queue_pair_state>(std::move(connection), *domain, options_of(setup));
+  const result<void> opened = co_await state->open_off_reactor(setup.receive_queue);
+  if (!opened) co_return refuse(*state, opened.error());
+  co_return queue_pair{std::move(state)};
+}
+
+task<result<void>> prepare_domain(const queue_pair_setup& setup, const device& on) {
+  if (!setup.domain || is_using(*setup.domain, on)) co_return {};
+  const auto outcome = std::make_shared<result<void>>();
+  auto registering =
+      run_slow_work([outcome, domain = *setup.domain, on] { *outcome = start_using(domain, on); },
+                    running_job::abandon);
+  const result<void> ran = co_await registering;
+  if (!ran) co_return ran.error().with_cause("while registering memory with {}", on.name());
+  co_return *outcome;
 }
 
 }  // namespace adverb::detail

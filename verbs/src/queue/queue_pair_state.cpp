@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/stop.hpp>
+#include <adverb/verbs/internal/domain_use.hpp>
 
 #include "request_errors.hpp"
 
@@ -15,11 +16,24 @@ queue_pair_state::queue_pair_state(std::unique_ptr<endpoint> connection, protect
       options_(options),
       status_(connection->info, callback<>::to<&queue_pair_state::on_phase_change>(this),
               callback<const error&>::to<&queue_pair_state::tear_down>(this)),
-      native_(std::move(connection), status_) {}
+      native_(std::move(connection), status_,
+              callback<>::to<&queue_pair_state::finish_failing>(this)) {}
 
-result<void> queue_pair_state::open(
-    const std::optional<counted_ptr<shared_receive_state>>& receive_queue) {
-  const result<request_rules> granted = native_.create(domain_, options_, receive_queue);
+result<void> queue_pair_state::open(const optional_shared_receives& receive_queue) {
+  return finish_opening(native_.create(domain_, options_, receive_queue));
+}
+
+task<result<void>> queue_pair_state::open_off_reactor(
+    const optional_shared_receives& receive_queue) {
+  is_opening_ = true;
+  const result<request_rules> granted =
+      co_await native_.create_off_reactor(domain_, options_, receive_queue);
+  is_opening_ = false;
+  if (granted && status_.is_ending()) co_return status_.health();
+  co_return finish_opening(granted);
+}
+
+result<void> queue_pair_state::finish_opening(const result<request_rules>& granted) {
   if (!granted) return granted.error();
   rules_ = *granted;
   number_ = native_.number();
@@ -45,6 +59,7 @@ task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> sel
   }
   result<void> outcome = check_private_data(
       private_data, side == role::connecting ? max_connect_private_data : max_accept_private_data);
+  if (outcome && self->live_endpoint() != nullptr) outcome = self->live_endpoint()->check_ready();
   if (!outcome) co_return with_context(outcome.error());
 
   const bool stopped = co_await stop_requested();
@@ -55,6 +70,7 @@ task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> sel
     if (outcome && !status.is_ending()) {
       status.begin_handshake();
       outcome = self->native_.establish(self->options_, private_data);
+      if (side == role::accepting) self->look_for_first_message();
     }
     if (outcome) {
       outcome = co_await with_timeout(self->options_.timeout, status.until_connected_or_ended());
@@ -65,8 +81,23 @@ task<result<void>> queue_pair_state::establish(counted_ptr<queue_pair_state> sel
   }
   // A peer may send and leave before this resumes. Its messages are still worth receiving.
   if (status.was_connected()) co_return {};
-  if (!outcome) self->tear_down(outcome.error().with_operation(""));
+  if (!outcome) {
+    status.fail(outcome.error().with_operation(""));
+    self->tear_down_after_failure();
+    promise_base* const own = co_await this_promise{};
+    const stop_boundary unstoppable{*own, duration::max()};
+    static_cast<void>(co_await status.until_ended());
+  }
   co_return with_context(status.health().error());
+}
+
+/// If the last packet of rdma_cm's handshake is lost, only a message shows that the peer is there.
+void queue_pair_state::look_for_first_message() noexcept {
+  if (status_.phase() != connection_phase::establishing) return;
+  connection_counters counted;
+  receives_.add_counters_to(counted);
+  if (counted.bytes_received > 0) return native_.on_first_message();
+  first_message_timer_.start(deadline_after(std::chrono::milliseconds{20}));
 }
 
 void queue_pair_state::on_phase_change() noexcept {
@@ -82,6 +113,7 @@ void queue_pair_state::tear_down(const error& reason) noexcept {
   // them and add flushes, which must be gone before the room is given to another.
   native_.drain();
   status_.set_ended(reason);
+  if (!sends_.is_busy() && !receives_.is_busy() && !is_open_to_peers(domain_)) native_.dispose();
   native_.destroy(sends_);
   native_.drain();
   sends_.detach();
@@ -94,6 +126,7 @@ void queue_pair_state::tear_down(const error& reason) noexcept {
 
   stops_.cancel();
   tear_down_soon_.cancel();
+  first_message_timer_.cancel();
   on_shutdown_.disable();
   listing_.unlink();
   add_counters_to(context_.counters.total);
@@ -101,6 +134,12 @@ void queue_pair_state::tear_down(const error& reason) noexcept {
 }
 
 void queue_pair_state::tear_down_after_failure() noexcept {
+  if (is_opening_) return;
+  native_.drain();
+  if (!native_.begin_destroying()) finish_failing();
+}
+
+void queue_pair_state::finish_failing() noexcept {
   tear_down(because(errc::disconnected, "the peer or the device ended the connection"));
 }
 

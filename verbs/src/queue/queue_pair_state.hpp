@@ -24,8 +24,10 @@ namespace adverb::detail {
 /// Joins the parts of a connection up, and takes them through its handshake and its teardown.
 ///
 /// Teardown never waits for flush CQEs, which some devices never send. Destroying the native queue
-/// pair is what ends the device's access, and the waiters are failed after that. Only one that
-/// shares receives, and has no request left to work on, may outlive its connection.
+/// pair is what ends the device's access, and the waiters are failed after that. After a failure
+/// another thread destroys it, and `abort` or a destructor waits for that or does it at once. It
+/// outlives its connection only if it can reach no memory, or shares receives and has no request
+/// left to work on.
 class queue_pair_state final : public queue_pair_base {
  public:
   queue_pair_state(std::unique_ptr<endpoint> connection, protection_domain domain,
@@ -34,7 +36,8 @@ class queue_pair_state final : public queue_pair_base {
   void on_handle_gone() noexcept override { tear_down(errc::closed); }
 
   /// Creates the native queue pair.
-  result<void> open(const std::optional<counted_ptr<shared_receive_state>>& receive_queue);
+  result<void> open(const optional_shared_receives& receive_queue);
+  task<result<void>> open_off_reactor(const optional_shared_receives& receive_queue);
   static task<result<void>> establish(counted_ptr<queue_pair_state> self,
                                       std::vector<std::byte> private_data);
 
@@ -59,6 +62,7 @@ class queue_pair_state final : public queue_pair_base {
   /// Zeros once the connection has ended.
   [[nodiscard]] link_progress progress() const noexcept { return native_.progress(); }
   [[nodiscard]] byte_link* link() const noexcept { return native_.link(); }
+  [[nodiscard]] endpoint* live_endpoint() const noexcept { return native_.live_endpoint(); }
   void refuse_if_short(const error& failure) noexcept { native_.refuse_if_short(failure); }
   void add_counters_to(connection_counters& total) const noexcept;
 
@@ -67,9 +71,12 @@ class queue_pair_state final : public queue_pair_base {
   std::optional<callback<connection_counters&>> add_protocol_counters;
 
  private:
+  result<void> finish_opening(const result<request_rules>& granted);
+  void look_for_first_message() noexcept;
   void on_phase_change() noexcept;
   void tear_down(const error& reason) noexcept;
   void tear_down_after_failure() noexcept;
+  void finish_failing() noexcept;
   void on_reactor_shutdown() noexcept;
 
   protection_domain domain_;
@@ -84,6 +91,8 @@ class queue_pair_state final : public queue_pair_base {
   open_connection listing_{
       .add_counters_to =
           callback<connection_counters&>::to<&queue_pair_state::add_counters_to>(this)};
+  bool is_opening_ = false;
+  timer first_message_timer_{callback<>::to<&queue_pair_state::look_for_first_message>(this)};
   deferred tear_down_soon_{callback<>::to<&queue_pair_state::tear_down_after_failure>(this)};
   shutdown_hook on_shutdown_{callback<>::to<&queue_pair_state::on_reactor_shutdown>(this)};
 };

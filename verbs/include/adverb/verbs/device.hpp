@@ -5,8 +5,11 @@
 
 #include <infiniband/verbs.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -55,12 +58,20 @@ class device {
 
   /// The device behind `tcp://` and `shm://`: verbs in software, on any machine.
   [[nodiscard]] static device builtin();
-  /// This host's RDMA devices, which may be none, followed by the built-in one.
+  /// This host's RDMA devices, which may be none, followed by the built-in one. One that has no
+  /// reliable connections, such as EFA, or that fails to answer is left out, and the log hook hears
+  /// of it once.
   static result<std::vector<device>> list();
 
   [[nodiscard]] std::string_view name() const noexcept;
   [[nodiscard]] device_kind kind() const noexcept;
   [[nodiscard]] const device_capabilities& capabilities() const noexcept;
+
+  /// Where it sits in the host. Each is empty if the kernel doesn't say, as for a software device.
+  [[nodiscard]] std::string pci_address() const;
+  [[nodiscard]] std::optional<unsigned> numa_node() const;
+  /// The CPUs of its NUMA node that this thread may run on, for `reactor_group_options::cpus`.
+  [[nodiscard]] std::vector<std::size_t> nearby_cpus() const;
 
   /// Null once the device has been removed.
   /// The built-in device's native handles serve only the inline calls of the data path:

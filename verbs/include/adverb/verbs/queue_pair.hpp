@@ -11,6 +11,7 @@
 #include <adverb/verbs/prepared_request.hpp>
 #include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/protection_domain.hpp>
+#include <adverb/verbs/queue_pair_address.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 #include <adverb/verbs/registered_slice.hpp>
 #include <adverb/verbs/remote_slice.hpp>
@@ -30,8 +31,8 @@ namespace detail {
 class protocol_port;
 }
 
-/// One end of a reliable connection, made by `connect` or by a `listener`. It belongs to the
-/// reactor that made it. Destroying it closes it.
+/// One end of a reliable connection, made by `adverb::connect`, by a `listener` or by `create`. It
+/// belongs to the reactor that made it. Destroying it closes it.
 ///
 /// These rules hold for every operation below, unless it says otherwise.
 /// Result: `result<work_completion>`.
@@ -44,6 +45,14 @@ class protocol_port;
 /// reports ends it, and all other operations then fail as `disconnected`.
 class queue_pair {
  public:
+  /// For a program that exchanges addresses by means of its own. Makes an unconnected queue pair on
+  /// the first of `rdma_port::list(options)` that is on this device, and has `options.source` as
+  /// its GID if that is set. Post receives, give `address()` to the peer, and `connect` to the
+  /// peer's. Errors: unsupported, without `manual_connections`; no_device, if it has no such port;
+  /// invalid_argument, too_large, out_of_resources, cancelled.
+  static task<result<queue_pair>> create(const adverb::device& on,
+                                         const queue_pair_options& options = {});
+
   explicit queue_pair(detail::counted_ptr<detail::queue_pair_state> state) noexcept;
 
   /// Sends one message into the peer's oldest receive. Success means that `from` is free again,
@@ -157,6 +166,14 @@ class queue_pair {
   /// disconnected. Errors that don't: invalid_state, too_large.
   task<result<void>> establish(std::span<const std::byte> private_data = {});
 
+  /// These two are for a queue pair from `create`, and are `invalid_state` on any other.
+  result<queue_pair_address> address() const;
+  /// Moves it to RTS. No packet is sent, so success does not show that the peer can be reached, and
+  /// nothing tells of the peer's end. Send only once the peer has connected too.
+  /// Errors, which end the queue pair: cancelled, timed_out, unreachable. Errors that
+  /// don't: invalid_address, invalid_state.
+  task<result<void>> connect(const queue_pair_address& peer);
+
   /// Ends the connection now. The device lets go of every buffer, and operations fail as
   /// `closed`.
   void abort() noexcept;
@@ -179,7 +196,8 @@ class queue_pair {
   /// Why connecting to an address without a scheme did not take a better transport, as in
   /// "rdma: the listener is on loopback". Empty if none was passed over, and at the accepting end.
   [[nodiscard]] const std::string& passed_over() const noexcept;
-  /// With their scheme, as in "rdma://10.0.0.1:7471".
+  /// With their scheme, as in "rdma://10.0.0.1:7471". After `create` they name the port, and the
+  /// peer's GID or LID and its queue pair.
   [[nodiscard]] const std::string& local_address() const noexcept;
   [[nodiscard]] const std::string& peer_address() const noexcept;
   /// What the peer gave to connect or accept, perhaps followed by zeros.

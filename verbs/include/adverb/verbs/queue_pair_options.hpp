@@ -3,10 +3,12 @@
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/saturating_duration.hpp>
 #include <adverb/runtime/socket_address.hpp>
+#include <adverb/verbs/transport.hpp>
 
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 namespace adverb {
 
@@ -56,8 +58,23 @@ struct queue_pair_options {
   /// `ack_timeout`. That is rounded up to 4.096 microseconds times a power of two.
   std::uint8_t retry = 6;
   saturating_duration ack_timeout = std::chrono::milliseconds{250};
-  /// The IP type-of-service byte, by which a fabric picks a traffic class.
+
+  // Each of the rest that is left empty is taken from the environment variable that it names. The
+  // text is read during the call that is given these options, and not kept.
+
+  /// ADVERB_TYPE_OF_SERVICE: the IP type-of-service byte, which is RoCE's traffic class.
   std::optional<std::uint8_t> type_of_service;
+  /// ADVERB_TRANSPORTS: the transports that may be used. `{transport::rdma}` requires RDMA.
+  transport_set transports = {};
+  /// ADVERB_DEVICES: the RDMA devices and ports that may be used, as in "mlx5_0:1,mlx5_1".
+  std::string_view devices = {};
+  /// ADVERB_GID: the GIDs that may be used: an index, an IP address or a subnet like "10.1.0.0/16".
+  /// Where rdma_cm makes the connection, it chooses this and the next two from the IP address.
+  std::string_view gid = {};
+  /// ADVERB_SERVICE_LEVEL: from 0 to 15.
+  std::optional<std::uint8_t> service_level = {};
+  /// ADVERB_PKEY: the InfiniBand partition, in place of the first in each port's table.
+  std::optional<std::uint16_t> pkey = {};
 };
 
 /// What a queue pair was granted.

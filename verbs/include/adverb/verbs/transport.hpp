@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/detail/text_formatter.hpp>
 
+#include <concepts>
 #include <cstdint>
 #include <string_view>
 
@@ -9,10 +10,32 @@ namespace adverb {
 
 /// What carries a connection, best first.
 enum class transport : std::uint8_t {
-  rdma,  ///< InfiniBand, RoCE or iWARP, connected by rdma_cm.
+  rdma,  ///< InfiniBand, RoCE or iWARP.
   shm,   ///< The built-in device over shared memory, between processes of one user on one host.
   tcp,   ///< The built-in device over a TCP socket.
   sim,   ///< The built-in device inside a `simulation`.
+};
+
+/// Some of them, as in `{transport::rdma, transport::shm}`.
+class transport_set {
+ public:
+  template <std::same_as<transport>... Ways>
+  constexpr transport_set(Ways... ways) noexcept : bits_((0U | ... | bit_of(ways))) {}
+
+  constexpr void insert(transport way) noexcept { bits_ |= bit_of(way); }
+  [[nodiscard]] constexpr bool contains(transport way) const noexcept {
+    return (bits_ & bit_of(way)) != 0;
+  }
+  [[nodiscard]] constexpr bool empty() const noexcept { return bits_ == 0; }
+
+  bool operator==(const transport_set&) const = default;
+
+ private:
+  static constexpr unsigned bit_of(transport way) noexcept {
+    return 1U << static_cast<unsigned>(way);
+  }
+
+  unsigned bits_;
 };
 
 /// The scheme of an address, such as "rdma".

@@ -36,6 +36,14 @@ task<std::invoke_result_t<Call&>> off_reactor(Call call) {
 /// Drops a reference off the reactor. Outside a running reactor it drops it at once.
 void dispose(std::shared_ptr<void> object) noexcept;
 
+/// A pointer to the same object, whose last copy disposes of it. For one that touches no memory of
+/// the program's, so that nobody need wait for its end.
+template <class Object>
+std::shared_ptr<Object> destroyed_off_reactor(std::shared_ptr<Object> object) {
+  Object* const plain = object.get();
+  return {plain, [object = std::move(object)](Object*) mutable { dispose(std::move(object)); }};
+}
+
 /// Slow work for code that runs from callbacks, one piece at a time.
 class slow_call : pinned {
  public:
@@ -64,6 +72,8 @@ class slow_call : pinned {
   void finish() noexcept;
   /// The same without waiting, for work that owns all that it touches.
   void abandon() noexcept;
+  /// Only keeps `on_done` from being called. Any thread may then finish or destroy this.
+  void mute() noexcept;
 
  private:
   struct job;

@@ -41,6 +41,7 @@ struct link_ends {
   transport way;
   std::string local_address;
   std::string peer_address;
+  std::optional<socket_address> local_ip = {};  ///< On TCP.
 };
 
 /// The end of a connection that we are making. `on` is `device::builtin()`.

@@ -9,6 +9,7 @@
 
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <vector>
 
 namespace adverb::detail {
@@ -20,7 +21,11 @@ struct device_event {
   ibv_event_type type;
   /// The context value of what it concerns, or null for the device or a port.
   const void* subject;
+  int port = 0;  ///< If it concerns one.
 };
+
+/// Tells the log hook, if the event concerns a port.
+void log_port_event(std::string_view device_name, const device_event& event) noexcept;
 
 /// A value for `qp_context` and its kin that is never used twice, as an address could be.
 [[nodiscard]] void* new_identity() noexcept;

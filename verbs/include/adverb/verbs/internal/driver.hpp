@@ -78,6 +78,7 @@ class driver : pinned {
   device_kind kind = device_kind::builtin;
   device_capabilities capabilities;
   ibv_context* context = nullptr;
+  std::uint8_t port_count = 0;
   /// Its control path goes to the kernel and the firmware, and so is kept off the reactor.
   bool is_slow = false;
   /// How long a failed queue pair may take to give back its shared receives, if no event says so.

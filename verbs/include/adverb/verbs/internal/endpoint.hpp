@@ -72,11 +72,14 @@ class endpoint : pinned {
   explicit endpoint(connection_info known) noexcept : info(std::move(known)) {}
   virtual ~endpoint() = default;
 
-  /// Writes back the capacity that it granted. Receives may be posted from then on.
+  /// Writes back the capacity that it granted. Receives may be posted from then on. On a slow
+  /// device, any thread may call it.
   virtual result<ibv_qp*> create_queue_pair(const queue_pair_parents& parents,
                                             ibv_qp_init_attr& attributes,
                                             endpoint_observer& observer) = 0;
 
+  /// Fails if the program has yet to supply something that `establish` needs.
+  [[nodiscard]] virtual result<void> check_ready() const { return {}; }
   /// Begins to connect or to accept. The observer hears the outcome, perhaps inside this call.
   virtual result<void> establish(const queue_pair_options& options,
                                  std::span<const std::byte> private_data) = 0;
@@ -93,6 +96,9 @@ class endpoint : pinned {
   /// queue. The observer hears no more. Gives how long to wait for the event that announces the end
   /// of that, or zero if destroying the endpoint at once loses no receive.
   virtual duration give_back_receives() noexcept { return duration::zero(); }
+
+  /// Says whether any thread may now destroy the endpoint. If so, the observer hears no more.
+  virtual bool leave_reactor() noexcept { return false; }
 
   /// The device saw data before the connection manager saw the end of the handshake.
   virtual void notice_first_message() noexcept {}
