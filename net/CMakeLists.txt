@@ -44,12 +44,10 @@ adverb_add_sources(net control_path
   src/connect/listener.cpp
   src/connect/listener_state.cpp
   src/connect/resolver.cpp
+  src/connect/transport_choice.cpp
   src/simulation.cpp
   src/transport/link_acceptor.cpp
   src/transport/link_greeter.cpp
-  src/transport/rdma/cm_endpoint.cpp
-  src/transport/rdma/cm_id.cpp
-  src/transport/rdma/rdma_transport.cpp
   src/transport/shm/file_passing.cpp
   src/transport/shm/shared_file.cpp
   src/transport/shm/shm_transport.cpp
@@ -57,4 +55,16 @@ adverb_add_sources(net control_path
   src/transport/sim/fabric.cpp
   src/transport/tcp/tcp_transport.cpp
   src/transport/transport_offer.cpp)
+adverb_add_sources(net rdma
+  src/transport/rdma/cm_acceptor.cpp
+  src/transport/rdma/cm_addresses.cpp
+  src/transport/rdma/cm_client.cpp
+  src/transport/rdma/cm_endpoint.cpp
+  src/transport/rdma/cm_id.cpp
+  src/transport/rdma/direct_acceptor.cpp
+  src/transport/rdma/direct_client.cpp
+  src/transport/rdma/direct_endpoint.cpp
+  src/transport/rdma/host_ports.cpp
+  src/transport/rdma/path_probe.cpp
+  src/transport/rdma/setup_wire.cpp)
 target_link_libraries(adverb_net PUBLIC adverb::verbs PRIVATE PkgConfig::adverb_librdmacm)

@@ -41,6 +41,8 @@ function(adverb_add_device_test program topic)
   set(builtin ADVERB_TEST_ADDRESS=tcp://10.78.0.1)
   # From the second RoCE device, so that packets cross the cable.
   set(rxe ADVERB_TEST_ADDRESS=rdma://10.77.0.1 ADVERB_TEST_SOURCE=10.77.0.2)
+  # The same path, set up over the TCP greeting.
+  set(direct ADVERB_TEST_ADDRESS=10.77.0.1 ADVERB_TEST_SOURCE=10.77.0.2 ADVERB_TRANSPORTS=rdma)
   set(siw ADVERB_TEST_ADDRESS=rdma://10.78.0.1)
   list(TRANSFORM arg_SOURCES PREPEND */)
   list(JOIN arg_SOURCES , files)

@@ -4,7 +4,6 @@
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/runtime/stop.hpp>
-#include <adverb/verbs/queue_pair_options.hpp>
 
 #include <chrono>
 #include <optional>
@@ -19,15 +18,15 @@ namespace adverb::detail {
 template <class T>
 class address_race : pinned {
  public:
-  using attempt = task<result<T>> (*)(socket_address, const queue_pair_options&);
+  using attempt = task<result<T>> (*)(socket_address, const queue_pair_setup&);
 
-  address_race(attempt try_one, const queue_pair_options& options) noexcept
-      : try_one_(try_one), options_(options) {}
+  address_race(attempt try_one, const queue_pair_setup& setup) noexcept
+      : try_one_(try_one), setup_(setup) {}
 
   /// There must be a candidate.
   task<result<T>> run(std::span<const socket_address> candidates) {
     winner_ = candidates.front();
-    if (candidates.size() == 1) co_return co_await try_one_(winner_, options_);
+    if (candidates.size() == 1) co_return co_await try_one_(winner_, setup_);
     const auto start_all = [&](scope& attempts) -> task<void> {
       for (const socket_address& candidate : candidates) {
         ended_.reset();
@@ -53,7 +52,7 @@ class address_race : pinned {
   }
 
   task<void> try_address(socket_address candidate, scope& attempts) {
-    result<T> outcome = co_await try_one_(candidate, options_);
+    result<T> outcome = co_await try_one_(candidate, setup_);
     if (outcome) {
       attempts.request_stop();
     } else {
@@ -65,7 +64,7 @@ class address_race : pinned {
   }
 
   attempt try_one_;
-  const queue_pair_options& options_;
+  const queue_pair_setup& setup_;
   std::optional<result<T>> outcome_;
   socket_address winner_;
   event ended_;

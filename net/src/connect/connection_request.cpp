@@ -32,19 +32,35 @@ result<queue_pair> prepare_with(pending_connection& request, const detail::queue
   return made;
 }
 
-task<result<queue_pair>> finish_accepting(result<queue_pair> connection,
+task<result<queue_pair>> finish_accepting(result<std::unique_ptr<detail::endpoint>> peer,
+                                          detail::queue_pair_setup setup,
                                           std::vector<std::byte> private_data) {
+  if (!peer) co_return peer.error();
+  task<result<queue_pair>> making = detail::make_queue_pair_off_reactor(std::move(*peer), setup);
+  result<queue_pair> connection = co_await making;
   if (!connection) co_return connection;
   const result<void> established = co_await connection->establish(private_data);
   if (!established) co_return established.error();
   co_return connection;
 }
 
+/// Which answers the request.
+result<std::unique_ptr<detail::endpoint>> take_endpoint(pending_connection& request,
+                                                        const result<void>& check) {
+  const result<void> allowed = may_answer(request, "accept from", check);
+  if (!allowed) return allowed.error();
+  request.set_with_program(false);
+  return std::move(request.unanswered);
+}
+
 }  // namespace
 
 task<result<queue_pair>> pending_connection::prepare(const queue_pair_setup* own_setup) {
   const queue_pair_setup& setup = own_setup != nullptr ? *own_setup : listener_setup;
-  co_return prepare_with(*this, setup, setup.check());
+  auto peer = take_endpoint(*this, setup.check());
+  if (!peer) co_return peer.error();
+  task<result<queue_pair>> making = make_queue_pair_off_reactor(std::move(*peer), setup);
+  co_return co_await making;
 }
 
 connection_request::connection_request(std::unique_ptr<pending_connection> pending) noexcept
@@ -56,10 +72,10 @@ connection_request::~connection_request() = default;
 
 task<result<queue_pair>> connection_request::accept(std::span<const std::byte> private_data) {
   const result<void> fits = detail::check_private_data(private_data, max_accept_private_data);
-  if (fits) pending().set_with_program(false);
   return detail::or_out_of_memory("accept", [&] {
-    result<queue_pair> prepared = prepare_with(pending(), pending().listener_setup, fits);
-    return finish_accepting(std::move(prepared), {private_data.begin(), private_data.end()});
+    auto peer = take_endpoint(pending(), fits);
+    return finish_accepting(std::move(peer), pending().listener_setup,
+                            {private_data.begin(), private_data.end()});
   });
 }
 

@@ -38,7 +38,12 @@ class listener_state final : public counted {
  private:
   task<result<void>> bind(const address& where);
   /// Opens the other transports beside a TCP socket.
-  void add_alternatives(socket_address bound);
+  task<result<void>> add_alternatives(socket_address bound);
+  task<result<void>> add_rdma(socket_address bound);
+  /// Registers the domain's memory with the device that peers are likeliest to come to, so that the
+  /// first need not wait for that. Fails as no_device if there is none.
+  task<result<void>> prepare_device(socket_address bound);
+  absence explain_absence(const error& failure) const;
   void close_with_reactor() noexcept;
   error with_context(const error& failure) const;
 

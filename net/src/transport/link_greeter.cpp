@@ -43,7 +43,14 @@ void link_greeter::arrival::on_ready() noexcept {
 void link_greeter::arrival::answer() noexcept {
   ends.link->stop();
   if (kind_of(greeting).value_or(greeting_kind::connect) == greeting_kind::inquire) {
+    inquiry_taker* const direct = owner.arrivals_.direct;
+    if (direct != nullptr && ends.local_ip && asks_for_ports(greeting) && owner.check_room() &&
+        direct->try_take(ends))
+      return;
     return write_greeting(*ends.link, owner.arrivals_.offer.encode());
+  }
+  if (ends.way == transport::tcp && owner.arrivals_.offer.no_tcp) {
+    return write_greeting(*ends.link, rejection_greeting(ban_notice()));
   }
   if (const result<void> room = owner.check_room(); !room) {
     return refuse(shortage::lacking_in(room.error()));

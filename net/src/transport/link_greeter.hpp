@@ -16,7 +16,7 @@ class link_greeter : public acceptor {
   explicit link_greeter(accept_queue& arrivals) noexcept : arrivals_(arrivals) {}
 
   [[nodiscard]] bool queue_has_room() const noexcept {
-    return arrivals_.requests.size() < accept_queue::capacity;
+    return !arrivals_.is_opening && arrivals_.requests.size() < accept_queue::capacity;
   }
   [[nodiscard]] bool can_greet() const noexcept { return greeting_.size() < most_greetings; }
   /// From `evictable_at` on, a shortage may end the link before its greeting has come.

@@ -5,10 +5,11 @@
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/result.hpp>
+#include <adverb/runtime/socket.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
-#include <adverb/verbs/queue_pair_options.hpp>
+#include <adverb/verbs/internal/queue_pair_setup.hpp>
 #include <adverb/verbs/transport.hpp>
 
 #include <cstddef>
@@ -35,6 +36,16 @@ class newcomer : public list_node {
   ~newcomer() = default;
 };
 
+/// Answers the inquiries that ask for the listener's RDMA ports.
+class inquiry_taker {
+ public:
+  /// `ends.link` is stopped. Says whether it took it.
+  virtual bool try_take(link_ends& ends) noexcept = 0;
+
+ protected:
+  ~inquiry_taker() = default;
+};
+
 /// What a listener's acceptors share: above all the peers that have asked for a connection, and
 /// have not been taken.
 struct accept_queue {
@@ -54,6 +65,12 @@ struct accept_queue {
 
   void end(const error& reason) noexcept {
     if (!ended) ended = reason;
+    interrupt(reason);
+  }
+
+  /// Turns the waiting peers away, and has `accept` fail until `interruption` is cleared.
+  void interrupt(const error& reason) noexcept {
+    interruption = reason;
     for (const std::unique_ptr<endpoint>& each : requests) each->reject({});
     requests.clear();
     changed.set();
@@ -73,9 +90,15 @@ struct accept_queue {
   }
 
   duration greeting_timeout{};
+  /// Peers wait in the kernel meanwhile, since the offer is not complete.
+  bool is_opening = false;
+  /// The listener has one transport only, and nothing beside it.
+  bool has_scheme = true;
   transport_offer offer;
+  inquiry_taker* direct = nullptr;
   std::deque<std::unique_ptr<endpoint>> requests;
   std::optional<error> ended;
+  std::optional<error> interruption;
   event changed;
   intrusive_list<newcomer> newcomers;
   /// A server's connections use it too, and may outlive it.
@@ -95,21 +118,39 @@ struct ip_acceptor {
   socket_address bound;
 };
 
+/// A listener's offer, and the connection that it came by.
+struct inquiry {
+  transport_offer offer;
+  stream_socket socket;
+};
+
+// A `setup` must be one that passed its check, and must outlive the call and what that gives.
+
 task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
-                                                      const queue_pair_options& options);
+                                                      const queue_pair_setup& setup);
 task<result<std::unique_ptr<endpoint>>> reach_by_shm(std::string name);
 task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
-                                                     const queue_pair_options& options);
+                                                     const queue_pair_setup& setup);
 task<result<std::unique_ptr<endpoint>>> reach_by_sim(std::string name);
-task<result<transport_offer>> inquire_by_tcp(socket_address peer,
-                                             const queue_pair_options& options);
+task<result<inquiry>> inquire_by_tcp(socket_address peer, const queue_pair_setup& setup);
+/// Finds a path to one of the offer's ports that packets cross, and then takes the socket.
+task<result<std::unique_ptr<endpoint>>> reach_directly(inquiry& asked,
+                                                       const queue_pair_setup& setup);
+/// Succeeds if the rdma_cm port at `peer` answers, and is that of the listener that made the offer.
+task<result<void>> check_cm_identity(socket_address peer, listener_identity offered,
+                                     const queue_pair_setup& setup);
 
-result<ip_acceptor> listen_by_rdma(socket_address local, const queue_pair_options& options,
-                                   accept_queue& arrivals);
+task<result<ip_acceptor>> listen_by_rdma(socket_address local, const queue_pair_setup& setup,
+                                         accept_queue& arrivals);
 result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, accept_queue& arrivals);
 result<std::unique_ptr<acceptor>> listen_by_sim(const std::string& name, accept_queue& arrivals);
-result<ip_acceptor> listen_by_tcp(socket_address local, const queue_pair_options& options,
-                                  accept_queue& arrivals);
+task<result<ip_acceptor>> listen_by_tcp(socket_address local, const queue_pair_setup& setup,
+                                        accept_queue& arrivals);
+/// Beside a TCP acceptor.
+std::unique_ptr<acceptor> listen_directly(const queue_pair_setup& setup, accept_queue& arrivals);
+
+/// Takes the socket only if it succeeds.
+result<link_ends> to_tcp_link(file_descriptor& socket);
 
 /// Refuses `sim://` outside a simulation, and every other address inside one.
 result<void> check_simulation_scope(std::optional<transport> way);

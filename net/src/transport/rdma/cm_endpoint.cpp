@@ -1,35 +1,29 @@
 #include "cm_endpoint.hpp"
 
 #include <adverb/runtime/blocking.hpp>
+#include <adverb/runtime/internal/slow_call.hpp>
 #include <adverb/runtime/internal/watch.hpp>
 #include <adverb/runtime/reactor.hpp>
+#include <adverb/verbs/internal/queue_pair_states.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
 #include <poll.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
+#include <vector>
 
 #include "transport/transport.hpp"
 
 namespace adverb::detail {
 namespace {
 
-std::uint8_t ack_timeout_exponent(duration timeout) noexcept {
-  constexpr std::chrono::nanoseconds unit{4096};
-  constexpr std::uint8_t largest = 31;
-  std::uint8_t exponent = 1;  // 0 would mean no timeout at all.
-  while (exponent < largest && unit * (std::int64_t{1} << exponent) < timeout) ++exponent;
-  return exponent;
-}
-
 error explain_rejection(const cm_event& event) {
   // InfiniBand and RoCE give a reason code, and iWARP an errno.
   constexpr int nobody_listens = 8;
   constexpr int by_the_listener = 28;
-  if (event.status == by_the_listener || event.status == -ECONNRESET ||
-      (event.status < 0 && event.private_size > 0)) {
+  // On iWARP a closed port can give the same errno as a rejection, but no private data.
+  if (event.status == by_the_listener || (event.status < 0 && event.private_size > 0)) {
     return explain_rejection_data(event.private_data());
   }
   if (event.status == nobody_listens || event.status < 0) return errc::refused;
@@ -37,7 +31,7 @@ error explain_rejection(const cm_event& event) {
                                          event.status);
 }
 
-error explain_end(const cm_event& event, role side) {
+error explain_end(const cm_event& event, const cm_id& id, role side) {
   const error lost{errc::disconnected};
   if (event.type == RDMA_CM_EVENT_DISCONNECTED) {
     return lost.with_cause("the peer closed the connection");
@@ -45,16 +39,20 @@ error explain_end(const cm_event& event, role side) {
   if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
     return error{errc::device_failure}.with_cause("the device was removed");
   }
+  if (event.type == RDMA_CM_EVENT_ADDR_CHANGE) {
+    return lost.with_cause("the local address moved to another device");
+  }
   if (side == role::accepting) return lost.with_cause("the peer left during the handshake");
   if (event.type == RDMA_CM_EVENT_REJECTED) return explain_rejection(event);
+  if (event.is_local_failure) {
+    if (id.withdrawn()) return lost.with_cause("the listener left during the handshake");
+    return error::from_errno(-event.status, "")
+        .with_cause("this end could not connect its queue pair");
+  }
   if (event.status == -ETIMEDOUT) {
     return error{errc::timed_out}.with_cause("the peer did not answer");
   }
   if (event.type == RDMA_CM_EVENT_UNREACHABLE) return errc::unreachable;
-  // This is no errno, but what librdmacm's own call returned as it confirmed the listener's reply.
-  if (event.type == RDMA_CM_EVENT_CONNECT_ERROR && event.status == -1) {
-    return lost.with_cause("the listener left during the handshake");
-  }
   return error::from_errno(-event.status, "").with_cause("the handshake failed");
 }
 
@@ -66,6 +64,7 @@ class cm_endpoint final : public endpoint {
 
   ~cm_endpoint() override {
     watch_.stop();
+    step_.finish();
     if (id_->is_inherited()) return;
     // One may say that the device is going, which waits until we let go of it.
     while (stage_ != stage::establishing && id_->take_event()) {
@@ -96,20 +95,22 @@ class cm_endpoint final : public endpoint {
     const result<void> set =
         id_->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, ack_timeout_exponent(options.ack_timeout));
     if (!set) return set.error();
+    private_data_.assign(private_data.begin(), private_data.end());
     retries_for_ever_ = options.rnr_retry == rnr_retry_forever;
     stage_ = stage::establishing;
     // An accepted id holds its listener's port.
     watch_.start_weak(id_->fd(), POLLIN);
-    rdma_conn_param parameters{.private_data = private_data.data(),
+    rdma_conn_param parameters{.private_data = private_data_.data(),
                                .private_data_len = static_cast<std::uint8_t>(private_data.size()),
                                .responder_resources = options.incoming_reads,
                                .initiator_depth = options.outgoing_reads,
                                .retry_count = options.retry,
                                .rnr_retry_count = options.rnr_retry};
-    if (request_) return accept(parameters, *std::exchange(request_, std::nullopt));
-    if (connects_slowly()) {
-      return connect_on_pool(parameters, {private_data.begin(), private_data.end()});
+    if (request_) {
+      begin_accepting(parameters, *std::exchange(request_, std::nullopt));
+      return {};
     }
+    if (connects_slowly()) return connect_on_pool(parameters, private_data_);
     if (rdma_connect(id_->native(), &parameters) != 0) return error::from_errno(errno, "");
     return {};
   }
@@ -128,9 +129,20 @@ class cm_endpoint final : public endpoint {
     if (stage_ == stage::idle || (stage_ == stage::establishing && connects_slowly()))
       return duration::zero();
     watch_.stop();
+    step_.finish();
     self_.reset();
     if (std::exchange(stage_, stage::failed) == stage::connected) rdma_disconnect(id_->native());
     return fail_queue_pair() ? driver::of(info.local_device).flush_patience : duration::zero();
+  }
+
+  bool leave_reactor() noexcept override {
+    if (stage_ == stage::establishing && connects_slowly()) return false;
+    reject_if_unanswered();
+    watch_.stop();
+    step_.mute();
+    self_.reset();
+    if (info.side == role::accepting) id_->note_accepted_is_going();
+    return true;
   }
 
   void notice_first_message() noexcept override { rdma_notify(id_->native(), IBV_EVENT_COMM_EST); }
@@ -149,15 +161,25 @@ class cm_endpoint final : public endpoint {
     return info.side == role::connecting && info.local_device.kind() == device_kind::iwarp;
   }
 
-  result<void> accept(rdma_conn_param parameters, const cm_event& request) {
+  void begin_accepting(rdma_conn_param parameters, const cm_event& request) noexcept {
     note_read_depth(request);
     parameters.initiator_depth = std::min(parameters.initiator_depth, request.outgoing_reads);
     parameters.responder_resources =
         std::min(parameters.responder_resources, request.incoming_reads);
-    if (rdma_accept(id_->native(), &parameters) == 0) return {};
-    return error::from_errno(errno, "")
-        .with_code(errc::disconnected)
-        .with_cause("the peer left during the handshake");
+    step_.start([this, parameters] {
+      rdma_conn_param own = parameters;
+      if (rdma_accept(id_->native(), &own) != 0) accepted_ = explain_failed_accept(errno);
+    });
+  }
+
+  /// But for a shortage it concerns this one peer, and so must not end a loop that accepts.
+  [[nodiscard]] error explain_failed_accept(int number) const noexcept {
+    const error failure = error::from_errno(number, "");
+    if (failure == errc::out_of_resources) return failure;
+    const bool peer_left = info.local_device.kind() == device_kind::iwarp || id_->withdrawn();
+    return failure.with_code(errc::disconnected)
+        .with_cause(peer_left ? "the peer left during the handshake"
+                              : "this end could not connect its queue pair");
   }
 
   /// On InfiniBand and RoCE a READ would wait for ever. iWARP fails it, and need not report depths.
@@ -180,21 +202,48 @@ class cm_endpoint final : public endpoint {
     });
   }
 
-  void on_events(poll_events events) noexcept try {
+  void on_events(poll_events events) noexcept {
     if ((events & poll_refused) != 0) return fail(shortage::of(resource::epoll_watches));
-    while (std::optional<cm_event> event = id_->take_event()) {
-      if (event->type == RDMA_CM_EVENT_ESTABLISHED) {
-        finish(*event);
-      } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-        // This does not end a connect that is under way on the pool.
-        observer_->on_failure(explain_end(*event, info.side));
-      } else if (event->type != RDMA_CM_EVENT_TIMEWAIT_EXIT &&
-                 event->type != RDMA_CM_EVENT_ADDR_CHANGE) {
-        fail(explain_end(*event, info.side));
-      }
+    take_events();
+  }
+
+  void take_events() noexcept {
+    if (step_.running()) return;
+    if (stage_ != stage::establishing) {
+      while (const std::optional<cm_event> event = id_->take_event()) handle(*event);
+    } else if (id_->has_event()) {
+      // librdmacm modifies the queue pair as it gives us the listener's answer.
+      step_.start([this] {
+        taken_ = id_->take_event();
+        if (taken_ && taken_->type == RDMA_CM_EVENT_ESTABLISHED) shorten_rnr_timer();
+      });
+    }
+  }
+
+  void on_step_done() noexcept {
+    if (!accepted_) return fail(accepted_.error());
+    if (const std::optional<cm_event> event = std::exchange(taken_, std::nullopt)) handle(*event);
+    take_events();
+  }
+
+  void handle(const cm_event& event) noexcept try {
+    if (event.type == RDMA_CM_EVENT_ESTABLISHED) {
+      finish(event);
+    } else if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL ||
+               event.type == RDMA_CM_EVENT_ADDR_CHANGE) {
+      // These do not end a connect that is under way on the pool.
+      observer_->on_failure(explain_end(event, *id_, info.side));
+    } else if (event.type != RDMA_CM_EVENT_TIMEWAIT_EXIT) {
+      fail(explain_end(event, *id_, info.side));
     }
   } catch (const std::bad_alloc&) {
     fail(out_of_memory());
+  }
+
+  void shorten_rnr_timer() const noexcept {
+    if (!retries_for_ever_ || !info.local_device.capabilities().receiver_not_ready_retry) return;
+    ibv_qp_attr sooner{.min_rnr_timer = rnr_timer_of_640_microseconds};
+    ibv_modify_qp(id_->native()->qp, &sooner, IBV_QP_MIN_RNR_TIMER);
   }
 
   void finish(const cm_event& established) {
@@ -203,12 +252,6 @@ class cm_endpoint final : public endpoint {
       note_read_depth(established);
       info.peer_private_data.assign(established.private_data().begin(),
                                     established.private_data().end());
-    }
-    if (retries_for_ever_ && info.local_device.capabilities().receiver_not_ready_retry) {
-      // rdma_cm would have a message wait 655 ms for a receive that is a microsecond late.
-      constexpr std::uint8_t code_for_640_microseconds = 12;
-      ibv_qp_attr sooner{.min_rnr_timer = code_for_640_microseconds};
-      ibv_modify_qp(id_->native()->qp, &sooner, IBV_QP_MIN_RNR_TIMER);
     }
     observer_->on_established();
   }
@@ -224,6 +267,11 @@ class cm_endpoint final : public endpoint {
   stage stage_ = stage::idle;
   bool retries_for_ever_ = false;
   std::shared_ptr<cm_endpoint*> self_ = std::make_shared<cm_endpoint*>(this);
+  std::vector<std::byte> private_data_;
+  /// What the slow steps leave.
+  result<void> accepted_;
+  std::optional<cm_event> taken_;
+  slow_call step_{callback<>::to<&cm_endpoint::on_step_done>(this)};
   watch watch_{callback<poll_events>::to<&cm_endpoint::on_events>(this)};
 };
 

@@ -5,13 +5,21 @@
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
+#include <poll.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <cerrno>
 
 namespace adverb::detail {
 namespace {
 
+constinit std::atomic<std::size_t> accepted_ids_going = 0;
+
 result<rdma_event_channel*> open_channel() {
-  rdma_event_channel* const channel = rdma_create_event_channel();
+  // librdmacm would wait five seconds for a missing node to appear.
+  const bool has_node = ::access("/dev/infiniband/rdma_cm", F_OK) == 0;
+  rdma_event_channel* const channel = has_node ? rdma_create_event_channel() : nullptr;
   if (channel == nullptr && (errno == ENODEV || errno == ENOENT || errno == ENOSYS)) {
     if (const result<void> room = shortage::check_descriptors(); !room) return room.error();
     return error{errc::no_device}
@@ -58,10 +66,18 @@ cm_id::~cm_id() {
   destroy_queue_pair();
   if (id_ != nullptr) rdma_destroy_id(id_);
   if (channel_ != nullptr) rdma_destroy_event_channel(channel_);
+  if (is_counted_as_going_) --accepted_ids_going;
   if (device_is_going_) release_removed_devices();
 }
 
+void cm_id::note_accepted_is_going() noexcept {
+  if (!is_inherited() && !std::exchange(is_counted_as_going_, true)) ++accepted_ids_going;
+}
+
+bool cm_id::any_accepted_is_going() noexcept { return accepted_ids_going > 0; }
+
 void cm_id::leave_to_parent() noexcept {
+  accepted_ids_going = 0;
   if (channel_ != nullptr) ::close(std::exchange(channel_->fd, -1));
 }
 
@@ -87,13 +103,27 @@ result<void> cm_id::set_option(int name, std::uint8_t value) const {
   return error::from_errno(errno, "").with_cause("cannot set an rdma_cm option");
 }
 
+bool cm_id::bind(const socket_address& local) const noexcept {
+  // It takes a pointer to non-const, and changes nothing.
+  return rdma_bind_addr(id_, const_cast<sockaddr*>(local.native_handle())) == 0;
+}
+
+bool cm_id::has_event() const noexcept {
+  pollfd asked{.fd = fd(), .events = POLLIN};
+  return ::poll(&asked, 1, 0) > 0;
+}
+
 std::optional<cm_event> cm_id::take_event() noexcept {
   rdma_cm_event* event = nullptr;
   if (rdma_get_cm_event(channel_, &event) != 0) return std::nullopt;
+  const int number = errno;
   const rdma_conn_param& parameters = event->param.conn;
   const auto* const data = static_cast<const std::byte*>(parameters.private_data);
   cm_event copy{event->event, event->status, event->id, parameters.initiator_depth,
                 parameters.responder_resources};
+  // That is no errno, but what a call of librdmacm's own returned.
+  copy.is_local_failure = copy.status == -1;
+  if (copy.is_local_failure) copy.status = -number;
   if (data != nullptr) copy.private_size = parameters.private_data_len;
   std::copy_n(data, copy.private_size, copy.private_bytes.begin());
   rdma_ack_cm_event(event);

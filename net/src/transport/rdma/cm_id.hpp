@@ -20,11 +20,13 @@ namespace adverb::detail {
 /// An rdma_cm event, copied and acknowledged: until then, its id could not be destroyed or moved.
 struct cm_event {
   rdma_cm_event_type type;
-  int status;
+  int status;  ///< A reason for a rejection, or else a negative `errno` value.
   rdma_cm_id* id;
   /// As seen from this end.
   std::uint8_t outgoing_reads;
   std::uint8_t incoming_reads;
+  /// librdmacm itself failed as it acted on the event, and nothing is known of the peer.
+  bool is_local_failure = false;
   std::uint8_t private_size = 0;
   std::array<std::byte, 255> private_bytes{};
 
@@ -40,6 +42,10 @@ class cm_id : pinned {
   /// Takes over the new id of a connection request. On failure it remains the caller's.
   static result<std::shared_ptr<cm_id>> adopt(rdma_cm_id* request) noexcept;
 
+  /// An accepted id holds its listener's port until it is destroyed, perhaps by another thread.
+  void note_accepted_is_going() noexcept;
+  [[nodiscard]] static bool any_accepted_is_going() noexcept;
+
   cm_id() noexcept;
   ~cm_id();
 
@@ -47,7 +53,10 @@ class cm_id : pinned {
                                     ibv_qp_init_attr& attributes);
   void destroy_queue_pair() noexcept;
   result<void> set_option(int name, std::uint8_t value) const;
-  /// Does not block.
+  /// Leaves the reason for a failure in `errno`.
+  [[nodiscard]] bool bind(const socket_address& local) const noexcept;
+  [[nodiscard]] bool has_event() const noexcept;
+  /// Does not wait for one, but is slow if librdmacm acts on it.
   std::optional<cm_event> take_event() noexcept;
 
   /// Whether the peer has taken its request back. On InfiniBand and RoCE no event says so.
@@ -68,6 +77,7 @@ class cm_id : pinned {
   rdma_cm_id* id_ = nullptr;
   queue_pair_parents parents_;
   bool device_is_going_ = false;
+  bool is_counted_as_going_ = false;
   process_stamp process_;
   fork_hook on_fork_{callback<>::to<&cm_id::leave_to_parent>(this)};
 };

@@ -1,6 +1,7 @@
 #include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/socket.hpp>
 #include <adverb/verbs/internal/builtin_endpoint.hpp>
+#include <adverb/verbs/internal/port_survey.hpp>
 
 #include <netinet/tcp.h>
 
@@ -10,17 +11,6 @@
 
 namespace adverb::detail {
 namespace {
-
-/// Takes the socket only if it succeeds.
-result<link_ends> to_tcp_link(file_descriptor& socket) {
-  const result<socket_address> local = address_from(::getsockname, socket.get());
-  const result<socket_address> peer = address_from(::getpeername, socket.get());
-  if (!local || !peer) return (local ? peer : local).error();
-  std::string local_name = with_scheme(transport::tcp, *local);
-  std::string peer_name = with_scheme(transport::tcp, *peer);
-  return link_ends{make_socket_link(std::move(socket)), transport::tcp, std::move(local_name),
-                   std::move(peer_name)};
-}
 
 class tcp_acceptor final : public link_acceptor {
  public:
@@ -45,9 +35,19 @@ class tcp_acceptor final : public link_acceptor {
 
 }  // namespace
 
+result<link_ends> to_tcp_link(file_descriptor& socket) {
+  const result<socket_address> local = address_from(::getsockname, socket.get());
+  const result<socket_address> peer = address_from(::getpeername, socket.get());
+  if (!local || !peer) return (local ? peer : local).error();
+  std::string local_name = with_scheme(transport::tcp, *local);
+  std::string peer_name = with_scheme(transport::tcp, *peer);
+  return link_ends{make_socket_link(std::move(socket)), transport::tcp, std::move(local_name),
+                   std::move(peer_name), *local};
+}
+
 task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
-                                                     const queue_pair_options& options) {
-  result<stream_socket> socket = co_await stream_socket::connect(peer, options.source);
+                                                     const queue_pair_setup& setup) {
+  result<stream_socket> socket = co_await stream_socket::connect(peer, setup.options.source);
   if (!socket) co_return socket.error();
   file_descriptor connected = socket->release();
   result<link_ends> ends = to_tcp_link(connected);
@@ -55,11 +55,13 @@ task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
   co_return make_connecting_endpoint(device::builtin(), std::move(*ends));
 }
 
-task<result<transport_offer>> inquire_by_tcp(socket_address peer,
-                                             const queue_pair_options& options) {
-  result<stream_socket> socket = co_await stream_socket::connect(peer, options.source);
+task<result<inquiry>> inquire_by_tcp(socket_address peer, const queue_pair_setup& setup) {
+  result<stream_socket> socket = co_await stream_socket::connect(peer, setup.options.source);
   if (!socket) co_return socket.error();
-  greeting_bytes wire = blank_greeting(greeting_kind::inquire);
+  const fabric_settings& settings = *setup.fabric;
+  const bool wants_ports = !peer.is_loopback() && settings.sets_up_directly &&
+                           settings.allows(transport::rdma) && host_may_have_rdma();
+  greeting_bytes wire = inquiry_greeting(wants_ports);
   const result<void> asked = co_await socket->write_all(wire);
   if (!asked) co_return asked.error();
   // A server of another kind may say less than a greeting, and then wait.
@@ -70,15 +72,24 @@ task<result<transport_offer>> inquire_by_tcp(socket_address peer,
     if (*count == 0) co_return error{errc::disconnected}.with_cause("the listener hung up");
     size += *count;
   }
-  co_return transport_offer::decode(wire);
+  result<transport_offer> offer = transport_offer::decode(wire);
+  if (!offer) co_return offer.error();
+  if (!wants_ports) offer->ports.clear();
+  for (offered_port& port : offer->ports) {
+    const auto record = std::span{wire}.first<offered_port::wire_size>();
+    const result<void> read = co_await socket->read_exactly(record);
+    if (!read) co_return read.error();
+    port = offered_port::decode(record);
+  }
+  co_return inquiry{std::move(*offer), std::move(*socket)};
 }
 
-result<ip_acceptor> listen_by_tcp(socket_address local, const queue_pair_options& /*options*/,
-                                  accept_queue& arrivals) {
+task<result<ip_acceptor>> listen_by_tcp(socket_address local, const queue_pair_setup& /*setup*/,
+                                        accept_queue& arrivals) {
   result<socket_listener> socket = socket_listener::listen(local);
-  if (!socket) return socket.error();
-  return ip_acceptor{std::make_unique<tcp_acceptor>(socket->release(), arrivals),
-                     socket->local_address()};
+  if (!socket) co_return socket.error();
+  co_return ip_acceptor{std::make_unique<tcp_acceptor>(socket->release(), arrivals),
+                        socket->local_address()};
 }
 
 }  // namespace adverb::detail
