@@ -3,6 +3,7 @@
 #include "common/command_line.hpp"
 
 #include <adverb/net/address.hpp>
+#include <adverb/runtime/log.hpp>
 #include <adverb/runtime/reactor.hpp>
 
 #include <fmt/format.h>
@@ -267,6 +268,7 @@ command command_line::set_only_command(action work) {
 int command_line::run(int argc, const char* const* argv) {
   occupy_closed_streams();
   try {
+    adverb::set_log_hook([](const adverb::error& failure) { log("{}", failure); });
     try {
       parser_->parse(argc, argv);
       if (has_commands_ && parser_->get_subcommands().empty())

@@ -41,7 +41,6 @@ adverb::task<void> report_on(adverb::signal_set& signals, const adverb::reactor_
 adverb::task<void> server_process::run(std::string address,
                                        adverb::task<adverb::result<void>> serving,
                                        const adverb::reactor_group* cores) {
-  adverb::set_log_hook([](const adverb::error& failure) { log("{}", failure); });
   announce("listening on " + address);
   // Reports go on while the server drains, which is when a hang would show.
   const auto race =

@@ -11,12 +11,22 @@
 
 namespace info {
 
+/// An entry of a port's GID table.
+struct gid {
+  std::uint32_t index = 0;
+  adverb::rdma_gid value;
+  std::string type;
+  std::string interface;  ///< On RoCE.
+};
+
 struct port {
   std::uint8_t number = 0;
   std::string state;
   bool active = false;
   std::uint32_t mtu_bytes = 0;
   std::vector<std::string> addresses;  ///< Those at which rdma_cm reaches it.
+  std::uint16_t lid = 0;
+  std::vector<gid> gids;
 };
 
 struct device_report {
@@ -31,6 +41,8 @@ struct problem {
 
 struct host_report {
   std::vector<device_report> devices;
+  /// What an address without a scheme may use with the environment's settings, best first.
+  std::vector<adverb::rdma_port> choices;
   std::optional<std::uint64_t> lockable_bytes;  ///< Empty if there is no limit.
   adverb::backend_info backend;
   std::vector<problem> problems;

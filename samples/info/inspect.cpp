@@ -4,8 +4,10 @@
 #include <rdma/rdma_cma.h>
 #include <sys/resource.h>
 
+#include <array>
+#include <bit>
 #include <filesystem>
-#include <memory>
+#include <utility>
 
 #include "info/host.hpp"
 
@@ -45,6 +47,23 @@ bool leads_to(const adverb::socket_address& address, const adverb::device& devic
   return leads;
 }
 
+std::vector<gid> gids_of(const adverb::device& device, std::uint8_t port_number, int table_size) {
+  static constexpr std::array types{"InfiniBand", "RoCE v1", "RoCE v2"};
+  std::vector<gid> gids;
+  // iWARP has a table too, which holds only a MAC address.
+  if (!device.capabilities().manual_connections) return gids;
+  for (std::uint32_t index = 0; std::cmp_less(index, table_size); ++index) {
+    ibv_gid_entry entry{};
+    if (ibv_query_gid_ex(device.native_handle(), port_number, index, &entry, 0) != 0) continue;
+    std::array<char, IF_NAMESIZE> interface{};
+    ::if_indextoname(entry.ndev_ifindex, interface.data());
+    gids.push_back({index, std::bit_cast<adverb::rdma_gid>(entry.gid),
+                    entry.gid_type < types.size() ? types[entry.gid_type] : "unknown",
+                    interface.data()});
+  }
+  return gids;
+}
+
 std::vector<port> ports_of(const adverb::device& device,
                            const std::vector<interface_address>& candidates) {
   std::vector<port> ports;
@@ -56,8 +75,13 @@ std::vector<port> ports_of(const adverb::device& device,
     const auto number = static_cast<std::uint8_t>(ports.size() + 1);
     ibv_port_attr state{};
     ibv_query_port(device.native_handle(), number, &state);
-    ports.push_back({number, ibv_port_state_str(state.state), state.state == IBV_PORT_ACTIVE,
-                     128U << state.active_mtu});
+    ports.push_back({number,
+                     ibv_port_state_str(state.state),
+                     state.state == IBV_PORT_ACTIVE,
+                     128U << state.active_mtu,
+                     {},
+                     state.lid,
+                     gids_of(device, number, state.gid_tbl_len)});
     for (const interface_address& each : candidates) {
       if (leads_to(each.address, device, number))
         ports.back().addresses.push_back(each.address.ip());
@@ -75,33 +99,54 @@ problem explain_no_device(const std::vector<interface_address>& candidates) {
                         "rdma link add rxe0 type rxe netdev {}",
                         candidates.empty() ? "INTERFACE" : candidates.front().interface)};
   }
-  if (!fs::exists("/dev/infiniband/rdma_cm", absent)) {
-    return {"the kernel has an RDMA device, but /dev/infiniband/rdma_cm is missing",
-            "as root: modprobe rdma_ucm; give a container --device /dev/infiniband"};
-  }
-  if (::access("/dev/infiniband/rdma_cm", R_OK | W_OK) != 0) {
-    return {"this user may not open /dev/infiniband/rdma_cm",
-            "as root: chmod a+rw /dev/infiniband/rdma_cm /dev/infiniband/uverbs*"};
-  }
   return {"the kernel has an RDMA device, but libibverbs can't open it",
           "install its provider, on Debian with: apt-get install ibverbs-providers; and check the "
           "permissions of /dev/infiniband/uverbs*"};
 }
 
-void check_ports(const device_report& each, std::vector<problem>& problems) {
+std::optional<problem> check_rdma_cm() {
+  if (::access("/dev/infiniband/rdma_cm", R_OK | W_OK) == 0) return std::nullopt;
+  const std::string effect = ", so rdma:// and iWARP don't work";
+  if (errno == ENOENT) {
+    return problem{"/dev/infiniband/rdma_cm is missing" + effect,
+                   "as root: modprobe rdma_ucm; give a container --device /dev/infiniband"};
+  }
+  return problem{"this user may not open /dev/infiniband/rdma_cm" + effect,
+                 "as root: chmod a+rw /dev/infiniband/rdma_cm /dev/infiniband/uverbs*"};
+}
+
+void check_ports(const device_report& each, bool has_rdma_cm, std::vector<problem>& problems) {
+  const bool lacks_guid =
+      !each.ports.empty() && ibv_get_device_guid(each.device.native_handle()->device) == 0;
+  if (lacks_guid) {
+    problems.push_back(
+        {fmt::format("{} has a node GUID of 0, so rdma:// can't use it", each.device.name()),
+         "give the SR-IOV function one: ip link set INTERFACE vf NUMBER node_guid GUID, "
+         "or on RoCE a MAC address"});
+  }
   for (const port& one : each.ports) {
     const std::string name = fmt::format("port {} of {}", one.number, each.device.name());
     if (!one.active) {
       problems.push_back({fmt::format("{} is {}", name, one.state),
                           "check its cable, and: ip link set INTERFACE up; InfiniBand also needs a "
                           "subnet manager, such as opensm"});
-    } else if (one.addresses.empty()) {
+    } else if (one.addresses.empty() && has_rdma_cm && !lacks_guid) {
       problems.push_back(
-          {name + " has no IP address in this network namespace, so rdma_cm can't use it",
+          {name + " has no IP address in this network namespace, so rdma:// can't use it",
            "find its interface with: rdma link; then: ip address add ADDRESS/PREFIX dev "
            "INTERFACE"});
     }
   }
+}
+
+/// Only the log hook hears of the devices that are passed over.
+std::vector<adverb::device> list_devices(std::vector<problem>& problems) {
+  adverb::set_log_hook([&problems](const adverb::error& reason) {
+    problems.push_back({reason.with_remedy("").message(), "none: adverb passes this device over"});
+  });
+  adverb::result<std::vector<adverb::device>> devices = adverb::device::list();
+  adverb::set_log_hook({});
+  return std::move(devices).value();
 }
 
 }  // namespace
@@ -109,11 +154,20 @@ void check_ports(const device_report& each, std::vector<problem>& problems) {
 host_report inspect_host() {
   host_report host{.backend = adverb::reactor::current().backend()};
   const std::vector<interface_address> candidates = network_addresses();
-  for (const adverb::device& each : adverb::device::list().value()) {
+  const std::vector<adverb::device> devices = list_devices(host.problems);
+  const std::optional<problem> without_cm = check_rdma_cm();
+  if (devices.size() > 1 && without_cm) host.problems.push_back(*without_cm);
+  if (devices.size() == 1 && host.problems.empty())
+    host.problems.push_back(explain_no_device(candidates));
+  for (const adverb::device& each : devices) {
     host.devices.push_back({each, ports_of(each, candidates)});
-    check_ports(host.devices.back(), host.problems);
+    check_ports(host.devices.back(), !without_cm, host.problems);
   }
-  if (host.devices.size() == 1) host.problems.push_back(explain_no_device(candidates));
+  if (const auto choices = adverb::rdma_port::list()) {
+    host.choices = *choices;
+  } else {
+    host.problems.push_back({choices.error().message(), "correct the environment variable"});
+  }
 
   rlimit limit{};
   ::getrlimit(RLIMIT_MEMLOCK, &limit);

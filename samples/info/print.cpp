@@ -24,7 +24,38 @@ json capabilities_of(const adverb::device& device) {
           {"max_elements", can.max_elements},
           {"max_read_elements", can.max_read_elements},
           {"max_outgoing_reads", can.max_outgoing_reads},
-          {"max_incoming_reads", can.max_incoming_reads}};
+          {"max_incoming_reads", can.max_incoming_reads},
+          {"memory_windows", can.memory_windows},
+          {"manual_connections", can.manual_connections}};
+}
+
+template <class T>
+json or_null(const std::optional<T>& value) {
+  return value ? json(*value) : json();
+}
+
+std::string describe(const port& one) {
+  std::string text = fmt::format(
+      "  port {}: {}, MTU {}, at {}\n", one.number, one.state, one.mtu_bytes,
+      one.addresses.empty() ? "no address" : fmt::to_string(fmt::join(one.addresses, ", ")));
+  if (one.lid != 0) text += fmt::format("    LID {}\n", one.lid);
+  for (const gid& each : one.gids) {
+    text += fmt::format("    GID {}: {}, {}{}{}\n", each.index, each.value, each.type,
+                        each.interface.empty() ? "" : ", on ", each.interface);
+  }
+  return text;
+}
+
+json to_json(const port& one) {
+  json gids = json::array();
+  for (const gid& each : one.gids) {
+    gids.push_back({{"index", each.index},
+                    {"gid", to_string(each.value)},
+                    {"type", each.type},
+                    {"interface", each.interface}});
+  }
+  return {{"number", one.number},       {"state", one.state}, {"mtu_bytes", one.mtu_bytes},
+          {"addresses", one.addresses}, {"lid", one.lid},     {"gids", gids}};
 }
 
 /// The name of an interface need not be UTF-8.
@@ -43,14 +74,19 @@ std::string as_text(const host_report& host) {
   std::string text;
   for (const device_report& each : host.devices) {
     text += fmt::format("device {} ({})\n", each.device.name(), to_string(each.device.kind()));
-    for (const port& one : each.ports) {
-      text += fmt::format(
-          "  port {}: {}, MTU {}, at {}\n", one.number, one.state, one.mtu_bytes,
-          one.addresses.empty() ? "no address" : fmt::to_string(fmt::join(one.addresses, ", ")));
-    }
+    if (const std::string pci = each.device.pci_address(); !pci.empty())
+      text += fmt::format("  PCI address {}\n", pci);
+    if (const std::optional<unsigned> node = each.device.numa_node())
+      text += fmt::format("  NUMA node {}\n", *node);
+    for (const port& one : each.ports) text += describe(one);
     const json capabilities = capabilities_of(each.device);
     for (const auto& item : capabilities.items())
       text += fmt::format("  {:<28}{}\n", item.key(), item.value().dump());
+  }
+  if (!host.choices.empty()) text += "an address without a scheme chooses, best first:\n";
+  for (const adverb::rdma_port& each : host.choices) {
+    text += fmt::format("  {}:{}, GID {} ({}), MTU {}\n", each.device.name(), each.number,
+                        each.gid_index, each.gid, each.mtu_bytes);
   }
   text += fmt::format("lockable memory: {}\n", host.lockable_bytes
                                                    ? fmt::format("{} bytes", *host.lockable_bytes)
@@ -65,22 +101,26 @@ std::string as_text(const host_report& host) {
 
 std::string as_json(const host_report& host) {
   json document{{"devices", json::array()},
-                {"lockable_bytes", host.lockable_bytes ? json(*host.lockable_bytes) : json()},
+                {"choices", json::array()},
+                {"lockable_bytes", or_null(host.lockable_bytes)},
                 {"backend", to_string(host.backend.kind)},
                 {"io_uring_features", host.backend.features},
                 {"problems", json::array()}};
   for (const device_report& each : host.devices) {
     json ports = json::array();
-    for (const port& one : each.ports) {
-      ports.push_back({{"number", one.number},
-                       {"state", one.state},
-                       {"mtu_bytes", one.mtu_bytes},
-                       {"addresses", one.addresses}});
-    }
+    for (const port& one : each.ports) ports.push_back(to_json(one));
     document["devices"].push_back({{"name", each.device.name()},
                                    {"kind", to_string(each.device.kind())},
+                                   {"pci_address", each.device.pci_address()},
+                                   {"numa_node", or_null(each.device.numa_node())},
                                    {"ports", ports},
                                    {"capabilities", capabilities_of(each.device)}});
+  }
+  for (const adverb::rdma_port& each : host.choices) {
+    document["choices"].push_back({{"device", each.device.name()},
+                                   {"port", each.number},
+                                   {"gid_index", each.gid_index},
+                                   {"gid", to_string(each.gid)}});
   }
   for (const problem& each : host.problems)
     document["problems"].push_back({{"problem", each.what}, {"remedy", each.remedy}});
