@@ -90,7 +90,7 @@ describe_host() {
 
 # Fails unless something passed, and nothing failed.
 write_report() {
-  ((passed + failed)) || record FAILED test-nic "no check ran${only:+ that matches $only}"
+  ((passed + failed)) || record FAILED test-nic "no check ran${only:+, with --only $only}"
   local verdict=PASSED
   ((failed == 0)) || verdict=FAILED
   verdict="$verdict: $passed passed, $failed failed, $not_run not run"

@@ -38,11 +38,11 @@ PLAIN_CONFORMANCE_CASE("the GID table has holes, and decoys ahead of the usable 
 }
 
 /// Checks that neither a WRITE from a queue pair with this source GID arrives, nor one to it.
-void check_leads_nowhere(int gid_index) {
+void check_leads_nowhere(int source) {
   raw_end near{"rxe1"};
   raw_end far{"rxe0"};
-  REQUIRE(near.connect(far, gid_index, usable_index) == 0);
-  REQUIRE(far.connect(near, usable_index, gid_index) == 0);
+  REQUIRE(near.connect(far, source, usable_index) == 0);
+  REQUIRE(far.connect(near, usable_index, source) == 0);
   CHECK(far.write("in", &near.buffer[8], near.region->rkey) == IBV_WC_RETRY_EXC_ERR);
   CHECK(near.write("out", &far.buffer[8], far.region->rkey) == IBV_WC_RETRY_EXC_ERR);
   CHECK(near.buffer[8] == 0);
