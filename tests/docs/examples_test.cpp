@@ -149,5 +149,18 @@ TASK_TEST_CASE("a scope joins its children") {
   CHECK(count == 3);
 }
 
+CONFORMANCE_CASE("queue pairs connect over a bootstrap of the program's own, where they can") {
+  channel_pair bootstrap = co_await connected_channels();
+  const device near = bootstrap.client.device();
+  const device far = bootstrap.server.device();
+  if (!near.capabilities().manual_connections) {
+    co_return must_fail(co_await queue_pair::create(near), errc::unsupported);
+  }
+  auto [client, server] = co_await when_all(clusters::pair_up(bootstrap.client, near),
+                                            clusters::pair_up(bootstrap.server, far));
+  connection link{std::move(client), std::move(server), 8};
+  co_await check_alive(link);
+}
+
 }  // namespace
 }  // namespace adverb::test

@@ -58,8 +58,8 @@ class channel_listener {
   ///
   /// Stop: closes the listener and drains. A handler's `receive` gives what has begun to arrive,
   /// and then `cancelled`; all else that it awaits is stopped only after the drain period.
-  /// Errors: device_failure; out_of_resources, if it can't start; closed, in a child of `fork`. A
-  /// stop gives success.
+  /// Errors: out_of_resources, if it can't start; closed, in a child of `fork`. A stop gives
+  /// success. If the listener's device is removed, it waits for that to come back.
   template <class Handler>
     requires std::same_as<std::invoke_result_t<Handler&, channel>, task<void>>
   task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {

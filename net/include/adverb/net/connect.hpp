@@ -12,6 +12,8 @@
 namespace adverb {
 
 /// Connects to the `address` in `to`, within `options.timeout`. The arguments are copied at once.
+/// If the first use of a device takes longer than that, to register `options.domain`'s memory with
+/// it, it waits and then has the timeout again.
 ///
 /// Over `rdma://` no byte of adverb's own goes on the wire, so the peer can be any rdma_cm program.
 /// On iWARP the side that connects must send the first message.

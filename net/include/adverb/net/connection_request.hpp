@@ -34,7 +34,8 @@ class connection_request {
   task<result<queue_pair>> accept(std::span<const std::byte> private_data = {});
 
   /// Gives the unconnected queue pair, made with the listener's options or with these. Post
-  /// receives on it, then await its `establish`.
+  /// receives on it, then await its `establish`. On an RDMA device it blocks while that makes the
+  /// queue pair, which `accept` does not.
   /// Errors: invalid_argument, too_large, out_of_resources; no_device, if the domain does not span
   /// the device that the peer came to.
   result<queue_pair> prepare();

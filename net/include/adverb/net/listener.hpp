@@ -27,7 +27,7 @@ class listener {
   /// The next peer that asks to connect. A server answers each in a task of its own, so that a
   /// slow peer holds up no other.
   /// Stop: loses no request.
-  /// Errors: cancelled, closed.
+  /// Errors: cancelled, closed; device_failure, while the device of an `rdma://` address is gone.
   task<result<connection_request>> next_request();
 
   /// Accepts the next peer, passing over those that go away during the handshake.
