@@ -20,7 +20,7 @@ bool submit_slow_job(std::shared_ptr<blocking_job> job) {
 }  // namespace
 
 void dispose(std::shared_ptr<void> object) noexcept try {
-  if (object == nullptr || !event_loop::runs_on_this_thread()) return;
+  if (object.use_count() != 1 || !event_loop::runs_on_this_thread()) return;
   auto job = std::make_shared<blocking_job>();
   job->work = [object = std::move(object)] {};
   submit_slow_job(std::move(job));

@@ -4,6 +4,7 @@
 #include <rdma/rdma_cma.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <filesystem>
@@ -91,17 +92,10 @@ std::vector<port> ports_of(const adverb::device& device,
 }
 
 problem explain_no_device(const std::vector<interface_address>& candidates) {
-  namespace fs = std::filesystem;
-  std::error_code absent;
-  if (fs::directory_iterator{"/sys/class/infiniband", absent} == fs::directory_iterator{}) {
-    return {"this host has no RDMA device, so only tcp:// and shm:// work",
-            fmt::format("for a Soft-RoCE device, as root: modprobe rdma_rxe; modprobe rdma_ucm; "
-                        "rdma link add rxe0 type rxe netdev {}",
-                        candidates.empty() ? "INTERFACE" : candidates.front().interface)};
-  }
-  return {"the kernel has an RDMA device, but libibverbs can't open it",
-          "install its provider, on Debian with: apt-get install ibverbs-providers; and check the "
-          "permissions of /dev/infiniband/uverbs*"};
+  return {"this host has no RDMA device, so only tcp:// and shm:// work",
+          fmt::format("for a Soft-RoCE device, as root: modprobe rdma_rxe; modprobe rdma_ucm; "
+                      "rdma link add rxe0 type rxe netdev {}",
+                      candidates.empty() ? "INTERFACE" : candidates.front().interface)};
 }
 
 std::optional<problem> check_rdma_cm() {
@@ -139,13 +133,31 @@ void check_ports(const device_report& each, bool has_rdma_cm, std::vector<proble
   }
 }
 
-/// Only the log hook hears of the devices that are passed over.
+/// Adds a problem for each device of the kernel's that is not among them.
 std::vector<adverb::device> list_devices(std::vector<problem>& problems) {
-  adverb::set_log_hook([&problems](const adverb::error& reason) {
-    problems.push_back({reason.with_remedy("").message(), "none: adverb passes this device over"});
+  std::vector<std::string> reasons;
+  adverb::set_log_hook([&reasons](const adverb::error& reason) {
+    reasons.push_back(reason.with_remedy("").message());
   });
   adverb::result<std::vector<adverb::device>> devices = adverb::device::list();
   adverb::set_log_hook({});
+
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator{"/sys/class/infiniband", absent}) {
+    const std::string name = entry.path().filename();
+    if (std::ranges::count(devices.value(), name, &adverb::device::name) > 0) continue;
+    const auto told = std::ranges::find_if(reasons, [&name](const std::string& reason) {
+      return reason.find(fmt::format(" {}:", name)) != std::string::npos;
+    });
+    if (told != reasons.end()) {
+      problems.push_back({*told, "none: adverb passes this device over"});
+      continue;
+    }
+    problems.push_back(
+        {fmt::format("the kernel has {}, but libibverbs can't open or query it", name),
+         "install its provider, on Debian with: apt-get install ibverbs-providers; and check the "
+         "permissions of /dev/infiniband/uverbs*"});
+  }
   return std::move(devices).value();
 }
 

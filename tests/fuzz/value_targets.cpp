@@ -1,10 +1,14 @@
 // The parsers that turn bytes into a value, which must survive being written and read again.
 
+#include <adverb/verbs/internal/fabric_settings.hpp>
+
 #include "builtin/wire.hpp"
 #include "channel/link/channel_wire.hpp"
 #include "kv/resp_batch.hpp"
 #include "kv/resp_parser.hpp"
 #include "target.hpp"
+#include "transport/rdma/port_pairs.hpp"
+#include "transport/rdma/setup_wire.hpp"
 #include "transport/transport_offer.hpp"
 
 namespace adverb::fuzz {
@@ -39,6 +43,25 @@ result<void> feed_greeting(input bytes) {
   expects(detail::builtin::greeting::decode(greeting->encode())->encode() == greeting->encode(),
           "a greeting reads back");
   return without_value(detail::channel_greeting::decode(greeting->private_data));
+}
+
+result<void> feed_setup(input bytes) {
+  detail::setup_message::bytes wire{};
+  std::copy_n(bytes.begin(), std::min(bytes.size(), wire.size()), wire.begin());
+  const std::vector ports{
+      detail::offered_port::decode(std::span{wire}.last<detail::offered_port::wire_size>())};
+  expects(detail::pair_ports(ports, ports).size() == 1, "a port pairs with itself");
+  const auto message = detail::setup_message::decode(wire);
+  if (!message) return message.error();
+  const detail::setup_message::bytes again = message->encode();
+  expects(detail::setup_message::decode(again)->encode() == again, "a set-up message reads back");
+  return {};
+}
+
+result<void> feed_settings(input bytes) {
+  const std::vector<input> parts = pieces_of(bytes);
+  return without_value(detail::fabric_settings::from(
+      {.devices = text_of(parts.front()), .gid = parts.size() > 1 ? text_of(parts[1]) : ""}));
 }
 
 result<void> feed_extra(input bytes) {
@@ -98,6 +121,18 @@ std::vector<target> value_targets() {
         {violation, connect + "'advc' 01 00 0d00 01000000 60ea0000"},
         {violation, "'GET / HTTP/1.1'"},
         {errc::unsupported, "'adv' 02 01"}}},
+      {"setup",
+       feed_setup,
+       {{{}, "'adv' 01 08"},
+        {{}, "'adv' 01 06 00" + std::string(436, '0') + "11000000 00000000 0000 0004 01 07"},
+        {violation, "'adv' 01 01"},
+        {violation, "'adv' 01 09"}}},
+      {"settings",
+       feed_settings,
+       {{{}, "'mlx5_0:1, mlx5_1~~10.1.0.0/16'"},
+        {{}, "'~~0x3'"},
+        {errc::invalid_argument, "'mlx5_0:0'"},
+        {errc::invalid_argument, "'~~::/129'"}}},
       {"recv_buf_resp_extra",
        feed_extra,
        {{{}, "0a02 'hi' 1001 1d01020304 210102030405060708 2b 0801 2c 0a01 '!'"},

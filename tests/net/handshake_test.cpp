@@ -10,8 +10,13 @@ CONFORMANCE_CASE("both ends of a connection agree on their addresses") {
   listener server = co_await listening();
   CHECK_FALSE(server.local_address().ends_with(":0"));
   connection link = co_await connected_to(server);
-  CHECK(link.client.peer_address() == server.local_address());
-  CHECK(link.server.local_address() == server.local_address());
+  // A connection's addresses have a scheme even if the listener's has none.
+  const std::string& bound = server.local_address();
+  const bool has_scheme = must(address::parse(bound)).transport().has_value();
+  const std::string expected =
+      has_scheme ? bound : fmt::format("{}://{}", link.client.transport(), bound);
+  CHECK(link.client.peer_address() == expected);
+  CHECK(link.server.local_address() == expected);
   CHECK(link.server.peer_address() == link.client.local_address());
   if (const auto source = usual_options().source) {
     CHECK(must(address::parse(link.server.peer_address())).host() == source->ip());

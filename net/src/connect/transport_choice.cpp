@@ -42,19 +42,18 @@ class transport_choice {
               : describe(outcome.error()));
     }
     if (!is_open(transport::tcp, offer.no_tcp ? absence::not_allowed : absence::none)) {
-      co_return error{rdma_may_work_later_ ? errc::unreachable : errc::no_device}.with_cause(
+      co_return error{rdma_failure_.value_or(errc::no_device)}.with_cause(
           "no transport is left ({})", caller_.passed_over);
     }
     const std::string over_tcp = with_scheme(transport::tcp, ip);
     const result<void> outcome = co_await caller_.call_by_scheme(address::parse(over_tcp));
-    if (outcome && tried_rdma_ && !ip.is_loopback()) co_await log_fallback(over_tcp);
+    if (outcome && rdma_failure_ && !ip.is_loopback()) co_await log_fallback(over_tcp);
     co_return outcome;
   }
 
  private:
   /// Over the inquiry's connection if that can be done, and else by rdma_cm.
   task<result<void>> call_by_rdma(inquiry& asked, socket_address ip) {
-    tried_rdma_ = true;
     const transport_offer& offer = asked.offer;
     const bool has_cm = offer.no_rdma == absence::none;
     std::optional<error> failure;
@@ -68,7 +67,7 @@ class transport_choice {
       if (!failure || *failure == errc::no_device) failure = outcome.error();
     }
     asked.socket.close();
-    rdma_may_work_later_ = may_pass(*failure);
+    rdma_failure_ = failure->code();
     co_return *failure;
   }
 
@@ -137,8 +136,7 @@ class transport_choice {
 
   dialer& caller_;
   const queue_pair_setup& setup_ = caller_.setup;
-  bool tried_rdma_ = false;
-  bool rdma_may_work_later_ = false;
+  std::optional<errc> rdma_failure_;  ///< If it was tried.
 };
 
 }  // namespace

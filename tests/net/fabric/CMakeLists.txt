@@ -8,5 +8,5 @@ foreach(topic device_settings direct faults manual rdma_cm)
   adverb_add_device_test(fabric ${topic} DEVICES rxe SOURCES ${topic}_test.cpp)
 endforeach()
 
-adverb_add_shim_test(nic fabric.cpp
+adverb_add_shim_test(fabric-shim fabric.cpp
   nic_devices_test.cpp nic_events_test.cpp nic_queues_test.cpp nic_slow_verbs_test.cpp)

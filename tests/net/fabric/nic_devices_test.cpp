@@ -80,9 +80,9 @@ process under_shim(std::string_view settings, std::string_view command) {
 CONFORMANCE_CASE("a device like EFA, or one that does not answer, is passed over with a word") {
   const std::string faults = "rxe0:efa,siw0:query_error=5";
   process info = under_shim(faults, "adverb-info");
-  co_await check_succeeds(info, "rxe0: ");
+  co_await check_succeeds(info, "problem: use rxe0: ");
   co_await check_succeeds(info, "it has no reliable connections");
-  co_await check_succeeds(info, "problem: query siw0");
+  co_await check_succeeds(info, "the kernel has siw0, but");
   co_await check_succeeds(info, "best first:\n  rxe1:1");
   CHECK(info.output().find("device rxe0") == std::string::npos);
 

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <thread>
 
 #include "fabric.hpp"
@@ -73,7 +75,6 @@ CONFORMANCE_CASE("a connect that is stopped at any step leaves nothing behind") 
   static constexpr std::array<std::string_view, 2> addresses{front_end::address,
                                                              "rdma://10.77.0.1:0"};
   for (const std::string_view at : addresses) {
-    const shim::call_log log;
     channel_listener server = must(co_await channel::listen(at));
     auto use = [&server]() -> task<> {
       for (duration limit = 1ms;; limit += limit / 4 + 2ms) {
@@ -84,9 +85,9 @@ CONFORMANCE_CASE("a connect that is stopped at any step leaves nothing behind") 
       }
     };
     co_await while_serving(server.serve(echo_messages), use());
-    co_await eventually([&log] {
-      return log.calls(shim::verb::destroy_qp).size() == log.calls(shim::verb::create_qp).size();
-    });
+    const std::string own = fmt::format(" pid {} ", ::getpid());
+    co_await eventually(
+        [&own] { return output_of("rdma resource show qp").find(own) == std::string::npos; });
   }
 }
 

@@ -102,5 +102,29 @@ CONFORMANCE_CASE("a lost request of rdma_cm's is sent again before TCP is chosen
   }
 }
 
+CONFORMANCE_CASE("if the handshake's last packet is lost, the client's first message stands in") {
+  listener server = must(co_await listen("rdma://10.77.0.1:0", usual_options()));
+  queue_pair client = must(co_await prepare_connection(server.local_address(), usual_options()));
+  const region near = must(client.domain().allocate(8));
+  auto connect_and_send = [&]() -> task<> {
+    must(co_await client.establish());
+    // From now on only the client's packets cross, so the listener can't repeat its reply.
+    output_of("tc qdisc add dev roce0 root netem loss 100%");
+    output_of("tc qdisc del dev roce1 root");
+    static_cast<void>(co_await client.send(near));
+  };
+  auto accept = [&]() -> task<> {
+    connection_request request = must(co_await server.next_request());
+    queue_pair accepted = must(request.prepare());
+    const region far = must(accepted.domain().allocate(8));
+    const receive_request receive = co_await posted_receive(accepted, far);
+    output_of("tc qdisc add dev roce1 root netem loss 100%");
+    const result<void> established = co_await with_timeout(10s, accepted.establish());
+    output_of("tc qdisc del dev roce0 root");
+    must(established);
+  };
+  co_await when_all(connect_and_send(), accept());
+}
+
 }  // namespace
 }  // namespace adverb::test

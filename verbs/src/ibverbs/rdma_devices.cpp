@@ -2,6 +2,7 @@
 #include <adverb/runtime/internal/never_destroyed.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
+#include <adverb/runtime/internal/slow_call.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/verbs/internal/driver.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
@@ -107,8 +108,8 @@ void report_unusable(const ibv_context* context, const error& reason) {
   log(reason.with_remedy("adverb passes this device over"));
 }
 
-device handle_for(const std::shared_ptr<known_device>& known) noexcept {
-  return device{std::shared_ptr<driver>{known, known->control.get()}};
+device handle_for(const std::shared_ptr<known_device>& known) {
+  return device{destroyed_off_reactor(std::shared_ptr<driver>{known, known->control.get()})};
 }
 
 }  // namespace

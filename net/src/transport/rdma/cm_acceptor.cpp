@@ -64,7 +64,9 @@ class cm_acceptor final : public acceptor {
     event_ = id_->take_event();
     if (!event_ || event_->type != RDMA_CM_EVENT_CONNECT_REQUEST) return;
     rdma_cm_id* const request = event_->id;
-    if (!settings_.allows(request->verbs->device->name, request->port_num)) {
+    // It has no device if that lacks a node GUID.
+    if (request->verbs == nullptr ||
+        !settings_.allows(request->verbs->device->name, request->port_num)) {
       turn_down(ban_notice());
     } else if (identity_ && starts_with(event_->private_data(), identity_question())) {
       turn_down(*identity_);

@@ -58,9 +58,9 @@ class device {
 
   /// The device behind `tcp://` and `shm://`: verbs in software, on any machine.
   [[nodiscard]] static device builtin();
-  /// This host's RDMA devices, which may be none, followed by the built-in one. One that has no
-  /// reliable connections, such as EFA, or that fails to answer is left out, and the log hook hears
-  /// of it once.
+  /// This host's RDMA devices, which may be none, followed by the built-in one. One that can't be
+  /// opened is left out. So is one without reliable connections, such as EFA, and the log hook
+  /// hears of that once.
   static result<std::vector<device>> list();
 
   [[nodiscard]] std::string_view name() const noexcept;

@@ -33,7 +33,8 @@ task<std::invoke_result_t<Call&>> off_reactor(Call call) {
   co_return std::move(*outcome);
 }
 
-/// Drops a reference off the reactor. Outside a running reactor it drops it at once.
+/// Drops a last reference off the reactor. Any other, or any outside a running reactor, goes at
+/// once.
 void dispose(std::shared_ptr<void> object) noexcept;
 
 /// A pointer to the same object, whose last copy disposes of it. For one that touches no memory of
