@@ -73,9 +73,16 @@ test_own_port() {
   else
     record 'not run' "$port/rdma" "the port has no IP address, which rdma:// needs"
   fi
+  # A listener on loopback offers no RDMA, but any other address of this host will do.
+  [[ $ip ]] || ip=$(bracketed "$(ip -json address show up scope global |
+    jq -r 'first(.[].addr_info[]?.local // empty)')")
+  if [[ -z $ip ]]; then
+    record 'not run' "$port/bare" "this host has no IP address but loopback"
+    return
+  fi
   # Left to itself, a connection within one host may choose shared memory, or another port.
   sample_environment=("ADVERB_DEVICES=$port" ADVERB_TRANSPORTS=rdma)
-  check_own_samples "$port/bare" "${ip:-127.0.0.1}:0" "$device"
+  check_own_samples "$port/bare" "$ip:0" "$device"
 }
 
 test_own_ports() {
