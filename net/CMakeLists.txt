@@ -33,6 +33,7 @@ adverb_add_sources(net control_path
   src/channel/channel_handshake.cpp
   src/channel/grant/grant.cpp
   src/channel/grant/grant_book.cpp
+  src/channel/grant/window_pool.cpp
   src/channel/link/channel_wire.cpp
   src/channel/link/packet_memory.cpp
   src/channel/server/channel_listener.cpp

@@ -39,16 +39,22 @@ adverb_add_sources(verbs control_path
   src/ibverbs/ibverbs_driver.cpp
   src/ibverbs/ibverbs_memory.cpp
   src/ibverbs/rdma_devices.cpp
+  src/memory/connection_memory.cpp
   src/memory/domain_use.cpp
+  src/memory/mapping.cpp
+  src/memory/memory_range.cpp
   src/memory/memory_user.cpp
+  src/memory/memory_window.cpp
   src/memory/protection_domain.cpp
   src/memory/region.cpp
+  src/memory/region_state.cpp
   src/memory/remote_slice.cpp
   src/queue/connection_status.cpp
   src/queue/native_queue_pair.cpp
   src/queue/queue_pair.cpp
   src/queue/queue_pair_setup.cpp
   src/queue/request_errors.cpp
+  src/queue/scratch_cells.cpp
   src/queue/shared_queue_members.cpp
   src/queue/stop_enforcer.cpp)
 adverb_add_sources(verbs manual_connections

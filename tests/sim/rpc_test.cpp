@@ -88,10 +88,11 @@ task<> calls(trial& run) {
 }
 
 TEST_CASE("calls keep their promises for every seed") {
-  for_each_seed(calls, {"call cancelled", "call retracted unsent", "cancel waits for credit",
-                        "reply to an abandoned call", "handler stopped by a cancel",
-                        "handler past its deadline", "grant never released",
-                        "grant revoked by force", "partial message dropped", "peer silent"});
+  for_each_seed(calls,
+                {"call cancelled", "call retracted unsent", "cancel waits for credit",
+                 "reply to an abandoned call", "handler stopped by a cancel",
+                 "handler past its deadline", "grant never released", "grant revoked by force",
+                 "partial message dropped", "peer silent", "window bound"});
 }
 
 }  // namespace

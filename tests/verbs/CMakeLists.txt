@@ -6,6 +6,7 @@ set(conformance
   cancellation_test.cpp
   failure_test.cpp
   flow_test.cpp
+  memory_kinds_test.cpp
   memory_test.cpp
   operations_test.cpp
   posting_test.cpp

@@ -10,10 +10,15 @@ task<result<void>> channel::close() {
   return detail::or_out_of_memory("close a channel",
                                   [&] { return detail::channel_state::close(state_.share()); });
 }
+
 result<grant> channel::expose(registered_slice memory, access allowed) {
   return detail::or_out_of_memory("expose memory", [&] {
-    return detail::grant_state::create(*state_.share(), state_->grants(), memory, allowed);
+    return detail::grant_state::create(state_->grants(), {memory, allowed});
   });
+}
+
+task<result<grant>> channel::expose_async(lent_memory memory) {
+  return detail::make_grant(state_->grants(), memory, detail::grant_user::program);
 }
 
 task<result<void>> channel::release(remote_slice granted) {

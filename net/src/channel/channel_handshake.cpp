@@ -33,6 +33,8 @@ task<result<channel>> connect_once(const address& peer, const queue_pair_setup& 
   const handshake finish = [&](queue_pair unconnected) -> task<result<void>> {
     auto state = channel_state::create(std::move(unconnected), own, buffer_bytes, setup.options);
     if (!state) co_return state.error();
+    result<void> allocated = co_await (*state)->allocate_buffers();
+    if (!allocated) co_return allocated;
     queue_pair& connection = (*state)->connection();
     const auto greeting = (*state)->greeting().encode();
     const result<void> established = co_await connection.establish(greeting);
@@ -40,8 +42,12 @@ task<result<channel>> connect_once(const address& peer, const queue_pair_setup& 
     const result<channel_greeting> answer =
         channel_greeting::decode(connection.peer_private_data());
     if (!answer) co_return answer.error();
+    (*state)->keep_features_of(*answer);
+    allocated = co_await (*state)->allocate_buffers();
+    if (!allocated) co_return allocated;
+    (*state)->start(*answer, role::connecting);
     connected = *state;
-    co_return connected->start(*answer, role::connecting);
+    co_return {};
   };
   const result<void> dialled = co_await dial(peer, setup, finish);
   if (!dialled) co_return dialled.error();
@@ -129,14 +135,15 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
   if (!unconnected) co_return unconnected.error();
   result<channel_greeting> own = channel_greeting::from(options);
   if (!own) co_return with_context(own.error());
-  own->features &= peer->features;
   auto state = channel_state::create(std::move(*unconnected), *own, options.buffer_bytes,
                                      options.connection);
   if (!state) co_return with_context(state.error());
+  (*state)->keep_features_of(*peer);
+  const result<void> allocated = co_await (*state)->allocate_buffers();
+  if (!allocated) co_return with_context(allocated.error());
 
   // Before the handshake, since the peer's first packet can overtake the news of its end.
-  const result<void> started = (*state)->start(*peer, role::accepting);
-  if (!started) co_return with_context(started.error());
+  (*state)->start(*peer, role::accepting);
   const auto greeting = (*state)->greeting().encode();
   const result<void> established = co_await (*state)->connection().establish(greeting);
   if (!established) co_return established.error();

@@ -6,6 +6,19 @@
 #include "channel_state.hpp"
 
 namespace adverb::detail {
+namespace {
+
+result<remote_slice> describe_for_reading(const queue_pair& connection,
+                                          const registered_slice& memory) noexcept {
+  if (has(origin_of(memory).region->allowed, access::remote_read))
+    return connection.describe(memory);
+  if (memory.cpu_accessible()) return error{errc::local_access};
+  return error{errc::local_access}
+      .with_cause("the CPU can't touch the memory, and the peer may not READ it")
+      .with_remedy("register it with access::remote_read");
+}
+
+}  // namespace
 
 void outgoing_bytes::move_to(std::byte* into, std::size_t count) noexcept {
   size_ -= count;
@@ -36,10 +49,14 @@ pending_send& message_send::make_pending() noexcept {
   // Below this, copying costs less than the two more round trips.
   constexpr std::uint64_t smallest_offer = 128U << 10U;
   send.region = origin_of(memory_).region;
-  if (send.region != nullptr && memory_.size() >= smallest_offer &&
-      has(send.region->allowed, access::remote_read)) {
-    if (const result<remote_slice> described = owner_->connection().describe(memory_))
-      send.offer = *described;
+  send.may_copy = memory_.cpu_accessible() || memory_.size() == 0;
+  if (send.region == nullptr || (send.may_copy && memory_.size() < smallest_offer)) return send;
+  const result<remote_slice> offer = describe_for_reading(owner_->connection(), memory_);
+  if (offer) {
+    send.offer = *offer;
+  } else if (!send.may_copy) {
+    send.failure =
+        offer.error().with_operation("send to").with_peer(owner_->connection().peer_address());
   }
   return send;
 }

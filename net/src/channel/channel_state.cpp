@@ -26,11 +26,7 @@ result<counted_ptr<channel_state>> channel_state::create(queue_pair unconnected,
     return error{errc::unsupported}.with_cause(
         "the device's receive queue is too short for a channel");
   }
-  auto state = make_counted<channel_state>(std::move(unconnected), own, buffer_bytes, options);
-  const result<void> allocated = state->memory_.allocate_base(state->base_packet_bytes());
-  if (allocated) return state;
-  state->port_.refuse_if_short(allocated.error());
-  return allocated.error();
+  return make_counted<channel_state>(std::move(unconnected), own, buffer_bytes, options);
 }
 
 channel_state::channel_state(queue_pair unconnected, const channel_greeting& own,
@@ -40,7 +36,7 @@ channel_state::channel_state(queue_pair unconnected, const channel_greeting& own
       own_(own),
       grace_period_(options.grace_period),
       handshake_timeout_(options.timeout),
-      memory_(connection_, buffer_bytes),
+      buffers_(connection_, memory_, buffer_bytes),
       pacer_(port_, gate, connection_.limits(), options, call<&channel_state::on_room>(), abort_) {
   if (find_lane_provider() == nullptr) own_.remove(channel_feature::lane);
 }
@@ -50,19 +46,18 @@ lane_provider* channel_state::find_lane_provider() const noexcept {
   return provider != nullptr && provider->has_lane() ? provider : nullptr;
 }
 
-std::uint32_t channel_state::base_packet_bytes() const noexcept {
-  return own_.has(channel_feature::elastic) ? smallest_class_bytes : own_.packet_bytes;
+task<result<void>> channel_state::allocate_buffers() {
+  if (ended_) co_return {};
+  const std::uint32_t packet_bytes =
+      own_.has(channel_feature::elastic) ? smallest_class_bytes : own_.packet_bytes;
+  const result<void> allocated = co_await buffers_.allocate_base(packet_bytes);
+  if (!allocated) port_.refuse_if_short(allocated.error());
+  co_return allocated;
 }
 
-result<void> channel_state::start(const channel_greeting& peer, role side) {
+void channel_state::start(const channel_greeting& peer, role side) {
   writer_.set_limit(std::min(own_.max_message_bytes, peer.max_message_bytes));
-  if (ended_) return {};
-  const std::uint32_t allocated_bytes = base_packet_bytes();
-  own_.features &= peer.features;
-  if (base_packet_bytes() != allocated_bytes) {
-    const result<void> allocated = memory_.allocate_base(base_packet_bytes());
-    if (!allocated) return allocated;
-  }
+  if (ended_) return;
   outbox_.configure(own_.has(channel_feature::elastic),
                     std::min(own_.packet_bytes, peer.packet_bytes));
   if (own_.has(channel_feature::lane)) {
@@ -89,7 +84,6 @@ result<void> channel_state::start(const channel_greeting& peer, role side) {
     open_output();
     outbox_.send_heartbeat();
   }
-  return {};
 }
 
 void channel_state::open_output() noexcept {

@@ -45,10 +45,13 @@ class channel_state final : public channel_base, packet_observer {
                 const queue_pair_options& options) noexcept;
   ~channel_state() override { abort(); }
 
-  /// Before `start` it has the features that this end offers, and afterwards those that both have.
+  /// At first it has the features that this end offers, and later those that both have.
   [[nodiscard]] const channel_greeting& greeting() const noexcept { return own_; }
+  void keep_features_of(const channel_greeting& peer) noexcept { own_.features &= peer.features; }
+  /// Registers the buffers that those features call for, unless it has them.
+  task<result<void>> allocate_buffers();
   /// Posts the receives. The end that accepts calls it before it establishes the connection.
-  result<void> start(const channel_greeting& peer, role side);
+  void start(const channel_greeting& peer, role side);
 
   /// For a protocol whose messages are independent of each other. If the peer calls this too,
   /// messages of more than 16 KiB can be overtaken.
@@ -84,6 +87,7 @@ class channel_state final : public channel_base, packet_observer {
   [[nodiscard]] queue_pair& connection() noexcept { return connection_; }
   [[nodiscard]] duration grace_period() const noexcept { return grace_period_; }
   [[nodiscard]] duration handshake_timeout() const noexcept { return handshake_timeout_; }
+  [[nodiscard]] const connection_memory& memory() const noexcept { return memory_; }
   [[nodiscard]] grant_book& grants() noexcept { return grants_; }
   [[nodiscard]] message_writer& writer() noexcept { return writer_; }
   [[nodiscard]] message_reader& reader() noexcept { return reader_; }
@@ -97,7 +101,6 @@ class channel_state final : public channel_base, packet_observer {
   }
 
   [[nodiscard]] lane_provider* find_lane_provider() const noexcept;
-  [[nodiscard]] std::uint32_t base_packet_bytes() const noexcept;
   void open_output() noexcept;
 
   void on_flags(const packet_header& header,
@@ -128,11 +131,12 @@ class channel_state final : public channel_base, packet_observer {
   duration handshake_timeout_;
   callback<const error&> abort_ = call<&channel_state::abort, const error&>();
 
-  packet_memory memory_;
+  connection_memory memory_{connection_.domain(), connection_.device()};
+  packet_memory buffers_;
   credit_ledger credits_;
-  packet_outbox outbox_{port_, credits_, memory_, call<&channel_state::on_room>(),
+  packet_outbox outbox_{port_, credits_, buffers_, call<&channel_state::on_room>(),
                         callback<packet_header&>::to<&packet_inbox::post_emptied>(&inbox_)};
-  packet_inbox inbox_{port_, credits_, memory_, outbox_, *this};
+  packet_inbox inbox_{port_, credits_, buffers_, outbox_, *this};
   std::unique_ptr<packet_lane> lane_;
   progress_meter meter_{port_, inbox_, outbox_, gate.bytes_moved};
   liveness liveness_{outbox_, meter_, call<&channel_state::on_silence>()};
@@ -148,10 +152,13 @@ class channel_state final : public channel_base, packet_observer {
                          outbox_,
                          pacer_,
                          account_,
+                         meter_,
+                         grace_period_,
                          own_.max_message_bytes,
                          {callback<>::to<&message_writer::on_peer_allows_overtaking>(&writer_),
                           call<&channel_state::on_fault, const error&>(), abort_}};
-  grant_book grants_{connection_, outbox_, meter_, pacer_.transfers(), grace_period_, abort_};
+  grant_book grants_{*this,  connection_,        port_,         memory_, outbox_,
+                     meter_, pacer_.transfers(), grace_period_, abort_};
 
   close_handshake close_{outbox_};
   std::uint64_t transfers_before_close_ = 0;

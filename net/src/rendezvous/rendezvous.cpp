@@ -1,8 +1,10 @@
 #include <adverb/net/rendezvous.hpp>
+#include <adverb/runtime/detail/stop_boundary.hpp>
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/stop.hpp>
 
+#include "channel/channel_state.hpp"
 #include "channel/grant/grant_state.hpp"
 #include "rendezvous_table.hpp"
 #include "rendezvous_wire.hpp"
@@ -13,8 +15,14 @@ namespace adverb {
 rendezvous::rendezvous() : table_(detail::make_counted<detail::rendezvous_table>()) {}
 
 task<result<void>> rendezvous::provide(std::string_view key, std::span<const std::byte> buffer) {
+  return provide_slice(
+      key, detail::unregistered({const_cast<std::byte*>(buffer.data()), buffer.size()}));
+}
+
+task<result<void>> rendezvous::provide_slice(std::string_view key, registered_slice buffer) {
   return detail::or_out_of_memory("provide", [&] {
-    return detail::rendezvous_table::provide(table_.share(), std::string{key}, buffer);
+    return detail::rendezvous_table::provide(table_.share(), std::string{key}, buffer,
+                                             detail::buffer_hold{origin_of(buffer).cell});
   });
 }
 
@@ -76,7 +84,7 @@ task<void> rendezvous_table::serve(counted_ptr<rendezvous_table> self, channel c
 }
 
 task<result<void>> rendezvous_table::provide(counted_ptr<rendezvous_table> self, std::string key,
-                                             std::span<const std::byte> buffer) {
+                                             registered_slice buffer, buffer_hold /*hold*/) {
   const auto with_context = [&key](const error& failure) {
     return failure.with_operation("provide").with_peer(fmt::format("{:?}", key.substr(0, 100)));
   };
@@ -93,6 +101,12 @@ task<result<void>> rendezvous_table::provide(counted_ptr<rendezvous_table> self,
   self->match_if_ready(own);
 
   const result<void> waited = co_await own.ended.wait();
+  if (own.is_exposing) {
+    self->end(own, gave_up("producer"));
+    promise_base* const waiter = co_await this_promise{};
+    const stop_boundary unstoppable{*waiter, duration::max()};
+    static_cast<void>(co_await own.exposing_over.wait());
+  }
   // Until this returns the consumer may still finish, and that beats the stop request.
   if (own.exposed) static_cast<void>(co_await own.exposed->revoke());
   self->end(own, gave_up("producer"));
@@ -126,14 +140,9 @@ task<result<message>> rendezvous_table::meet(rpc_context& call, message request)
     note_rare_state("consumer gave up unmatched");
     end(own, gave_up("consumer"));
   }
-  if (!own.outcome && asked->wanted != wanted_path::response) {
-    result<grant> exposed = call.channel().expose(*own.buffer);
-    if (exposed) {
-      own.exposed = std::move(*exposed);
-      co_return reply_with(reply_form::descriptor, own.exposed->remote().encode());
-    }
-    note_rare_state("provided buffer not exposed");
-    if (asked->wanted == wanted_path::read) end(own, exposed.error());
+  if (!own.outcome) co_await choose_path(own, call.channel(), asked->wanted);
+  if (!own.outcome && own.exposed) {
+    co_return reply_with(reply_form::descriptor, own.exposed->remote().encode());
   }
   if (!own.outcome) {
     const std::size_t bytes =
@@ -141,12 +150,35 @@ task<result<message>> rendezvous_table::meet(rpc_context& call, message request)
     waited = co_await call.reserve_reply(bytes + longest_chunk_prefix);
     if (!waited) end(own, gave_up("consumer"));
   }
-  if (!own.outcome) co_return chunk_of(*own.buffer, call.channel());
+  if (!own.outcome) co_return chunk_of(own.buffer->bytes(), call.channel());
   // A `finish` may have taken it out, and the consumer may have used its number again.
   const auto entry = consumer.transfers.find(asked->id);
   if (entry != consumer.transfers.end() && entry->second == *found) consumer.transfers.erase(entry);
   if (!waited) co_return waited.error();
   co_return *own.outcome ? gave_up("consumer") : own.outcome->error();
+}
+
+task<void> rendezvous_table::choose_path(handover& own, channel& consumer, wanted_path wanted) {
+  channel_state& state = channel_state::of(consumer);
+  own.may_copy = own.buffer->size() == 0 || state.memory().range_of(*own.buffer).cpu_accessible;
+  if (wanted == wanted_path::response) {
+    if (!own.may_copy) end(own, needs_read_error());
+    co_return;
+  }
+  const lent_memory lent{*own.buffer};
+  own.is_exposing = true;
+  result<grant> exposed = co_await make_grant(state.grants(), lent, grant_user::protocol);
+  own.is_exposing = false;
+  own.exposing_over.set();
+  if (exposed) {
+    own.exposed = std::move(*exposed);
+    // The consumer will never have the key.
+    if (own.outcome) grant_state::of(*own.exposed).mark_released();
+    co_return;
+  }
+  note_rare_state("provided buffer not exposed");
+  if (exposed == errc::cancelled) co_return end(own, gave_up("consumer"));
+  if (wanted == wanted_path::read || !own.may_copy) end(own, exposed.error());
 }
 
 task<result<message>> rendezvous_table::send_chunk(rpc_context& call, message request) {
@@ -160,7 +192,8 @@ task<result<message>> rendezvous_table::send_chunk(rpc_context& call, message re
   if (!reserved) co_return reserved.error();
   if (own->outcome) co_return *own->outcome ? gave_up("consumer") : own->outcome->error();
   if (!own->buffer || asked->bytes >= own->buffer->size()) co_return error{errc::out_of_range};
-  co_return chunk_of(own->buffer->subspan(asked->bytes), call.channel());
+  if (!own->may_copy) co_return needs_read_error();
+  co_return chunk_of(own->buffer->bytes().subspan(asked->bytes), call.channel());
 }
 
 task<result<message>> rendezvous_table::finish(rpc_context& call, message request) {

@@ -40,10 +40,14 @@ error malformed_reply() {
 class consumption : detail::pinned {
  public:
   consumption(detail::rendezvous_link& link, registered_slice into) noexcept
-      : link_(link), into_(into), hold_(origin_of(into).cell), id_(++link.last_id) {}
+      : link_(link),
+        memory_(detail::channel_state::of(link.producer.channel()).memory()),
+        into_(into),
+        hold_(origin_of(into).cell),
+        id_(++link.last_id) {}
 
   task<result<transfer_path>> fetch(std::string_view key) {
-    const result<wanted_path> wanted = prepare_memory();
+    const result<wanted_path> wanted = co_await prepare_memory();
     if (!wanted) co_return wanted.error();
     const auto header = transfer_request{id_, into_.size(), *wanted}.encode();
     const std::array<std::span<const std::byte>, 2> parts{header, std::as_bytes(std::span{key})};
@@ -79,28 +83,60 @@ class consumption : detail::pinned {
     co_return {};
   }
 
+  task<result<void>> deregister() {
+    if (registration_) co_await registration_->deregister_async();
+    co_return {};
+  }
+
  private:
-  result<wanted_path> prepare_memory() {
+  task<result<wanted_path>> prepare_memory() {
+    const detail::memory_range range = memory_.range_of(into_);
+    if (!range.writable) co_return error{errc::local_access}.with_cause("the memory is read-only");
+    may_copy_ = range.cpu_accessible || range.size == 0;
     const channel& connection = link_.producer.channel();
     const bool forced = link_.forced_path.has_value();
     const bool on_rdma =
         connection.transport() == transport::rdma || connection.transport() == transport::sim;
     if (forced ? link_.forced_path == transfer_path::response : !on_rdma) {
-      return wanted_path::response;
+      if (!may_copy_) co_return detail::needs_read_error();
+      co_return wanted_path::response;
     }
-    if (into_.size() > 0 && origin_of(into_).region == nullptr) {
-      result<region> made = connection.domain().register_memory(into_.bytes(), access::read_target);
-      if (!made) return forced ? made.error() : result<wanted_path>{wanted_path::response};
-      into_ = registration_.emplace(std::move(*made));
-    }
+    const bool must_read = forced || !may_copy_;
+    result<void> ready = memory_.check_reach(range);
+    // A live region is not held while the producer is awaited, since its owner may destroy it.
+    if (ready && is_plain() && !memory_.share_read_target(into_))
+      ready = co_await register_memory();
+    if (!ready && (must_read || ready == errc::cancelled)) co_return ready.error();
+    if (!ready) co_return wanted_path::response;
     may_read_ = true;
-    return forced ? wanted_path::read : wanted_path::read_if_possible;
+    co_return must_read ? wanted_path::read : wanted_path::read_if_possible;
+  }
+
+  [[nodiscard]] bool is_plain() const noexcept {
+    return into_.size() > 0 && origin_of(into_).region == nullptr;
+  }
+
+  task<result<void>> register_memory() {
+    const detail::memory_range range = memory_.range_of(into_);
+    auto registering = memory_.run([&] {
+      return memory_.register_range(range, access::read_target | access::relaxed_ordering);
+    });
+    result<region> made = co_await registering;
+    if (!made) co_return made.error();
+    into_ = registration_.emplace(std::move(*made));
+    co_return {};
   }
 
   task<result<void>> read(std::span<const std::byte> descriptor) {
     const result<remote_slice> source = remote_slice::decode(descriptor);
     if (!source || !may_read_) co_return malformed_reply();
-    const std::array whole{transfer{into_, *source}};
+    const std::optional<region> shared =
+        is_plain() ? memory_.share_read_target(into_) : std::nullopt;
+    if (!shared && is_plain()) {
+      const result<void> registered = co_await register_memory();
+      if (!registered) co_return registered;
+    }
+    const std::array whole{transfer{shared ? registered_slice{*shared} : into_, *source}};
     co_return co_await link_.producer.channel().read(whole);
   }
 
@@ -126,7 +162,8 @@ class consumption : detail::pinned {
   }
 
   result<void> place(const message& reply, std::uint64_t offset) {
-    if (reply.size() == 0 || reply.bytes()[0] != static_cast<std::byte>(reply_form::content)) {
+    if (!may_copy_ || reply.size() == 0 ||
+        reply.bytes()[0] != static_cast<std::byte>(reply_form::content)) {
       return malformed_reply();
     }
     std::span<std::byte> room = into_.bytes().subspan(
@@ -141,10 +178,12 @@ class consumption : detail::pinned {
   }
 
   detail::rendezvous_link& link_;
+  const detail::connection_memory& memory_;
   registered_slice into_;
   detail::buffer_hold hold_;
   std::uint64_t id_;
   std::optional<region> registration_;
+  bool may_copy_ = false;
   bool may_read_ = false;
   bool known_to_producer_ = false;
   std::uint64_t next_offset_ = 0;
@@ -173,6 +212,9 @@ task<result<transfer_path>> consume(detail::counted_ptr<detail::rendezvous_link>
     link->producer.channel().abort();
   }
   link->transfer_permits.release();
+  // Without memory to wait in, the registration goes as this returns.
+  auto deregistering = detail::or_out_of_memory("", [&] { return own.deregister(); });
+  static_cast<void>(co_await deregistering);
   if (!fetched) co_return with_context(fetched.error());
   if (!confirmed) co_return with_context(confirmed.error());
   co_return fetched;

@@ -9,24 +9,30 @@
 #include <optional>
 #include <string>
 
+#include "rendezvous_wire.hpp"
+
 namespace adverb::detail {
 
 /// One key, from the arrival of its first side to its outcome.
 struct handover final : counted {
   std::string key;
-  std::optional<std::span<const std::byte>> buffer;  ///< Valid only while there is no outcome.
+  std::optional<registered_slice> buffer;  ///< Valid only while there is no outcome.
   std::optional<std::uint64_t> wanted_bytes;
+  bool may_copy = false;  ///< The CPU is known to be able to read the buffer.
   std::optional<grant> exposed;
   std::optional<result<void>> outcome;
   event matched;  ///< Both sides are there, or it has ended.
   event ended;
+  /// While a grant is being made, the device may be at the buffer even if there is an outcome.
+  bool is_exposing = false;
+  event exposing_over;
 };
 
 /// Where producers and consumers meet, and the methods by which consumers get there.
 class rendezvous_table final : public counted {
  public:
   static task<result<void>> provide(counted_ptr<rendezvous_table> self, std::string key,
-                                    std::span<const std::byte> buffer);
+                                    registered_slice buffer, buffer_hold hold);
   static task<void> serve(counted_ptr<rendezvous_table> self, channel consumer);
 
   rendezvous_table();
@@ -39,6 +45,9 @@ class rendezvous_table final : public counted {
   task<result<message>> meet(rpc_context& call, message request);
   task<result<message>> send_chunk(rpc_context& call, message request);
   task<result<message>> finish(rpc_context& call, message request);
+
+  /// Leaves `own` with a grant or an outcome, unless its buffer can go in responses instead.
+  task<void> choose_path(handover& own, channel& consumer, wanted_path wanted);
 
   result<counted_ptr<handover>> find_or_add(std::string_view key);
   void match_if_ready(handover& both);

@@ -60,6 +60,12 @@ inline std::uint64_t chunk_bytes(const channel& connection) noexcept {
   return std::min<std::uint64_t>(1U << 20U, connection.max_message_bytes() / 2);
 }
 
+inline error needs_read_error() noexcept {
+  return error{errc::local_access}
+      .with_cause("the CPU can't touch the buffer, so it can't go in responses")
+      .with_remedy("connect over RDMA, and leave the path to the default");
+}
+
 inline result<void> check_key(std::string_view key) {
   constexpr std::size_t longest = 1024;
   if (key.size() <= longest) return {};

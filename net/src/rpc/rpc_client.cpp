@@ -2,6 +2,7 @@
 #include <adverb/runtime/stop.hpp>
 
 #include "channel/channel_state.hpp"
+#include "channel/grant/grant_state.hpp"
 #include "rpc_client_state.hpp"
 
 namespace adverb {
@@ -22,22 +23,26 @@ task<result<rpc_client>> greet_server(task<result<channel>> connecting, duration
   co_return rpc_client{detail::make_counted<rpc_client_state>(std::move(*server), *max_calls)};
 }
 
-[[gnu::noinline]] result<void> expose_all(channel& server, std::span<const lent_memory> lent,
-                                          open_call& call) noexcept try {
+task<result<void>> expose_each(channel& server, std::span<const lent_memory> lent,
+                               open_call& call) {
   // A grant that is dropped before the call has it would end the connection.
   call.lent = std::make_unique<detail::call_grants>();
   call.lent->grants.reserve(lent.size());
   call.lent->wire.reserve(lent.size() * remote_slice::wire_size);
+  detail::grant_book& book = detail::channel_state::of(server).grants();
   for (const lent_memory& each : lent) {
-    result<grant> made = rpc_client_state::expose(server, each);
-    if (!made) return made.error();
+    result<grant> made = co_await make_grant(book, each, detail::grant_user::protocol);
+    if (!made) co_return made.error();
     const auto described = made->remote().encode();
     call.lent->wire.insert(call.lent->wire.end(), described.begin(), described.end());
     call.lent->grants.push_back(std::move(*made));
   }
-  return {};
-} catch (const std::bad_alloc&) {
-  return detail::out_of_memory();
+  co_return {};
+}
+
+[[gnu::noinline]] task<result<void>> expose_all(channel& server, std::span<const lent_memory> lent,
+                                                open_call& call) noexcept {
+  return detail::or_out_of_memory("", [&] { return expose_each(server, lent, call); });
 }
 
 task<result<void>> revoke_each(open_call& call) {
@@ -65,9 +70,16 @@ detail::call_header header_for(std::uint32_t id, std::string_view method, std::s
   return failure.with_operation("call").with_peer(client.connection().peer_address());
 }
 
-[[gnu::noinline]] error retract(rpc_client_state& client, const open_call& call, const error& why) {
+task<result<message>> fail_once_revoked(open_call& call, error why) {
+  if (call.lent) static_cast<void>(co_await revoke_all(call));
+  co_return why;
+}
+
+/// For a call that the server never heard of.
+[[gnu::noinline]] task<result<message>> retract(rpc_client_state& client, open_call& call,
+                                                const error& why) {
   client.retract(call.id);
-  return with_context(client, why);
+  return fail_once_revoked(call, with_context(client, why));
 }
 
 /// For a call that the server has had, and that has no reply.
@@ -113,17 +125,17 @@ bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
 
   open_call call;
   client->open(call);
+  if (!lent.empty()) [[unlikely]] {
+    const result<void> exposed = co_await expose_all(client->connection(), lent, call);
+    if (!exposed) co_return co_await retract(*client, call, exposed.error());
+  }
   const auto header = header_for(call.id, method, lent.size(), deadline).encode();
   std::array<std::span<const std::byte>, 4> parts{header, std::as_bytes(std::span{method}),
                                                   request};
-  if (!lent.empty()) {
-    const result<void> exposed = expose_all(client->connection(), lent, call);
-    if (!exposed) co_return retract(*client, call, exposed.error());
-    parts[3] = std::exchange(parts[2], call.lent->wire);
-  }
+  if (!lent.empty()) parts[3] = std::exchange(parts[2], call.lent->wire);
   const std::span<const std::span<const std::byte>> used{parts.data(), lent.empty() ? 3U : 4U};
   const result<void> sent = co_await client->connection().send(used);
-  if (!sent) co_return retract(*client, call, sent.error());
+  if (!sent) co_return co_await retract(*client, call, sent.error());
 
   co_await call;
   if (!call.outcome) client->cancel(call.id);

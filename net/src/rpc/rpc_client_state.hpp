@@ -67,10 +67,6 @@ class rpc_client_state final : public counted {
   rpc_client_state(channel connection, std::uint32_t max_calls);
   void on_handle_gone() noexcept override;
 
-  static result<grant> expose(channel& server, lent_memory lent) {
-    return server.expose(lent.bytes_, lent.allowed_);
-  }
-
   [[nodiscard]] channel& connection() noexcept { return connection_; }
   [[nodiscard]] const activity& calling() const noexcept { return calling_; }
   [[nodiscard]] semaphore& call_permits() noexcept { return call_permits_; }

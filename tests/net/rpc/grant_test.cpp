@@ -105,12 +105,12 @@ reply_task read_block(rpc_context& call, message request) {
 
 /// Times out, reuses the buffer at once, and looks at it again once any late WRITE has had its
 /// time.
-task<bool> times_out_safely(rpc_client& client, std::size_t disk_us) {
+task<bool> times_out_safely(rpc_client& client, std::size_t disk_us, duration timeout) {
   std::vector<std::byte> buffer(64 * kib);
   const std::array lent{lent_memory{buffer, access::remote_write}};
   const std::string request = std::to_string(disk_us);
   const result<message> reply =
-      co_await client.call("read", request, {.timeout = 1ms, .grants = lent});
+      co_await client.call("read", request, {.timeout = timeout, .grants = lent});
   if (reply) CHECK(holds(buffer, 1));
   fill(buffer, 2);
   must(co_await sleep_for((1us * disk_us) + 2ms));
@@ -124,13 +124,16 @@ CONFORMANCE_CASE("no late WRITE lands in the buffer of a storage client that tim
   methods.handle("read", read_block);
   auto use = [&](rpc_client& client) -> task<> {
     for (std::size_t i = 0; i < scaled(40, 2000); ++i)
-      co_await times_out_safely(client, i * 331 % 5000);
+      co_await times_out_safely(client, i * 331 % 5000, in_vm() ? 4ms : 1ms);
     co_await check_callable(client);
 
     // This disk outlasts the grace period.
     rpc_client hasty =
         must(co_await rpc_client::connect(client.channel().peer_address(), with_short_grace()));
-    const bool answered = co_await times_out_safely(hasty, in_vm() ? 900'000 : 300'000);
+    const std::size_t disk_us = in_vm() ? 900'000 : 300'000;
+    // Long enough for the call to be sent, which on an RDMA device follows a registration.
+    const duration patience = in_vm() ? 300ms : 1ms;
+    const bool answered = co_await times_out_safely(hasty, disk_us, patience);
     CHECK_FALSE(answered);
     must_fail(hasty.channel().status(), errc::disconnected);
   };

@@ -6,6 +6,7 @@
 #include <adverb/verbs/counters.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/flags.hpp>
+#include <adverb/verbs/memory_source.hpp>
 #include <adverb/verbs/prepared_request.hpp>
 #include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/protection_domain.hpp>

@@ -25,7 +25,9 @@ builtin_driver::builtin_driver() {
                   .max_elements = most_elements,
                   .max_read_elements = most_elements,
                   .max_outgoing_reads = 128,
-                  .max_incoming_reads = 128};
+                  .max_incoming_reads = 128,
+                  .memory_windows = true};
+  is_cpu = true;
   context = &native_;
   native_.cmd_fd = native_.async_fd = -1;
   native_.num_comp_vectors = 1;
@@ -57,6 +59,21 @@ result<driver::owned<ibv_mr>> builtin_driver::register_memory(const owned<ibv_pd
   return std::make_shared<registration>(std::static_pointer_cast<key_table>(domain), memory,
                                         native_access,
                                         key_table::key_source::to<&builtin_driver::draw_key>(this));
+}
+
+result<driver::owned<ibv_mw>> builtin_driver::create_window(const owned<ibv_pd>& domain) {
+  return std::make_shared<soft_window>(std::static_pointer_cast<key_table>(domain),
+                                       key_table::key_source::to<&builtin_driver::draw_key>(this));
+}
+
+bool builtin_driver::try_change_window(const ibv_send_wr& request) noexcept {
+  auto& window = static_cast<soft_window&>(*request.bind_mw.mw);
+  if (request.opcode == IBV_WR_BIND_MW) {
+    window.bind(request.bind_mw.rkey, request.bind_mw.bind_info);
+  } else {
+    window.invalidate();
+  }
+  return true;
 }
 
 result<driver::owned<ibv_comp_channel>> builtin_driver::create_channel() {

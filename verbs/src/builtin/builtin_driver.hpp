@@ -23,6 +23,10 @@ class builtin_driver : public driver {
   result<owned<ibv_pd>> create_domain() override;
   result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
                                         unsigned native_access) override;
+  result<owned<ibv_mw>> create_window(const owned<ibv_pd>& domain) override;
+  /// Its send queue moves only as the peer's reactor acknowledges, which a window need not wait
+  /// for.
+  bool try_change_window(const ibv_send_wr& request) noexcept override;
   result<owned<ibv_comp_channel>> create_channel() override;
   result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
                                                 std::uint32_t depth, void* identity) override;

@@ -11,15 +11,21 @@ std::uint32_t key_table::add(std::span<std::byte> memory, unsigned native_access
   const auto exclusive = exclude_all();
   if (2 * (used_ + 1) > entries_.size()) grow();
   ++used_;
-  while (key == 0 || entries_[key & mask_].size > 0) draw(key);
-  entries_[key & mask_] = {reinterpret_cast<std::uintptr_t>(memory.data()), memory.size(), key,
-                           native_access};
+  while (key >> 8U == 0 || entries_[place_of(key)].key != 0) draw(key);
+  entries_[place_of(key)] = {reinterpret_cast<std::uintptr_t>(memory.data()), memory.size(), key,
+                             native_access};
   return key;
+}
+
+void key_table::change(std::uint32_t key, std::uint64_t start, std::uint64_t size,
+                       unsigned rights) noexcept {
+  const auto exclusive = exclude_all();
+  entries_[place_of(key)] = {start, size, key, rights};
 }
 
 void key_table::remove(std::uint32_t key) noexcept {
   const auto exclusive = exclude_all();
-  entries_[key & mask_] = {};
+  entries_[place_of(key)] = {};
   --used_;
 }
 
@@ -28,7 +34,7 @@ void key_table::grow() {
       std::exchange(entries_, std::vector<entry>(2 * entries_.size()));
   mask_ = (2 * mask_) + 1;
   for (const entry& each : smaller) {
-    if (each.size > 0) entries_[each.key & mask_] = each;
+    if (each.key != 0) entries_[place_of(each.key)] = each;
   }
 }
 

@@ -31,6 +31,8 @@ class key_table final : public ibv_pd, pinned {
 
   /// Returns a random key, so that a peer can't guess one that it was not given.
   std::uint32_t add(std::span<std::byte> memory, unsigned native_access, key_source draw);
+  /// For a window: `key` replaces the one that differs from it only in the low 8 bits.
+  void change(std::uint32_t key, std::uint64_t start, std::uint64_t size, unsigned rights) noexcept;
   void remove(std::uint32_t key) noexcept;
 
   /// It is held for one bounded copy, and wanted by another thread only to change a key.
@@ -55,7 +57,7 @@ class key_table final : public ibv_pd, pinned {
 
   /// Whether the element's key covers it, with these `IBV_ACCESS` rights. Needs a pin.
   [[nodiscard]] bool allows(const ibv_sge& element, unsigned rights) const noexcept {
-    const entry& granted = entries_[element.lkey & mask_];
+    const entry& granted = entries_[place_of(element.lkey)];
     const std::uint64_t offset = element.addr - granted.start;
     return granted.key == element.lkey && (granted.rights & rights) == rights &&
            offset < granted.size && element.length <= granted.size - offset;
@@ -64,13 +66,17 @@ class key_table final : public ibv_pd, pinned {
  private:
   static constexpr std::size_t lock_count = 16;
 
-  /// A free one has no size.
+  /// A free one has the key 0.
   struct entry {
     std::uint64_t start = 0;
     std::uint64_t size = 0;
     std::uint32_t key = 0;
     unsigned rights = 0;
   };
+
+  [[nodiscard]] std::uint32_t place_of(std::uint32_t key) const noexcept {
+    return (key >> 8U) & mask_;
+  }
 
   std::array<std::unique_lock<spin_lock>, lock_count> exclude_all() noexcept;
   void grow();
@@ -79,7 +85,7 @@ class key_table final : public ibv_pd, pinned {
   static inline constinit std::atomic<std::size_t> threads_seen_ = 0;
 
   std::array<spin_lock, lock_count> locks_;
-  /// By the low bits of their keys, which are drawn until they find a free place.
+  /// By their keys, which are drawn until they find a free place.
   std::vector<entry> entries_ = std::vector<entry>(4);
   std::uint32_t mask_ = 3;
   std::size_t used_ = 0;
@@ -100,6 +106,27 @@ class registration final : public ibv_mr, pinned {
   }
 
   ~registration() { keys_->remove(lkey); }
+
+ private:
+  std::shared_ptr<key_table> keys_;
+};
+
+/// The built-in device's memory window.
+class soft_window final : public ibv_mw, pinned {
+ public:
+  soft_window(std::shared_ptr<key_table> keys, key_table::key_source draw)
+      : ibv_mw{.context = keys->context, .pd = keys.get(), .type = IBV_MW_TYPE_2},
+        keys_(std::move(keys)) {
+    rkey = keys_->add({}, 0, draw);
+  }
+
+  ~soft_window() { keys_->remove(rkey); }
+
+  void bind(std::uint32_t key, const ibv_mw_bind_info& extent) noexcept {
+    keys_->change(key, extent.addr, extent.length, extent.mw_access_flags);
+  }
+
+  void invalidate() noexcept { keys_->change(rkey, 0, 0, 0); }
 
  private:
   std::shared_ptr<key_table> keys_;

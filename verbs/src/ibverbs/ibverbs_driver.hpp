@@ -23,6 +23,10 @@ class ibverbs_driver final : public driver {
   result<owned<ibv_pd>> create_domain() override;
   result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain, std::span<std::byte> memory,
                                         unsigned native_access) override;
+  result<owned<ibv_mr>> register_dma_buf(const owned<ibv_pd>& domain, int descriptor,
+                                         std::uint64_t offset, std::span<std::byte> addresses,
+                                         unsigned native_access) override;
+  result<owned<ibv_mw>> create_window(const owned<ibv_pd>& domain) override;
   result<owned<ibv_comp_channel>> create_channel() override;
   result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
                                                 std::uint32_t depth, void* identity) override;
@@ -38,6 +42,8 @@ class ibverbs_driver final : public driver {
  private:
   /// Fails once the device has been removed, and in a child of `fork`.
   [[nodiscard]] result<std::shared_ptr<open_device>> usable() const;
+  /// Also fails if the device takes no region of that size.
+  [[nodiscard]] result<std::shared_ptr<open_device>> usable_for_region(std::uint64_t bytes) const;
   void cover_unusable_offset(open_device& objects);
 
   std::weak_ptr<open_device> objects_;

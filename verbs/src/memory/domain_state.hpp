@@ -11,6 +11,8 @@
 #include <optional>
 #include <vector>
 
+#include "region_index.hpp"
+
 namespace adverb::detail {
 
 /// A native object of the host program's, which is never destroyed.
@@ -18,6 +20,9 @@ template <class Native>
 driver::owned<Native> borrowed(Native& native) {
   return {&native, [](Native* /*the host's*/) {}};
 }
+
+/// How far a domain has come in registering its regions with one device.
+enum class device_use : std::uint8_t { unused, starting, used };
 
 /// One native domain for each device. They never change, so every thread may read them.
 class domain_state {
@@ -33,10 +38,33 @@ class domain_state {
     return found - devices.begin();
   }
 
+  [[nodiscard]] device_use use_of(std::size_t index) const noexcept {
+    return uses.empty() ? device_use::used : uses[index].load();
+  }
+
+  /// Whether a new region goes to a device that `is_slow`.
+  [[nodiscard]] bool registers_slowly() const noexcept {
+    for (std::size_t i = 0; i < devices.size(); ++i) {
+      if (driver::of(devices[i]).is_slow && use_of(i) != device_use::unused) return true;
+    }
+    return false;
+  }
+
   std::vector<device> devices;
   std::vector<driver::owned<ibv_pd>> natives;
   mutable std::atomic<std::uint64_t> registered_bytes = 0;
+  /// Regions and windows through which a peer can reach memory.
+  mutable std::atomic<std::uint64_t> open_keys = 0;
   process_stamp process;
+
+  /// Guards `regions`, their registrations and windows, and changes to `uses`. It is never held
+  /// during a call to a device.
+  mutable fork_safe_mutex mutex;
+  mutable region_index regions;
+  /// By device. Empty if all are used from the start.
+  mutable std::vector<std::atomic<device_use>> uses;
+  /// Held while a device is `starting`.
+  mutable fork_safe_mutex starting;
 };
 
 }  // namespace adverb::detail

@@ -14,7 +14,8 @@ post_error bind_all(const request_rules& rules, opcode kind,
     if (list.elements == elements.size()) return post_error::too_many_elements;
     const post_error found = bind(rules, kind, slice, elements[list.elements]);
     if (found != post_error::none) return found;
-    list = {list.bytes + slice.size(), list.elements + 1, list.cpu_readable && cpu_can_read(slice)};
+    const bool bars_cpu = list.bars_cpu || !slice.cpu_accessible();
+    list = {list.bytes + slice.size(), list.elements + 1, !bars_cpu, bars_cpu};
   }
   return post_error::none;
 }

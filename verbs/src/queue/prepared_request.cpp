@@ -23,7 +23,8 @@ void bind_element(const request_rules& rules, opcode kind, registered_slice slic
                   element_source& source) noexcept {
   source = {.hold = buffer_hold{origin_of(slice).cell},
             .problem = bind(rules, kind, slice, element),
-            .cpu_readable_bytes = cpu_can_read(slice) ? slice.size() : 0};
+            .bars_cpu = !slice.cpu_accessible(),
+            .cpu_readable_bytes = slice.cpu_accessible() ? slice.size() : 0};
   // Here, since the SGE's length has only 32 bits.
   if (source.problem == post_error::none && slice.size() > rules.limits.max_message_bytes) {
     source.problem = post_error::too_long;
@@ -97,7 +98,8 @@ post_error prepared_state<Entry>::check_step(std::size_t index) noexcept {
     const std::uint32_t length = step.elements[i].length;
     if (step.sources[i].problem != post_error::none) return step.sources[i].problem;
     list = {list.bytes + length, list.elements + (length > 0 ? 1 : 0),
-            list.cpu_readable && length <= step.sources[i].cpu_readable_bytes};
+            list.cpu_readable && length <= step.sources[i].cpu_readable_bytes,
+            list.bars_cpu || (length > 0 && step.sources[i].bars_cpu)};
   }
   entry.native.sg_list = step.elements.data();
   if (list.elements != step.elements.size() || list.elements == 0) {

@@ -22,6 +22,13 @@ bool protocol_port::post_one_sided(standing_request<send_entry>& work, opcode ki
   return owner_->submit({&work.entry_, 1}, why_not);
 }
 
+bool protocol_port::post_local(standing_request<send_entry>& work,
+                               const ibv_send_wr& request) const noexcept {
+  work.entry_.native = request;
+  work.entry_.state = {};
+  return owner_->submit({&work.entry_, 1}, post_error::none);
+}
+
 result<void> protocol_port::check(opcode kind, std::span<const transfer> parts) const {
   return check_transfer(*owner_, kind, parts);
 }
@@ -37,6 +44,10 @@ error protocol_port::loss(opcode kind) const {
 activity protocol_port::describe(opcode kind) const noexcept { return owner_->describe(kind); }
 link_progress protocol_port::progress() const noexcept { return owner_->progress(); }
 byte_link* protocol_port::link() const noexcept { return owner_->link(); }
+
+void protocol_port::call_when_ending(callback<> action) const noexcept {
+  owner_->sends().on_ending = action;
+}
 
 void protocol_port::ring_doorbells() const noexcept {
   owner_->receives().post_now();

@@ -64,14 +64,16 @@ send_request queue_pair::prepare_compare_swap(registered_slice into, remote_slic
 
 result<remote_slice> queue_pair::describe(registered_slice slice) const {
   constexpr literal operation = "describe memory to";
-  constexpr access remote = access::remote_read | access::remote_write | access::remote_atomic;
   const detail::region_keys* const region = origin_of(slice).region;
   if (region == nullptr) return remote_slice{};
   if (region->domain != state_->rules().domain) {
     return state_->status().with_context(
         explain(detail::post_error::foreign_memory, state_->rules()), operation);
   }
-  if ((region->allowed & remote) == access::local) {
+  if (!detail::can_reach(state_->rules(), *region)) {
+    return state_->status().with_context(detail::unreachable_memory_error(), operation);
+  }
+  if (!detail::has_any(region->allowed, detail::peer_rights)) {
     return state_->status().with_context(
         error{errc::local_access}
             .with_cause("the region allows no remote access")

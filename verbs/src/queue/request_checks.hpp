@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+#include "memory/domain_state.hpp"
+
 // Fills in a work request, and checks all that can be checked before the device sees it: the device
 // would answer a mistake by ending the connection, and not always with a clear status.
 
@@ -16,8 +18,27 @@ namespace adverb::detail {
 struct list_summary {
   std::uint64_t bytes = 0;
   std::uint32_t elements = 0;
-  bool cpu_readable = true;
+  bool cpu_readable = true;  ///< All of it is known to be.
+  bool bars_cpu = false;     ///< Some of it is known not to be.
 };
+
+/// Whether the queue pair's device can get at a region of its domain.
+inline bool can_reach(const request_rules& rules, const region_keys& region) noexcept {
+  return region.cpu_accessible || !driver::of(rules.domain->devices[rules.device_index]).is_cpu;
+}
+
+/// For a region that is not `ordinary_in` the queue pair's domain.
+inline post_error check_unusual(const request_rules& rules, opcode kind,
+                                const region_keys& region) noexcept {
+  if (region.domain != rules.domain) return post_error::foreign_memory;
+  if (!can_reach(rules, region)) return post_error::unreachable_memory;
+  if (!region.writable && (kind == opcode::recv || is_fetch(kind))) {
+    return post_error::read_only_target;
+  }
+  // mlx5 puts a small message in the CQE, and its provider copies that out with the CPU.
+  if (!region.cpu_accessible && kind == opcode::recv) return post_error::receive_needs_cpu;
+  return post_error::none;
+}
 
 [[gnu::always_inline]] inline post_error bind(const request_rules& rules, opcode kind,
                                               const registered_slice& slice,
@@ -25,16 +46,15 @@ struct list_summary {
   const region_keys* const region = origin_of(slice).region;
   element = {.addr = slice.address(), .length = static_cast<std::uint32_t>(slice.size())};
   if (region == nullptr) return post_error::none;
-  if (region->domain != rules.domain) return post_error::foreign_memory;
+  if (region->ordinary_in != rules.domain) {
+    const post_error found = check_unusual(rules, kind, *region);
+    if (found != post_error::none) return found;
+  }
   if (is_fetch(kind) && !has(region->allowed, access::read_target)) {
     return post_error::not_a_read_target;
   }
   element.lkey = region->by_device[rules.device_index].local;
   return post_error::none;
-}
-
-inline bool cpu_can_read(const registered_slice& slice) noexcept {
-  return origin_of(slice).region == nullptr || origin_of(slice).region->cpu_readable;
 }
 
 /// How many elements the device is given, of a list whose empty ones were left out. Some devices
@@ -105,8 +125,9 @@ constexpr int posted_elements(opcode kind, const list_summary& list) noexcept {
   if (is_fetch(kind)) return check_fetch(rules, entry, flags, list);
   if (has_immediate(kind) && !rules.capabilities.immediate_data)
     return post_error::no_immediate_data;
-  if (has(flags, send_flags::inline_data) && !fits_inline) return post_error::too_long_to_inline;
-  return post_error::none;
+  if (!has(flags, send_flags::inline_data)) return post_error::none;
+  if (list.bars_cpu) return post_error::inlining_needs_cpu;
+  return fits_inline ? post_error::none : post_error::too_long_to_inline;
 }
 
 [[gnu::always_inline]] inline post_error finalize(const request_rules& rules, receive_entry& entry,

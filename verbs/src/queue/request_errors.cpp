@@ -1,5 +1,7 @@
 #include "request_errors.hpp"
 
+#include <adverb/verbs/internal/connection_memory.hpp>
+
 namespace adverb::detail {
 
 error explain(post_error why_not, const request_rules& rules) {
@@ -17,6 +19,17 @@ error explain(post_error why_not, const request_rules& rules) {
     case post_error::not_a_read_target:
       return because(errc::local_access, "the memory is not meant to be read into",
                      "register it with access::read_target");
+    case post_error::read_only_target:
+      return because(errc::local_access, "the memory is read-only");
+    case post_error::unreachable_memory: return unreachable_memory_error();
+    case post_error::receive_needs_cpu:
+      return because(errc::local_access,
+                     "the CPU can't touch the memory, and a NIC may leave a receive's copy to it",
+                     "READ into it, or have the peer WRITE");
+    case post_error::inlining_needs_cpu:
+      return because(errc::local_access, "the CPU can't touch the memory, so it can't go inline",
+                     "leave out send_flags::inline_data");
+    case post_error::no_scratch: return errc::out_of_resources;
     case post_error::too_many_elements:
       return error{errc::too_large}
           .with_cause("a list may have {} elements", limits.max_elements)

@@ -31,6 +31,8 @@ void scratch_wait::on_end() noexcept {
   // Now, since the cell may be another request's by the time that the coroutine resumes.
   if (entry_.state.stage == entry_stage::succeeded) {
     std::memcpy(&fetched_, std::bit_cast<const void*>(element_.addr), sizeof fetched_);
+  } else if (entry_.state.not_posted == post_error::no_scratch) {
+    has_scratch_ = queue_pair_base::of(owner_).provide_scratch();
   }
   wake();
 }

@@ -1,5 +1,6 @@
 #include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/out_of_memory.hpp>
+#include <adverb/verbs/internal/domain_use.hpp>
 
 #include <fmt/format.h>
 
@@ -17,6 +18,7 @@ result<shared_receive_queue> shared_receive_queue::create(
   const device_capabilities& can = on.capabilities();
   const std::uint32_t deepest = std::min(can.max_shared_receives, can.max_completion_queue_depth);
   if (deepest == 0) return with_context(errc::unsupported);
+  if (const result<void> used = detail::start_using(domain, on); !used) return used.error();
   if (domain.native_handle(on) == nullptr) {
     return with_context(
         error{errc::no_device}.with_cause("the protection domain does not span it"));
@@ -25,8 +27,9 @@ result<shared_receive_queue> shared_receive_queue::create(
     return with_context(error{errc::too_large}.with_cause(
         "it allows a depth of {}, and buffers of {} bytes", deepest, can.max_message_bytes));
   }
-  result<buffer_pool> buffers =
-      buffer_pool::create(domain, {.buffer_size = options.buffer_size, .capacity = options.depth});
+  result<buffer_pool> buffers = buffer_pool::create(domain, {.buffer_size = options.buffer_size,
+                                                             .capacity = options.depth,
+                                                             .allowed = access::relaxed_ordering});
   if (!buffers) return with_context(buffers.error());
 
   auto state = detail::make_counted<detail::shared_receive_state>(domain, on, std::move(*buffers));

@@ -42,6 +42,7 @@ void work_queue<Entry>::set_native(ibv_qp* native) noexcept {
   native_ = native;
   plain_limit_ = 0;
   pending_.close_gate();
+  if (on_ending && status_.is_ending()) (*std::exchange(on_ending, std::nullopt))();
   if (native_ == nullptr) return pending_.cancel_doorbell();
   if (pending_.size() > 0) pending_.request_doorbell(scheduler::current());
 }
@@ -110,7 +111,9 @@ template <class Entry>
 template <class Entry>
 void work_queue<Entry>::post_with_care() noexcept {
   if (native_ == nullptr) return;
-  const std::uint32_t count = std::min(pending_.size(), depth_ - posted_.size());
+  const bool lacks_scratch = scratch_pending_ && !scratch_.ready();
+  const std::uint32_t count =
+      std::min(lacks_scratch ? count_before_scratch() : pending_.size(), depth_ - posted_.size());
   const bool whole = count == pending_.size();
   const bool uses_scratch = std::exchange(scratch_pending_, scratch_pending_ && !whole);
   if (!scratch_pending_) plain_limit_ = signal_interval_;
@@ -127,6 +130,29 @@ void work_queue<Entry>::post_with_care() noexcept {
   Entry& last = prepare_chain(count);
   pending_.drop_first(count, last);
   hand_over(first, last, count);
+}
+
+template <class Entry>
+std::uint32_t work_queue<Entry>::count_before_scratch() const noexcept {
+  std::uint32_t count = 0;
+  for (const Entry* each = &pending_.first(); !each->state.uses_scratch; each = each->next()) {
+    if (++count == pending_.size()) break;
+  }
+  return count;
+}
+
+template <class Entry>
+void work_queue<Entry>::on_scratch_settled() noexcept {
+  if (pending_.size() == 0) return;
+  Entry* next = &pending_.first();
+  for (std::uint32_t left = scratch_.ready() ? 0 : pending_.size(); left > 0; --left) {
+    Entry& entry = *std::exchange(next, next->next());
+    if (!entry.state.uses_scratch) continue;
+    pending_.withdraw(entry);
+    entry.state.not_posted = post_error::no_scratch;
+    entry.finish(entry_stage::failed);
+  }
+  if (pending_.size() > 0 && native_ != nullptr) pending_.request_doorbell(scheduler::current());
 }
 
 template <class Entry>
@@ -275,6 +301,7 @@ bool work_queue<Entry>::any_stopping() const noexcept {
 template <class Entry>
 void work_queue<Entry>::fail_all() noexcept {
   end_uses();
+  scratch_.cancel();
   last_stopping_id_.reset();
   posted_.fail_all();
   while (pending_.size() > 0) {

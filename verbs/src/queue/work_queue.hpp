@@ -65,6 +65,10 @@ class work_queue final : completion_sink, memory_user {
   void add_counters_to(connection_counters& total) const noexcept;
   [[nodiscard]] scratch_cells& scratch() noexcept { return scratch_; }
 
+  /// Is called when the connection begins to end, while the native queue pair still exists. Nothing
+  /// more is posted by then.
+  std::optional<callback<>> on_ending;
+
  private:
   std::size_t on_completions(std::span<const ibv_wc> cqes) noexcept override;
   void list_regions(region_visitor visit) override;
@@ -73,6 +77,9 @@ class work_queue final : completion_sink, memory_user {
   [[nodiscard]] post_error check_connection(std::span<const Entry> chain) const noexcept;
   void post_all() noexcept;
   [[gnu::noinline]] void post_with_care() noexcept;
+  /// How many of the pending requests can go without the scratch cells.
+  [[nodiscard]] std::uint32_t count_before_scratch() const noexcept;
+  void on_scratch_settled() noexcept;
   /// Readies the first `count` pending requests, and gives the last of them.
   Entry& prepare_chain(std::uint32_t count) noexcept;
   void hand_over(Entry& first, Entry& last, std::uint32_t count) noexcept;
@@ -107,7 +114,7 @@ class work_queue final : completion_sink, memory_user {
   std::optional<completion_queue::route> route_;
   std::optional<std::uint64_t> last_stopping_id_;
   time_point last_progress_;
-  scratch_cells scratch_;
+  scratch_cells scratch_{callback<>::to<&work_queue::on_scratch_settled>(this)};
 };
 
 extern template class work_queue<send_entry>;

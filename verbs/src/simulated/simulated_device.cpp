@@ -40,6 +40,7 @@ class simulated_driver final : public builtin_driver {
       capabilities.immediate_data = capabilities.atomics = capabilities.fenced_reads = false;
       capabilities.receiver_not_ready_retry = capabilities.acknowledged_sends = false;
       capabilities.reads_need_remote_write = true;
+      capabilities.memory_windows = false;
       capabilities.max_read_elements = 1;
     }
     context->ops.post_send = post_or_refuse<ibv_send_wr, &soft_queue_pair::post_send>;

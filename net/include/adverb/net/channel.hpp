@@ -68,6 +68,8 @@ class channel {
   /// From 128 KiB on, memory of `domain()` with `access::remote_read` is offered to the peer, which
   /// learns its region's key. A receive into registered memory then READs it, with no copy. On
   /// shared memory it is copied, which is faster there.
+  /// Memory that is not `cpu_accessible` is offered at any size. If it can't be, or the peer does
+  /// not READ it, the send fails as `local_access`, and the peer receives no part of the message.
   /// Stop: as above, once the peer has let go of the memory. It waits for that as `grant::revoke`
   /// does, and then aborts the channel.
   detail::message_send send(const registered_slice& memory) noexcept {
@@ -92,6 +94,8 @@ class channel {
 
   /// Memory of `domain()` with `access::read_target` takes an offered message with no copy.
   /// Stop: also waits for the READs that are posted.
+  /// Errors: also local_access, for read-only memory, or if the memory is not `cpu_accessible` and
+  /// the message was not offered. That stays for the next receive.
   detail::message_receive<std::size_t> receive(const registered_slice& into) noexcept {
     return {state_.share(), into};
   }
@@ -140,9 +144,15 @@ class channel {
     return connection().describe(slice);
   }
 
-  /// Opens any memory to the peer, until the grant is revoked. It registers the memory, which is
-  /// slow, and the memory must outlive the grant.
-  /// Errors: local_access, if `allowed` has nothing remote; out_of_resources.
+  /// Opens any memory to the peer, until the grant is revoked. The memory must outlive the grant.
+  /// If it lies in a region of `domain()`, as a slice or as a plain span, this binds a memory
+  /// window. Other memory, and all on a device without windows, is registered on another thread.
+  /// Stop: `cancelled`, unless the device has begun.
+  /// Errors: local_access, if the access has nothing remote or the memory can't give it;
+  /// out_of_resources.
+  task<result<grant>> expose_async(lent_memory memory);
+
+  /// The same, but these always register the memory, and block meanwhile.
   result<grant> expose(std::span<std::byte> memory, access allowed) {
     return expose(detail::unregistered(memory), allowed);
   }

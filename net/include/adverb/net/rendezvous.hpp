@@ -4,6 +4,7 @@
 
 #include <span>
 #include <string_view>
+#include <utility>
 
 namespace adverb {
 
@@ -27,6 +28,13 @@ class rendezvous {
   /// Errors: cancelled; length_mismatch; already_exists, if the key is being provided; aborted,
   /// also if the consumer gave up; disconnected; too_large.
   task<result<void>> provide(std::string_view key, std::span<const std::byte> buffer);
+  /// The same for a slice, region or pool buffer, which must outlive the await. Memory of the
+  /// consumer's connection's domain needs no registration on a device with memory windows.
+  /// Errors: also local_access, if it is not `cpu_accessible` and the consumer can't READ it.
+  template <detail::registered_memory Memory>
+  task<result<void>> provide(std::string_view key, Memory&& buffer) {
+    return provide_slice(key, std::forward<Memory>(buffer));
+  }
 
   /// Fails all that wait, on both sides, and all that come later, as `aborted`.
   void abort(std::string_view reason);
@@ -35,6 +43,8 @@ class rendezvous {
   task<void> operator()(channel consumer);
 
  private:
+  task<result<void>> provide_slice(std::string_view key, registered_slice buffer);
+
   detail::handle<detail::rendezvous_table> table_;
 };
 

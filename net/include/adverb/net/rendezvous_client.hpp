@@ -45,6 +45,8 @@ class rendezvous_client {
   /// also if the producer gave up; disconnected; too_large.
   task<result<transfer_path>> recv_buf(std::string_view key, std::span<std::byte> into);
   /// Memory of `channel().domain()` with `access::read_target` needs no registration of its own.
+  /// Errors: also local_access, if it is read-only, or is not `cpu_accessible` and can't be READ
+  /// into.
   task<result<transfer_path>> recv_buf(std::string_view key, registered_slice into);
 
   /// For the domain, the addresses and closing. Do not send or receive on it.

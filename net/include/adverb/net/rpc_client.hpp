@@ -14,26 +14,11 @@ namespace detail {
 class rpc_client_state;
 }
 
-/// Memory of the caller's that a handler may reach during one call.
-class lent_memory {
- public:
-  lent_memory(std::span<std::byte> bytes, access allowed) noexcept
-      : bytes_(bytes), allowed_(allowed) {}
-  /// For READs only. The memory need not be writable.
-  lent_memory(std::span<const std::byte> bytes = {}) noexcept
-      : lent_memory({const_cast<std::byte*>(bytes.data()), bytes.size()}, access::remote_read) {}
-
- private:
-  friend detail::rpc_client_state;
-
-  std::span<std::byte> bytes_;
-  access allowed_;
-};
-
 struct call_options {
   /// Like `with_timeout`, but the handler knows of it, and is stopped by its own clock too.
   optional_duration timeout;
-  /// Up to 255. Each is exposed for the call, and revoked before the call returns, however it ends.
+  /// Memory that the handler may reach, up to 255 parts. Each is exposed for the call, as by
+  /// `channel::expose_async`, and revoked before the call returns, however it ends.
   std::span<const lent_memory> grants;
 };
 

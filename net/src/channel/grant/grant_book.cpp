@@ -4,18 +4,48 @@
 
 #include <array>
 
+#include "channel/link/progress_shield.hpp"
+
 namespace adverb::detail {
 
-void grant_book::add(std::uint32_t key, open_key& entry) {
-  granted_.emplace(key, &entry);
+void grant_book::add(open_key& entry) noexcept {
+  granted_.push_back(entry);
   granted_bytes_ += entry.bytes;
   if (ended_) return entry.settle(false);
   if (entry.region != nullptr) note_new_use();
 }
 
-void grant_book::remove(std::uint32_t key, const open_key& entry) noexcept {
-  granted_.erase(key);
+bool grant_book::note_registration(std::uint32_t key) {
+  // The built-in device draws all 32 bits at random.
+  if (!memory_.is_slow()) return true;
+  const bool is_new = !history_.has(key);
+  history_.add(key);
+  latest_ = {key, latest_.front()};
+  return is_new;
+}
+
+void grant_book::name(open_key& entry, std::uint32_t key) {
+  by_name_.insert_or_assign(key, &entry);
+  entry.name = key;
+}
+
+void grant_book::remove(open_key& entry) noexcept {
+  if (!entry.linked()) return;
+  entry.unlink();
   granted_bytes_ -= entry.bytes;
+  // A key that died with its region may be another grant's by now.
+  const auto named = entry.name ? by_name_.find(*entry.name) : by_name_.end();
+  if (named != by_name_.end() && named->second == &entry) by_name_.erase(named);
+}
+
+task<void> grant_book::await_idle(window_pool::lease window) {
+  promise_base* const self = co_await this_promise{};
+  release_progress progress{meter_, grace_period_, granted_bytes_};
+  const progress_boundary boundary{*self, progress, grace_period_};
+  const result<void> waited = co_await window->idle.wait();
+  if (waited) co_return;
+  abort_channel(error{errc::disconnected}.with_cause(
+      "the connection was ended because a stopped grant's key could not be changed in time"));
 }
 
 task<void> grant_book::await_release(open_key& entry) {
@@ -29,15 +59,15 @@ task<void> grant_book::await_release(open_key& entry) {
 }
 
 void grant_book::list_regions(region_visitor visit) {
-  for (const auto& [key, entry] : granted_) {
-    if (!entry->settled.is_set()) visit(region_name::of(entry->region));
+  for (const open_key& entry : granted_) {
+    if (!entry.settled.is_set()) visit(region_name::of(entry.region));
   }
 }
 
 void grant_book::on_release(std::span<const std::byte> keys) noexcept {
   for (std::uint32_t key = 0; keys.size() >= sizeof key; keys = keys.subspan(sizeof key)) {
     get<0>(keys.first<sizeof key>(), key);
-    if (const auto found = granted_.find(key); found != granted_.end()) found->second->settle(true);
+    if (const auto found = by_name_.find(key); found != by_name_.end()) found->second->settle(true);
   }
   outbox_.signal(packet_flag::release_seen);
 }
@@ -81,7 +111,7 @@ void grant_book::on_ended() noexcept {
   ended_ = true;
   end_uses();
   changed_.set();
-  for (const auto& each : granted_) each.second->settle(false);
+  for (open_key& each : granted_) each.settle(false);
 }
 
 }  // namespace adverb::detail

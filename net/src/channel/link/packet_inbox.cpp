@@ -125,11 +125,10 @@ inline void packet_inbox::recycle_data(slot& emptied) noexcept {
 void packet_inbox::resize(size_class wanted) noexcept {
   wanted = std::min(wanted, memory_.largest_size());
   if (wanted > buffers_->size() && takes_records_ && observer_.is_receiving()) {
-    if (auto larger = memory_.try_allocate(wanted, data_packets + control_packets))
-      buffers_ = std::move(*larger);
+    growth_.request(wanted);
   } else if (wanted == 0 && now() >= next_shrink_) {
     buffers_ = memory_.base();
-    // Or a peer could keep this reactor busy registering.
+    // Or a peer could keep this process busy registering.
     next_shrink_ = now() + std::chrono::milliseconds{500};
   }
 }

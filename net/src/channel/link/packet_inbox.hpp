@@ -48,6 +48,7 @@ class packet_inbox final : public packet_source {
   void shut() noexcept {
     shut_ = true;
     is_running_ = false;
+    growth_.cancel();
   }
 
   [[nodiscard]] std::span<const std::byte> peek() noexcept override {
@@ -75,6 +76,7 @@ class packet_inbox final : public packet_source {
   void hold(slot& full, std::span<const std::byte> records) noexcept;
   void recycle_data(slot& emptied) noexcept;
   [[gnu::noinline]] void resize(size_class wanted) noexcept;
+  void on_grown(const counted_ptr<packet_buffers>& larger) noexcept { buffers_ = larger; }
 
   const protocol_port& port_;
   credit_ledger& credits_;
@@ -96,6 +98,8 @@ class packet_inbox final : public packet_source {
   std::uint64_t record_bytes_ = 0;
   time_point next_shrink_;
   std::array<slot, data_packets + control_packets> slots_;
+  buffer_growth growth_{memory_, data_packets + control_packets,
+                        buffer_growth::handler::to<&packet_inbox::on_grown>(this)};
 };
 
 }  // namespace adverb::detail

@@ -1,6 +1,5 @@
 #include "packet_memory.hpp"
 
-#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 
 #include <sys/resource.h>
@@ -25,55 +24,63 @@ constexpr std::uint64_t in_pages(std::uint64_t bytes) noexcept {
 
 }  // namespace
 
-packet_buffers::packet_buffers(packet_memory& owner, region memory, std::uint32_t packet_bytes,
-                               size_class size) noexcept
-    : owner_(owner), memory_(std::move(memory)), packet_bytes_(packet_bytes), size_(size) {
-  owner_.held_ += in_pages(memory_.size());
-  held_by_process += in_pages(memory_.size());
+packet_buffers::packet_buffers(packet_memory& owner, std::uint32_t count,
+                               std::uint32_t packet_bytes, size_class size) noexcept
+    : owner_(owner),
+      bytes_(std::uint64_t{count} * packet_bytes),
+      packet_bytes_(packet_bytes),
+      size_(size) {
+  owner_.held_ += in_pages(bytes_);
+  held_by_process += in_pages(bytes_);
 }
 
 packet_buffers::~packet_buffers() {
-  owner_.held_ -= in_pages(memory_.size());
-  held_by_process -= in_pages(memory_.size());
+  owner_.held_ -= in_pages(bytes_);
+  held_by_process -= in_pages(bytes_);
+  if (memory_) owner_.source_.dispose(std::move(*memory_));
 }
 
 // One page of the cap is left for where atomics and flushes land.
-packet_memory::packet_memory(const queue_pair& connection, std::uint64_t buffer_bytes) noexcept
-    : connection_(connection), cap_(buffer_bytes - page_bytes) {
+packet_memory::packet_memory(const queue_pair& connection, const connection_memory& source,
+                             std::uint64_t buffer_bytes) noexcept
+    : connection_(connection), source_(source), cap_(buffer_bytes - page_bytes) {
   const auto bytes_at = [](size_class size) {
     return in_pages(std::uint64_t{base_buffers} * bytes_of(size)) + page_bytes;
   };
   while (bytes_at(0) + bytes_at(largest_size_ + 1) <= cap_) ++largest_size_;
 }
 
-result<void> packet_memory::allocate_base(std::uint32_t packet_bytes) {
-  base_ = {};
-  auto buffers = allocate(std::uint64_t{base_buffers} * packet_bytes, packet_bytes, 0);
-  if (!buffers) return buffers.error();
-  base_ = std::move(*buffers);
-  return {};
+task<result<void>> packet_memory::allocate_base(std::uint32_t packet_bytes) {
+  if (packet_bytes == base_packet_bytes_) co_return {};
+  base_ = make_counted<packet_buffers>(*this, base_buffers, packet_bytes, size_class{0});
+  auto allocating = source_.run(
+      [this, bytes = base_->bytes()] { return source_.allocate(bytes, access::local); });
+  result<region> made = co_await allocating;
+  if (!made) co_return made.error();
+  base_->set_memory(std::move(*made));
+  base_packet_bytes_ = packet_bytes;
+  co_return {};
 }
 
-result<counted_ptr<packet_buffers>> packet_memory::allocate(std::uint64_t bytes,
-                                                            std::uint32_t packet_bytes,
-                                                            size_class size) {
-  result<region> memory = connection_.domain().allocate(bytes);
-  if (!memory) return memory.error();
-  return make_counted<packet_buffers>(*this, std::move(*memory), packet_bytes, size);
-}
-
-std::optional<counted_ptr<packet_buffers>> packet_memory::try_allocate(
-    size_class size, std::uint32_t count) noexcept {
+std::optional<counted_ptr<packet_buffers>> packet_memory::try_reserve(size_class size,
+                                                                      std::uint32_t count) noexcept
+    try {
   const std::uint64_t bytes = std::uint64_t{count} * bytes_of(size);
   // Buffers of an earlier size count until they are gone, which is within a round of packets.
   if (held_ + in_pages(bytes) > cap_ || now() < next_try_) return std::nullopt;
   if (held_by_process + bytes <= process_budget(size)) {
-    auto buffers = or_out_of_memory("", [&] { return allocate(bytes, bytes_of(size), size); });
-    if (buffers) return std::move(*buffers);
+    return make_counted<packet_buffers>(*this, count, bytes_of(size), size);
   }
+  back_off();
+  return std::nullopt;
+} catch (const std::bad_alloc&) {
+  back_off();
+  return std::nullopt;
+}
+
+void packet_memory::back_off() noexcept {
   note_rare_state("window kept small for lack of memory");
   next_try_ = now() + std::chrono::seconds{1};
-  return std::nullopt;
 }
 
 std::uint64_t packet_memory::process_budget(size_class size) const noexcept {
@@ -87,6 +94,19 @@ std::uint64_t packet_memory::process_budget(size_class size) const noexcept {
   // A few deep windows must not keep all other channels at the smallest.
   constexpr size_class modest = 4;
   return size <= modest ? budget : budget / 2;
+}
+
+void buffer_growth::request(size_class size) noexcept {
+  if (reserved_) return;
+  reserved_ = memory_.try_reserve(size, count_);
+  if (reserved_) allocation_.start(memory_.source_, (*reserved_)->bytes(), access::local);
+}
+
+void buffer_growth::on_allocated(result<region>& made) noexcept {
+  const counted_ptr<packet_buffers> larger = *std::exchange(reserved_, std::nullopt);
+  if (!made) return memory_.back_off();
+  larger->set_memory(std::move(*made));
+  on_grown_(larger);
 }
 
 }  // namespace adverb::detail

@@ -32,15 +32,18 @@ void packet_sizer::on_packet_full(bool stalled) noexcept {
 
 void packet_sizer::adapt(size_class posted, bool stalled) noexcept {
   if (const size_class size = std::min(posted, wanted_); size > buffers_->size()) {
-    if (auto larger = memory_.try_allocate(size, data_packets)) {
-      note_rare_state("window grown");
-      buffers_ = std::move(*larger);
-    }
+    growth_.request(size);
   }
   if (estimator_.is_probing() && packets_delivered_ >= probe_) {
     estimator_.end_probe(bytes_delivered(), stalled && wanted_ > 0);
     if (wanted_ > 0) ask_for_window();
   }
+  choose_packet_bytes();
+}
+
+void packet_sizer::on_grown(const counted_ptr<packet_buffers>& larger) noexcept {
+  note_rare_state("window grown");
+  buffers_ = larger;
   choose_packet_bytes();
 }
 
@@ -61,6 +64,7 @@ void packet_sizer::choose_packet_bytes() noexcept {
 void packet_sizer::shrink() noexcept {
   note_rare_state("window shrunk");
   wanted_ = 0;
+  growth_.cancel();
   buffers_ = memory_.base();
   estimator_ = {};
   choose_packet_bytes();

@@ -27,7 +27,10 @@ class packet_sizer : pinned {
 
   /// Without `elastic`, packets stay at `fixed_bytes`.
   void open(bool elastic, std::uint32_t fixed_bytes) noexcept;
-  void shut() noexcept { quiet_.cancel(); }
+  void shut() noexcept {
+    quiet_.cancel();
+    growth_.cancel();
+  }
 
   [[nodiscard]] bool is_elastic() const noexcept { return elastic_; }
   [[nodiscard]] size_class wanted() const noexcept { return wanted_; }
@@ -58,6 +61,7 @@ class packet_sizer : pinned {
 
  private:
   [[gnu::noinline]] void adapt(size_class posted, bool stalled) noexcept;
+  void on_grown(const counted_ptr<packet_buffers>& larger) noexcept;
   void ask_for_window() noexcept;
   void choose_packet_bytes() noexcept;
   void shrink() noexcept;
@@ -78,6 +82,8 @@ class packet_sizer : pinned {
   time_point counting_since_;
   window_estimator estimator_;
   quiet_timer quiet_{bytes_sent_, callback<>::to<&packet_sizer::shrink>(this)};
+  buffer_growth growth_{memory_, data_packets,
+                        buffer_growth::handler::to<&packet_sizer::on_grown>(this)};
 };
 
 }  // namespace adverb::detail

@@ -94,4 +94,18 @@ class release_progress final : public progress_source {
   std::uint64_t progress_ = 0;
 };
 
+/// Limits the wait of a stopped operation for the peer's last word on `size` bytes.
+class release_timer {
+ public:
+  release_timer(progress_meter& meter, duration period, std::uint64_t size, callback<> on_expiry)
+      : bytes_(size), progress_(meter, period, bytes_), grace_(progress_, period, on_expiry) {
+    grace_.start();
+  }
+
+ private:
+  std::uint64_t bytes_;
+  release_progress progress_;
+  grace_timer grace_;
+};
+
 }  // namespace adverb::detail

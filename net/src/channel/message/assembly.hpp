@@ -26,12 +26,16 @@ class assembly {
     return made;
   }
   /// One that keeps only its head.
-  static assembly begin_discarding(std::size_t size) noexcept { return {nullptr, size}; }
+  static assembly begin_discarding(std::size_t size) noexcept {
+    assembly made{nullptr, size};
+    made.is_discarding_ = true;
+    return made;
+  }
 
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return {start_, size_}; }
   [[nodiscard]] std::size_t missing() const noexcept { return size_ - filled_; }
   [[nodiscard]] bool on_heap() const noexcept { return heap_ != nullptr; }
-  [[nodiscard]] bool is_discarding() const noexcept { return start_ == nullptr; }
+  [[nodiscard]] bool is_discarding() const noexcept { return is_discarding_; }
   [[nodiscard]] const message_head& head() const noexcept { return head_; }
 
   void append(std::span<const std::byte> part) noexcept {
@@ -72,6 +76,7 @@ class assembly {
   std::byte* start_;
   std::size_t size_;
   std::size_t filled_ = 0;
+  bool is_discarding_ = false;
   message_head head_{};
 };
 

@@ -12,7 +12,35 @@ bool message_reader::start_in_line(pending_receive& receive, bool stopped) noexc
     fail(receive, errc::cancelled);
     return true;
   }
-  return (waiting_.empty() && serve(receive)) || enlist(receive);
+  return refuse_memory(receive) || (waiting_.empty() && serve(receive)) || enlist(receive);
+}
+
+bool message_reader::note_region(pending_receive& receive) noexcept {
+  const bool refused = refuse_memory(receive);
+  refused ? receive.unlink() : note_new_use();
+  return refused;
+}
+
+bool message_reader::refuse_memory(pending_receive& receive) const noexcept {
+  if (receive.copy_limit == receive.into.size()) return false;
+  const transfer pull{receive.into, {0, receive.into.size(), 0}};
+  const result<void> readable = port_.check(opcode::read, {&pull, 1});
+  if (!readable) fail(receive, readable.error());
+  return !readable;
+}
+
+bool message_reader::refuse_copy(pending_receive& receive, std::uint64_t size) const noexcept {
+  if (receive.owned != nullptr || size <= receive.copy_limit) return false;
+  if (!receive.has_room_for(size)) {
+    fail_as_too_short(receive, size);
+    return true;
+  }
+  fail(receive, error{errc::local_access}
+                    .with_cause("the CPU can't touch the memory, and a message of {} bytes came in "
+                                "packets",
+                                size)
+                    .with_remedy("receive this one into ordinary memory"));
+  return true;
 }
 
 bool message_reader::take_next(pending_receive& receive) noexcept {
@@ -28,7 +56,7 @@ bool message_reader::try_consume(std::span<const std::byte> packet) noexcept {
   if (length != body.size() || length > whole_limit_) return false;
   pending_receive& oldest = waiting_.front();
   if (oldest.owned != nullptr || oldest.calls_back()) return hand_over(body);
-  if (length > oldest.into.size()) return false;
+  if (length > oldest.copy_limit) return false;
   waiting_.pop_front();
   oldest.filled = length;
   std::copy_n(body.data(), body.size(), oldest.into.bytes().data());
@@ -66,6 +94,15 @@ void message_reader::stop(pending_receive& receive) noexcept {
     note_rare_state("receive stopped during READ");
     return offers_.stop();
   }
+  // What was READ can't move to the heap, and the sender may count it as delivered.
+  if (oldest && unconfirmed_ && receive.copy_limit < receive.into.size() &&
+      !assemblies_[0]->on_heap()) {
+    note_rare_state("stopped receive awaits confirmation");
+    confirmation_.emplace(meter_, grace_period_, 0,
+                          callback<>::to<&message_reader::on_grace_over>(this));
+    return;
+  }
+  if (oldest) confirmation_.reset();
   fail(receive, errc::cancelled);
   receive.unlink();
   std::optional<assembly>& unfinished = assemblies_[0];
@@ -76,6 +113,11 @@ void message_reader::stop(pending_receive& receive) noexcept {
   if (oldest) resume();
 }
 
+void message_reader::on_grace_over() noexcept {
+  port_.end_soon(error{errc::disconnected}.with_cause(
+      "the connection was ended because the peer did not confirm a stopped receive's message"));
+}
+
 bool message_reader::serve(pending_receive& receive) noexcept {
   bool served = waits_for_room_ = false;
   while (!served && !pulling() && !waits_for_room_) {
@@ -84,6 +126,9 @@ bool message_reader::serve(pending_receive& receive) noexcept {
     if (latest && latest->missing() == 0 && (latest_ != 0 || !unconfirmed_)) {
       deliver(receive, latest);
       served = true;
+    } else if (confirmation_ && !unconfirmed_) {
+      fail(receive, errc::cancelled);
+      served = true;
     } else if (records.empty()) {
       served = serve_from_nothing(receive);
       break;
@@ -91,12 +136,13 @@ bool message_reader::serve(pending_receive& receive) noexcept {
       served = take_record(receive, records);
     }
   }
+  if (served) confirmation_.reset();
   update_special();
   return served;
 }
 
 bool message_reader::serve_from_nothing(pending_receive& receive) noexcept {
-  if (ended_) std::ranges::fill(assemblies_, std::nullopt);
+  if (ended_) drop_all();
   if (!ended_ && (!draining_ || is_assembling())) return false;
   fail(receive, ended_ ? *ended_ : error{errc::cancelled}.with_cause("the server is stopping"));
   return true;
@@ -122,10 +168,11 @@ bool message_reader::take_record(pending_receive& receive,
     return take_whole_record(receive, body);
   }
   if (is(record_kind::part) && assemblies_[header.stream] &&
+      !(header.stream == 0 && unconfirmed_) &&
       body.size() <= assemblies_[header.stream]->missing()) {
     assembly& unfinished = *assemblies_[header.stream];
-    if (!receive.has_room_for(unfinished.bytes().size())) {
-      fail_as_too_short(receive, unfinished.bytes().size());
+    if (refuse_copy(receive, unfinished.bytes().size())) {
+      if (!unfinished.move_to_heap()) run_out_of_memory();
       return true;
     }
     unfinished.append(body);
@@ -147,10 +194,7 @@ bool message_reader::take_record(pending_receive& receive,
 
 bool message_reader::take_whole_record(pending_receive& receive,
                                        std::span<const std::byte> body) noexcept {
-  if (!receive.has_room_for(body.size())) {
-    fail_as_too_short(receive, body.size());
-    return true;
-  }
+  if (refuse_copy(receive, body.size())) return true;
   std::optional<memory_charge> charge = charge_for(receive, body.size());
   if (!charge) return false;
   if (receive.try_fill(body)) {
@@ -241,8 +285,9 @@ void message_reader::deliver(pending_receive& receive, std::optional<assembly>& 
     keep_charge(complete->charge);
   } else if (!complete->on_heap()) {
     receive.filled = complete->bytes().size();
-  } else if (!receive.try_fill(complete->bytes())) {
-    return fail_as_too_short(receive, complete->bytes().size());
+  } else if (refuse_copy(receive, complete->bytes().size()) ||
+             !receive.try_fill(complete->bytes())) {
+    return;
   }
   complete.reset();
 }
@@ -250,6 +295,11 @@ void message_reader::deliver(pending_receive& receive, std::optional<assembly>& 
 void message_reader::drop(stream_number stream) noexcept {
   assemblies_[stream].reset();
   if (stream == 0) unconfirmed_ = false;
+}
+
+void message_reader::drop_all() noexcept {
+  std::ranges::fill(assemblies_, std::nullopt);
+  unconfirmed_ = false;
 }
 
 void message_reader::on_offer(remote_slice offer) noexcept {
@@ -301,7 +351,7 @@ void message_reader::on_disconnected(const error& reason) noexcept {
 }
 
 void message_reader::abandon(const error& reason) noexcept {
-  std::ranges::fill(assemblies_, std::nullopt);
+  drop_all();
   ended_.reset();
   end(reason);
 }

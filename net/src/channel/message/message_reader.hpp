@@ -11,6 +11,7 @@
 #include <span>
 
 #include "assembly.hpp"
+#include "channel/link/progress_meter.hpp"
 #include "offer_reader.hpp"
 #include "record.hpp"
 #include "record_input.hpp"
@@ -30,13 +31,15 @@ class message_reader final : public packet_consumer, memory_user {
   };
 
   message_reader(record_input& input, packet_outbox& outbox, transfer_pacer& pacer,
-                 memory_account& memory, std::uint64_t max_message_bytes,
-                 const handlers& its_handlers) noexcept
+                 memory_account& memory, progress_meter& meter, duration grace_period,
+                 std::uint64_t max_message_bytes, const handlers& its_handlers) noexcept
       : input_(input),
         limit_(max_message_bytes),
         whole_limit_(static_cast<std::uint32_t>(std::min<std::uint64_t>(limit_, 0xff'ffff))),
         port_(pacer.port()),
         memory_(memory),
+        meter_(meter),
+        grace_period_(grace_period),
         handlers_(its_handlers),
         offers_(outbox, pacer, callback<bool>::to<&message_reader::on_pulled>(this)) {}
 
@@ -113,15 +116,14 @@ class message_reader final : public packet_consumer, memory_user {
     return true;
   }
 
-  /// Gives false, since the receive has not ended.
+  /// Says whether the receive has ended, which it does only if its memory is of no use.
   bool enlist(pending_receive& receive) noexcept {
     waiting_.push_back(receive);
-    return origin_of(receive.into).region != nullptr && note_region();
+    return origin_of(receive.into).region != nullptr && note_region(receive);
   }
-  [[gnu::noinline]] bool note_region() noexcept {
-    note_new_use();
-    return false;
-  }
+  [[gnu::noinline]] bool note_region(pending_receive& receive) noexcept;
+  /// Fails a receive whose memory neither a copy nor a READ can fill. Says whether it did.
+  bool refuse_memory(pending_receive& receive) const noexcept;
 
   /// The end of `try_consume`, for a receive of any kind.
   [[gnu::noinline]] bool hand_over(std::span<const std::byte> body) noexcept;
@@ -139,9 +141,13 @@ class message_reader final : public packet_consumer, memory_user {
   bool begin_assembly(pending_receive& receive, stream_number stream,
                       std::span<const std::byte> body) noexcept;
 
+  /// Fails a receive that can't take a copy of a message of this size. Says whether it did.
+  bool refuse_copy(pending_receive& receive, std::uint64_t size) const noexcept;
+  void on_grace_over() noexcept;
   void keep_charge(memory_charge& charge) noexcept;
   void deliver(pending_receive& receive, std::optional<assembly>& complete) noexcept;
   void drop(stream_number stream) noexcept;
+  void drop_all() noexcept;
   void on_pulled(bool complete) noexcept;
   [[nodiscard]] bool is_assembling() const noexcept;
   void update_special() noexcept {
@@ -171,6 +177,10 @@ class message_reader final : public packet_consumer, memory_user {
   stream_number latest_ = 0;   ///< No other stream has a message that is complete.
   const protocol_port& port_;
   memory_account& memory_;
+  progress_meter& meter_;
+  duration grace_period_;
+  /// While a stopped receive awaits `confirm`.
+  std::optional<release_timer> confirmation_;
   handlers handlers_;
   std::optional<error> ended_;
   offer_reader offers_;

@@ -16,6 +16,12 @@ traffic_class class_of(const pending_send& send) noexcept {
   return send.is_bulk ? traffic_class::bulk : traffic_class::small;
 }
 
+error declined_error() noexcept {
+  return error{errc::local_access}
+      .with_cause("the CPU can't touch the memory, and the peer did not READ the message")
+      .with_remedy("have it receive into registered memory with access::read_target");
+}
+
 }  // namespace
 
 void message_writer::set_limit(std::uint64_t max_message_bytes) noexcept {
@@ -55,6 +61,7 @@ bool message_writer::try_send(outgoing_bytes::gather_list parts) noexcept {
 
 bool message_writer::start(pending_send& send, bool stopped) noexcept {
   if (stopped || refusal_ || send.rest.size() > limit_) return refuse(send, stopped);
+  if (send.failure) return true;
   send.is_bulk = send.rest.size() > small_bytes;
   send.stream = allows_overtaking_ && peer_allows_overtaking_ ? stream_for(send.rest.size()) : 0;
   send.after_writes = follows_writes_ ? writes_.position() : 0;
@@ -128,7 +135,7 @@ message_writer::step message_writer::begin(pending_send& send, traffic_class kin
   if (owed_ != 0 || !writes_.has_passed(send.after_writes)) return step::blocked;
   // An offer holds up all other messages, and leaves the link idle for two round trips. On a lane,
   // copying is faster than a READ.
-  if (send.offer && (allows_overtaking_ || sink_ != &outbox_ || meter_.is_far()))
+  if (send.offer && send.may_copy && (allows_overtaking_ || sink_ != &outbox_ || meter_.is_far()))
     send.offer.reset();
   message_length_bytes length{};
   const std::size_t whole = record_header::wire_size + send.rest.size();
@@ -202,7 +209,13 @@ bool message_writer::on_answer(bool taken) noexcept {
   withdrawal_.reset();
   pending_send& send = streams_[0].front();
   send.reached = taken ? pending_send::stage::taken : pending_send::stage::streaming;
-  send.stopping ? stop(send) : resume();
+  if (send.stopping) {
+    stop(send);
+  } else if (taken || send.may_copy) {
+    resume();
+  } else {
+    cut_short(send, declined_error());
+  }
   return true;
 }
 
@@ -210,15 +223,18 @@ void message_writer::stop(pending_send& send) noexcept {
   if (send.reached == pending_send::stage::offered) {
     send.stopping = true;
     outbox_.signal(packet_flag::withdraw);
-    return withdrawal_
-        .emplace(meter_, grace_period_, send.rest.size(),
-                 callback<>::to<&message_writer::on_grace_over>(this))
-        .grace.start();
+    withdrawal_.emplace(meter_, grace_period_, send.rest.size(),
+                        callback<>::to<&message_writer::on_grace_over>(this));
+    return;
   }
   const bool delivered = send.reached == pending_send::stage::taken && !frozen_ && advance(send);
   if (delivered) note_rare_state("stopped send delivered");
-  if (!delivered && send.reached != pending_send::stage::fresh) owed_ |= 1U << send.stream;
-  finish(send, delivered ? std::nullopt : std::optional<error>{errc::cancelled});
+  cut_short(send, delivered ? std::nullopt : std::optional<error>{errc::cancelled});
+}
+
+void message_writer::cut_short(pending_send& send, const std::optional<error>& failure) noexcept {
+  if (failure && send.reached != pending_send::stage::fresh) owed_ |= 1U << send.stream;
+  finish(send, failure);
   if (idle() && refusal_) return on_drained_();
   resume();
 }

@@ -81,17 +81,6 @@ class message_writer final : memory_user {
  private:
   enum class step : std::uint8_t { blocked, advanced, finished };
 
-  /// The wait for the answer to an offer that was withdrawn.
-  struct withdrawal {
-    withdrawal(progress_meter& meter, duration period, std::uint64_t size,
-               callback<> on_expiry) noexcept
-        : bytes(size), progress(meter, period, bytes), grace(progress, period, on_expiry) {}
-
-    std::uint64_t bytes;
-    release_progress progress;
-    grace_timer grace;
-  };
-
   void list_regions(region_visitor visit) override;
   void on_region_destroyed() noexcept override;
 
@@ -114,6 +103,8 @@ class message_writer final : memory_user {
   [[nodiscard]] bool has_open_offer() noexcept;
   void finish(pending_send& send, std::optional<error> failure) noexcept;
   void update_direct_limit() noexcept;
+  /// Ends a send early, and has the peer drop what it has of a failed one.
+  void cut_short(pending_send& send, const std::optional<error>& failure) noexcept;
   void on_grace_over() noexcept;
 
   const protocol_port& port_;
@@ -139,7 +130,7 @@ class message_writer final : memory_user {
   bool follows_writes_ = true;
   bool frozen_ = false;
   std::optional<error> refusal_;
-  std::optional<withdrawal> withdrawal_;
+  std::optional<release_timer> withdrawal_;  ///< While a withdrawn offer awaits its answer.
 };
 
 }  // namespace adverb::detail

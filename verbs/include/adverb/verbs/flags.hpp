@@ -14,6 +14,11 @@ enum class access : std::uint8_t {
   remote_read = 1U << 1U,
   remote_write = 1U << 2U,
   remote_atomic = 1U << 3U,
+  /// The NIC may reorder its writes to it, which is faster on some hosts. A completion still means
+  /// that the data is there, but of two WRITEs to one place either may win.
+  relaxed_ordering = 1U << 4U,
+  /// Says of a borrowed region that it has `IBV_ACCESS_MW_BIND`. adverb's own need not be told.
+  window_bind = 1U << 5U,
 };
 
 enum class send_flags : std::uint8_t {

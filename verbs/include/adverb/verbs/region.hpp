@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/task.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/registered_slice.hpp>
 
@@ -16,11 +17,12 @@ namespace detail {
 struct region_state;
 }
 
-/// Memory that is registered with every device of a protection domain. Any reactor may use it.
+/// Memory that is registered with the devices of a protection domain. Any reactor may use it.
 ///
-/// Destroying it kills its keys. A connection of this thread's reactor is ended first if it still
-/// uses a slice of it: by a request in flight, a channel's waiting send or receive, or a grant that
-/// is not released. Other threads must have finished with it.
+/// Destroying it deregisters it, which blocks. A NIC may give the very same keys to the next
+/// region, so a peer must have finished with them. A connection of this thread's reactor is ended
+/// first if it still uses a slice of it: by a request in flight, a channel's waiting send or
+/// receive, or a grant that is not released. Other threads must have finished with it.
 class region {
  public:
   explicit region(std::unique_ptr<detail::region_state> state) noexcept;
@@ -28,7 +30,13 @@ class region {
   region& operator=(region&& other) noexcept;
   ~region();
 
+  /// Leaves it empty at once. The task does what destroying it would, without blocking the reactor.
+  /// Stop: has no effect.
+  task<void> deregister_async();
+
+  /// As on `registered_slice`.
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return whole_.bytes(); }
+  [[nodiscard]] bool cpu_accessible() const noexcept { return whole_.cpu_accessible(); }
   [[nodiscard]] std::uint64_t size() const noexcept { return whole_.size(); }
 
   [[nodiscard]] registered_slice slice(std::uint64_t offset, std::uint64_t length) const noexcept {
@@ -38,7 +46,7 @@ class region {
   operator registered_slice() const& noexcept { return whole_; }
   operator registered_slice() const&& = delete;
 
-  /// Null if the domain does not span `on`, or that device has been removed.
+  /// Null if the domain's is, or `on` can't reach this memory.
   [[nodiscard]] ibv_mr* native_handle(const device& on) const noexcept;
 
  private:

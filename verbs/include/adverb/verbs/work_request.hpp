@@ -31,7 +31,8 @@ class scatter_gather_element {
   }
 
   /// Only the device checks raw values, and memory that is named by them is the caller's to keep.
-  /// An element that was moved or lengthened so is inlined only on demand.
+  /// An element that was moved or lengthened so is inlined only on demand. If its slice was not
+  /// `cpu_accessible`, it keeps the rules for such memory until it is next set to a slice.
   void set_address(std::uint64_t address) const { edit_raw().addr = address; }
   void set_local_key(std::uint32_t key) const { edit_raw().lkey = key; }
   void set_length(std::uint32_t length) const {
@@ -54,7 +55,9 @@ class scatter_gather_element {
   [[nodiscard]] ibv_sge& edit_raw() const {
     ibv_sge& native = edit();
     source_.cpu_readable_bytes = 0;
-    source_.problem = detail::post_error::none;
+    if (!source_.bars_cpu || source_.problem == detail::post_error::too_long) {
+      source_.problem = detail::post_error::none;
+    }
     return native;
   }
 

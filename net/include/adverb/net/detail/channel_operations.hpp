@@ -105,6 +105,7 @@ class pending_send final : public channel_wait<pending_send> {
   stage reached = stage::fresh;
   std::uint8_t stream = 0;
   bool is_bulk = false;
+  bool may_copy = true;  ///< If not, it is offered or it fails.
 
  private:
   void on_stop() noexcept override;
@@ -114,6 +115,13 @@ class pending_send final : public channel_wait<pending_send> {
 /// Writes a small message, if nothing is ahead of it and there is room. Says whether it did.
 bool try_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept;
 bool try_send(const counted_ptr<channel_state>& owner, outgoing_bytes::gather_list parts) noexcept;
+[[gnu::always_inline]] inline bool try_send(const counted_ptr<channel_state>& owner,
+                                            const registered_slice& memory) noexcept {
+  if (!memory.cpu_accessible()) [[unlikely]] {
+    return false;
+  }
+  return try_send(owner, memory.bytes());
+}
 
 /// Most sends are done at once, so all that waiting needs is made only when one has to.
 class [[nodiscard]] message_send {
@@ -132,8 +140,7 @@ class [[nodiscard]] message_send {
       std::coroutine_handle<Promise> coroutine,
       std::source_location where = std::source_location::current()) noexcept {
     if (!stop_state_of(coroutine).requested() &&
-        (parts_.empty() ? try_send(owner_, memory_.bytes()) : try_send(owner_, parts_)))
-        [[likely]] {
+        (parts_.empty() ? try_send(owner_, memory_) : try_send(owner_, parts_))) [[likely]] {
       return yield_if_due(place_, coroutine);
     }
     return make_pending().await_suspend(coroutine, where);
@@ -177,7 +184,7 @@ class pending_receive : public channel_wait<pending_receive> {
       }
       return true;
     }
-    if (bytes.size() > into.size()) return false;
+    if (bytes.size() > copy_limit) return false;
     filled = bytes.size();
     std::copy_n(bytes.data(), bytes.size(), into.bytes().data());
     return true;
@@ -186,6 +193,8 @@ class pending_receive : public channel_wait<pending_receive> {
   registered_slice into;     ///< The caller's memory.
   message* owned = nullptr;  ///< In place of that, if the caller takes a `message`.
   std::size_t filled = 0;
+  /// How much the CPU may put in `into`: all, or nothing.
+  std::size_t copy_limit = into.cpu_accessible() && is_writable(into) ? into.size() : 0;
 
  protected:
   pending_receive(const counted_ptr<channel_state>& owner, const registered_slice& memory) noexcept

@@ -58,7 +58,7 @@ post_error lay_out(const request_rules& rules, const send_header& header,
                                             const remote_slice* remote, send_flags flags) noexcept {
   const region_keys* const region = origin_of(slice).region;
   // An empty slice wraps around. Every other one that a queue pair is given has a region.
-  return slice.size() - 1 < rules.longest_slice && region->domain == rules.domain &&
+  return slice.size() - 1 < rules.longest_slice && region->ordinary_in == rules.domain &&
          (flags & (send_flags::fence | send_flags::inline_data)) == send_flags::none &&
          (!is_one_sided(kind) || remote->size() == slice.size()) &&
          (!is_fetch(kind) || has(region->allowed, access::read_target)) &&
@@ -81,8 +81,7 @@ template <class Entry>
   const region_keys& region = *origin_of(slice).region;
   if constexpr (Entry::is_send) {
     unsigned needed = is_fetch(kind) ? unsigned{IBV_SEND_SIGNALED} : rules.flags_unless_inline;
-    if (!is_fetch(kind) && length <= rules.limits.max_inline_bytes && region.cpu_readable)
-      needed = IBV_SEND_INLINE;
+    if (!is_fetch(kind) && length <= rules.limits.max_inline_bytes) needed = IBV_SEND_INLINE;
     entry.native.send_flags =
         needed | static_cast<unsigned>(flags & (send_flags::signalled | send_flags::solicited));
     entry.native.opcode = static_cast<ibv_wr_opcode>(kind);

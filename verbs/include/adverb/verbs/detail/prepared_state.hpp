@@ -20,6 +20,8 @@ namespace adverb::detail {
 struct element_source {
   buffer_hold hold;
   post_error problem = post_error::none;
+  /// Its last slice was of memory that the CPU can't touch. Raw values are taken to stay there.
+  bool bars_cpu = false;
   /// How much, from its address on, is known to be memory that inlining may copy.
   std::uint64_t cpu_readable_bytes = 0;
 };

@@ -9,6 +9,13 @@ namespace adverb::detail {
 
 class domain_state;
 
+inline constexpr access peer_writes = access::remote_write | access::remote_atomic;
+inline constexpr access peer_rights = access::remote_read | peer_writes;
+
+constexpr bool has_any(access flags, access wanted) noexcept {
+  return (flags & wanted) != access::local;
+}
+
 /// What a connection needs to know about a region in order to use a slice of it.
 struct region_keys {
   struct pair {
@@ -16,10 +23,13 @@ struct region_keys {
     std::uint32_t remote;
   };
 
-  const domain_state* domain = nullptr;
+  /// `domain` for ordinary memory, and else null. So one comparison clears the usual request.
+  const domain_state* ordinary_in = nullptr;
   std::vector<pair> by_device;  ///< In the order of the domain's devices.
+  const domain_state* domain = nullptr;
   access allowed = access::local;
-  bool cpu_readable = true;  ///< Inlining copies with the CPU, which can't read all memory.
+  bool cpu_accessible = true;
+  bool writable = true;
 };
 
 }  // namespace adverb::detail

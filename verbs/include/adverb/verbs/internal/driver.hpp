@@ -47,6 +47,19 @@ class driver : pinned {
   virtual result<owned<ibv_mr>> register_memory(const owned<ibv_pd>& domain,
                                                 std::span<std::byte> memory,
                                                 unsigned native_access) = 0;
+  /// Requests name its bytes, from `offset` on, by `addresses`.
+  virtual result<owned<ibv_mr>> register_dma_buf(const owned<ibv_pd>& /*domain*/,
+                                                 int /*descriptor*/, std::uint64_t /*offset*/,
+                                                 std::span<std::byte> /*addresses*/,
+                                                 unsigned /*native_access*/) {
+    return error{errc::unsupported};
+  }
+  /// Of type 2.
+  virtual result<owned<ibv_mw>> create_window(const owned<ibv_pd>& domain) = 0;
+  /// Binds or invalidates the window in `request.bind_mw` at once, if the device needs no send
+  /// queue for that. Says whether it did.
+  virtual bool try_change_window(const ibv_send_wr& /*request*/) noexcept { return false; }
+
   /// Its descriptor does not block.
   virtual result<owned<ibv_comp_channel>> create_channel() = 0;
   virtual result<owned<ibv_cq>> create_completion_queue(const owned<ibv_comp_channel>& channel,
@@ -81,6 +94,8 @@ class driver : pinned {
   std::uint8_t port_count = 0;
   /// Its control path goes to the kernel and the firmware, and so is kept off the reactor.
   bool is_slow = false;
+  /// It copies with the CPU, through the process's own addresses.
+  bool is_cpu = false;
   /// How long a failed queue pair may take to give back its shared receives, if no event says so.
   duration flush_patience{};
   device_events events;

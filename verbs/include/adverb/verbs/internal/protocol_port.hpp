@@ -76,6 +76,8 @@ class protocol_port {
   /// A READ or a WRITE, which gets a CQE of its own.
   bool post_one_sided(standing_request<send_entry>& work, opcode kind, const transfer& piece,
                       send_flags flags = send_flags::none) const noexcept;
+  /// A bind or an invalidation of a window.
+  bool post_local(standing_request<send_entry>& work, const ibv_send_wr& request) const noexcept;
   /// What is wrong with the parts of a bulk transfer, if anything is.
   result<void> check(opcode kind, std::span<const transfer> parts) const;
   /// Why a request failed, as its awaiter would have been told.
@@ -87,6 +89,8 @@ class protocol_port {
   [[nodiscard]] link_progress progress() const noexcept;
   [[nodiscard]] byte_link* link() const noexcept;
 
+  /// Has `action` called when the connection begins to end, before the queue pair is destroyed.
+  void call_when_ending(callback<> action) const noexcept;
   /// Hands the device what is queued, receives first, without waiting for the end of the turn.
   void ring_doorbells() const noexcept;
   /// Ends the connection before this turn or the next is over. Safe inside a callback.
