@@ -69,6 +69,12 @@ beside_bulk() (
   client "$bin/adverb-bench-beside-bulk" run "$(told)" "$2" "$3" 2
 )
 
+# lending TRANSPORT nothing|region|unregistered CALLS
+lending() (
+  serve "$bin/adverb-bench-lending" serve "$(address_for "$1")"
+  client "$bin/adverb-bench-lending" run "$(told)" "$2" "$3"
+)
+
 # faults_per_call TRANSPORT SIZE prints the page faults of both processes for each call of rpc_rate.
 # It counts them in the third of four seconds, when both have long had their memory.
 faults_per_call() (
