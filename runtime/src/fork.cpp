@@ -18,6 +18,7 @@ struct fork_hooks {
   }
 
   static void before_fork() noexcept {
+    const std::scoped_lock no_new_delays{instance().gate};
     instance().delays.lock();
     instance().mutex.lock();
   }
@@ -27,6 +28,8 @@ struct fork_hooks {
     instance().delays.unlock();
   }
 
+  /// A `shared_mutex` alone would let delays that overlap keep `fork` waiting for ever.
+  std::mutex gate;
   std::shared_mutex delays;
   /// It is held across `fork`, so that the child's list is whole.
   std::mutex mutex;
@@ -35,6 +38,19 @@ struct fork_hooks {
 
 /// Changes only in a child, while that has one thread.
 constinit std::uint32_t forks_since_start = 0;
+
+constinit thread_local bool this_thread_delays = false;
+
+void begin_delay() noexcept {
+  const std::scoped_lock behind_any_fork{fork_hooks::instance().gate};
+  fork_hooks::instance().delays.lock_shared();
+  this_thread_delays = true;
+}
+
+void end_delay() noexcept {
+  this_thread_delays = false;
+  fork_hooks::instance().delays.unlock_shared();
+}
 
 }  // namespace
 
@@ -56,13 +72,22 @@ void fork_hook::run_all_in_child() noexcept {
   all.mutex.unlock();
   // Only the thread that locked it could unlock it, and the child's has another id.
   std::construct_at(&all.delays);
+  std::construct_at(&all.gate);
   ++forks_since_start;
   for (const fork_hook& each : all.list) each.action_();
   event_loop::on_fork_in_child();
 }
 
-fork_delay::fork_delay() noexcept { fork_hooks::instance().delays.lock_shared(); }
-fork_delay::~fork_delay() { fork_hooks::instance().delays.unlock_shared(); }
+fork_delay::fork_delay() noexcept { begin_delay(); }
+fork_delay::~fork_delay() { end_delay(); }
+
+fork_delay::pause::pause() noexcept : was_delaying_(this_thread_delays) {
+  if (was_delaying_) end_delay();
+}
+
+fork_delay::pause::~pause() {
+  if (was_delaying_) begin_delay();
+}
 
 std::uint32_t process_stamp::current_generation() noexcept { return forks_since_start; }
 

@@ -28,6 +28,7 @@ void set_log_hook(std::function<void(const error&)> hook) {
 }
 
 void detail::log(const error& failure) noexcept {
+  const fork_delay::pause in_the_program;
   log_sink& sink = log_sink::instance();
   const std::scoped_lock lock{sink.mutex};
   try {

@@ -48,6 +48,7 @@ bool slow_call::submit(std::function<void()> work) {
   job_->owner = this;
   auto queued = std::make_shared<blocking_job>();
   queued->work = [shared = job_] { shared->run(); };
+  queued->goes_first = order_ == order::first;
   queued->reply_to = reactor::current().mailbox();
   queued->reply = make_letter([shared = job_] {
     if (shared->owner != nullptr) shared->owner->report();

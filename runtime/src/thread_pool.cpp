@@ -95,7 +95,7 @@ result<void> thread_pool::submit(std::shared_ptr<blocking_job> job) {
       return started.error();
     }
   }
-  queue_.push_back(std::move(job));
+  job->goes_first ? queue_.push_front(std::move(job)) : queue_.push_back(std::move(job));
   has_work_.notify_one();
   return {};
 }

@@ -21,6 +21,7 @@ namespace adverb::detail {
 struct blocking_job {
   std::function<void()> work;
   std::exception_ptr exception;
+  bool goes_first = false;
   /// If anybody waits. The letter is made beforehand, so that the reply can't run out of memory.
   std::optional<mailbox> reply_to;
   std::unique_ptr<letter> reply;
@@ -38,7 +39,7 @@ class thread_pool : public std::enable_shared_from_this<thread_pool>, pinned {
   /// It lasts at least as long as this thread's reactor.
   static thread_pool& for_this_reactor(pool_kind kind = pool_kind::blocking);
 
-  explicit thread_pool(pool_kind kind) noexcept : kind_(kind) {}
+  explicit thread_pool(pool_kind kind) : kind_(kind) {}
 
   /// Fails only if the pool has no thread, and can start none.
   result<void> submit(std::shared_ptr<blocking_job> job);

@@ -17,9 +17,12 @@ std::string setting(const char* name, const char* fallback = "") {
 }
 
 bool needs_vm() {
-  const std::string named = setting("ADVERB_TEST_ADDRESS") + setting("ADVERB_TEST_SOURCE");
+  const std::string address = setting("ADVERB_TEST_ADDRESS");
+  const std::size_t scheme_end = address.find_last_of("/[");
+  const std::string host = address.substr(scheme_end == std::string::npos ? 0 : scheme_end + 1);
   for (const std::string_view network : {"10.77.", "10.78.", "fd77:"}) {
-    if (named.find(network) != std::string::npos) return true;
+    if (host.starts_with(network) || setting("ADVERB_TEST_SOURCE").starts_with(network))
+      return true;
   }
   return link_delay().count() > 0;
 }

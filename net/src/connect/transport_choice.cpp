@@ -23,6 +23,7 @@ class transport_choice {
     const transport_offer& offer = asked->offer;
     const socket_address& ip = race.winner();
     if (offer.ports.empty()) asked->socket.close();
+    const closed_in_child parents_only{asked->socket};
 
     if (is_open(transport::rdma, offer.ports.empty() ? offer.no_rdma : absence::none)) {
       const result<void> outcome = co_await call_by_rdma(*asked, ip);
@@ -47,7 +48,9 @@ class transport_choice {
     }
     const std::string over_tcp = with_scheme(transport::tcp, ip);
     const result<void> outcome = co_await caller_.call_by_scheme(address::parse(over_tcp));
-    if (outcome && rdma_failure_ && !ip.is_loopback()) co_await log_fallback(over_tcp);
+    const bool expected_rdma =
+        rdma_failure_ || (offer.has_rdma_device && setup_.fabric->allows(transport::rdma));
+    if (outcome && expected_rdma && !ip.is_loopback()) co_await log_fallback(over_tcp);
     co_return outcome;
   }
 

@@ -3,6 +3,7 @@
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/socket.hpp>
@@ -11,6 +12,10 @@
 #include <adverb/verbs/internal/endpoint.hpp>
 #include <adverb/verbs/internal/queue_pair_setup.hpp>
 #include <adverb/verbs/transport.hpp>
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <deque>
@@ -122,6 +127,23 @@ struct ip_acceptor {
 struct inquiry {
   transport_offer offer;
   stream_socket socket;
+};
+
+/// A child of `fork` that kept the socket of an inquiry would hide its parent's death from the
+/// peer.
+class closed_in_child : pinned {
+ public:
+  explicit closed_in_child(const stream_socket& socket) noexcept : socket_(socket) {}
+
+ private:
+  /// The number stays taken, since the socket may yet close it.
+  void replace() noexcept {
+    const file_descriptor stand_in{::eventfd(0, EFD_CLOEXEC)};
+    ::dup3(stand_in.get(), socket_.native_handle(), O_CLOEXEC);
+  }
+
+  const stream_socket& socket_;
+  fork_hook on_fork_{callback<>::to<&closed_in_child::replace>(this)};
 };
 
 // A `setup` must be one that passed its check, and must outlive the call and what that gives.

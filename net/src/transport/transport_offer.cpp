@@ -60,7 +60,7 @@ greeting_bytes transport_offer::encode() const noexcept {
   put<7>(wire, static_cast<std::uint8_t>(ports.size()));
   put<8>(wire, rdma_port);
   put<10>(wire, static_cast<std::uint8_t>((no_tcp ? 1U : 0U) | (prefers_cm ? 2U : 0U) |
-                                          (identity ? 4U : 0U)));
+                                          (identity ? 4U : 0U) | (has_rdma_device ? 8U : 0U)));
   if (identity) std::ranges::copy(*identity, &wire[identity_offset]);
   std::ranges::copy(std::as_bytes(std::span{shm_name}), &wire[name_offset]);
   return wire;
@@ -79,6 +79,7 @@ result<transport_offer> transport_offer::decode(const greeting_bytes& wire) {
   get<8>(std::span{wire}, offer.rdma_port);
   offer.no_tcp = has_bit(wire[10], 0);
   offer.prefers_cm = has_bit(wire[10], 1);
+  offer.has_rdma_device = has_bit(wire[10], 3);
   if (has_bit(wire[10], 2)) {
     std::copy_n(&wire[identity_offset], listener_identity{}.size(),
                 offer.identity.emplace().begin());

@@ -50,6 +50,8 @@ struct transport_offer {
   bool no_tcp = false;
   /// The TCP connection's address leads to a device that is not among `ports`.
   bool prefers_cm = false;
+  /// Even if it can offer none of them just now.
+  bool has_rdma_device = false;
   std::optional<listener_identity> identity = {};
   std::vector<offered_port> ports = {};
 

@@ -75,6 +75,23 @@ CONFORMANCE_CASE("a domain without the best device gets another") {
   co_await check_alive(link);
 }
 
+CONFORMANCE_CASE("a server that can prepare requests only on the built-in device gets them there") {
+  const front_end management;
+  const std::vector<device> only(1, device::builtin());
+  const protection_domain narrow = must(protection_domain::create(only));
+  listener server = must(co_await listen(front_end::address));
+  auto accept = [&]() -> task<queue_pair> {
+    for (;;) {
+      result<queue_pair> made = must(co_await server.next_request()).prepare({.domain = &narrow});
+      if (made == errc::no_device) continue;
+      must(co_await made.value().establish());
+      co_return std::move(*made);
+    }
+  };
+  auto [client, accepted] = co_await when_all(connect(server.local_address()), accept());
+  CHECK(client.value().transport() == transport::shm);
+}
+
 CONFORMANCE_CASE("if no packet crosses the first path the next is taken, unseen by the server") {
   const front_end management;
   listener server = must(co_await listen(front_end::address, on_devices("").connection));
@@ -167,9 +184,9 @@ CONFORMANCE_CASE(
   };
   std::string too_many_probes;
   for (int i = 0; i < 17; ++i) too_many_probes += message("616476 01 06", own);
-  const std::vector<std::string> faults{message("616476 01 06 20", own),
-                                        message("616476 01 01", ""), message("616476 01 08", own),
-                                        message("'GET /'", ""), too_many_probes};
+  const std::vector<std::string> faults{
+      message("616476 01 06 20", own), message("616476 01 01", ""), message("616476 01 01", own),
+      message("616476 01 08", own),    message("'GET /'", ""),      too_many_probes};
   for (const std::string& fault : faults) {
     raw_peer peer = co_await raw_peer::connect_to(server);
     co_await peer.send("616476 01 04 01", greeting_size);

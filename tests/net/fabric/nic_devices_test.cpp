@@ -51,6 +51,17 @@ CONFORMANCE_CASE(
   }
 }
 
+CONFORMANCE_CASE("a fallback is logged also when the listener's only port is down") {
+  const front_end management;
+  const shim::scoped_settings down{"rxe0", {.port_state = IBV_PORT_DOWN}};
+  channel_listener server = must(co_await channel::listen(front_end::address, on_devices("rxe0")));
+  const log_capture log;
+  const channel_options options{.connection = {.transports = {transport::rdma, transport::tcp}}};
+  const channel_pair link = co_await channels_to(server, options);
+  CHECK(link.client.transport() == transport::tcp);
+  CHECK(count_logged(log, "fell back to TCP") == 1);
+}
+
 CONFORMANCE_CASE("a device without a node GUID gives rdma:// an error, and serves a bare address") {
   const shim::scoped_settings blank{"rxe0", {.zero_guid = true}};
   check_mentions(error_of(co_await listen("rdma://10.77.0.1:0"), errc::no_device),

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <atomic>
 #include <thread>
 
 #include "fabric.hpp"
@@ -89,6 +90,21 @@ CONFORMANCE_CASE("a connect that is stopped at any step leaves nothing behind") 
     co_await eventually(
         [&own] { return output_of("rdma resource show qp").find(own) == std::string::npos; });
   }
+}
+
+CONFORMANCE_CASE("connecting needs no thread of the pool for the program's blocking work") {
+  std::atomic<bool> is_connected = false;
+  const auto block = [&is_connected] { is_connected.wait(false); };
+  std::vector<task<result<void>>> blocked;
+  for (int i = 0; i < 20; ++i) blocked.push_back(run_blocking(block));
+  auto use = [&is_connected]() -> task<> {
+    channel_pair link = co_await connected_channels();
+    co_await check_alive(link);
+    must(co_await link.client.close());
+    is_connected = true;
+    is_connected.notify_all();
+  };
+  co_await when_all(when_all(std::move(blocked)), use());
 }
 
 CONFORMANCE_CASE("a domain whose registration outlasts the timeout still gets RDMA") {

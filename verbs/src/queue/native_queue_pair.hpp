@@ -29,7 +29,9 @@ class native_queue_pair final : endpoint_observer, pinned {
   /// `on_destroyed` follows a successful `begin_destroying`.
   native_queue_pair(std::unique_ptr<endpoint> connection, connection_status& status,
                     callback<> on_destroyed) noexcept
-      : status_(status), endpoint_(std::move(connection)), destroying_(on_destroyed) {}
+      : status_(status),
+        endpoint_(std::move(connection)),
+        destroying_(on_destroyed, slow_call::order::first) {}
 
   /// Lowers `options` to what the device allows, and gives what it granted.
   result<request_rules> create(const protection_domain& domain, queue_pair_options& options,

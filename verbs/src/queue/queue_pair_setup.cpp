@@ -16,9 +16,14 @@ result<protection_domain> domain_for(const queue_pair_setup& setup, const device
   return *setup.domain;
 }
 
-queue_pair_options options_of(const queue_pair_setup& setup) noexcept {
+queue_pair_options options_for(const queue_pair_setup& setup, const device& on) noexcept {
   queue_pair_options options = setup.options;
-  if (setup.retries_most) options.retry = 7;
+  // Elsewhere TCP does the retrying.
+  if (!setup.retries_most || !on.capabilities().manual_connections) return options;
+  options.retry = 7;
+  // A lost packet must be sent again before anything gives up on it.
+  if (options.grace_period == queue_pair_options{}.grace_period)
+    options.grace_period = std::max<duration>(options.grace_period, 3 * options.ack_timeout);
   return options;
 }
 
@@ -88,9 +93,11 @@ result<void> check_private_data(std::span<const std::byte> data, std::size_t lim
 
 result<queue_pair> make_queue_pair(std::unique_ptr<endpoint> connection,
                                    const queue_pair_setup& setup) {
-  const result<protection_domain> domain = domain_for(setup, connection->info.local_device);
+  const device on = connection->info.local_device;
+  const result<protection_domain> domain = domain_for(setup, on);
   if (!domain) return refuse(*connection, domain.error());
-  auto state = make_counted<queue_pair_state>(std::move(connection), *domain, options_of(setup));
+  auto state =
+      make_counted<queue_pair_state>(std::move(connection), *domain, options_for(setup, on));
   const result<void> opened = state->open(setup.receive_queue);
   if (!opened) return refuse(*state, opened.error());
   return queue_pair{std::move(state)};
@@ -106,7 +113,8 @@ task<result<queue_pair>> make_queue_pair_off_reactor(std::unique_ptr<endpoint> c
   const result<protection_domain> domain = co_await off_reactor(get_domain);
   if (!domain) co_return refuse(*connection, domain.error());
 
-  auto state = make_counted<queue_pair_state>(std::move(connection), *domain, options_of(setup));
+  auto state =
+      make_counted<queue_pair_state>(std::move(connection), *domain, options_for(setup, on));
   const result<void> opened = co_await state->open_off_reactor(setup.receive_queue);
   if (!opened) co_return refuse(*state, opened.error());
   co_return queue_pair{std::move(state)};

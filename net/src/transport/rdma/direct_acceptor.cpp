@@ -5,6 +5,7 @@
 #include <adverb/verbs/internal/port_survey.hpp>
 #include <adverb/verbs/internal/removal_watch.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <list>
 
@@ -32,13 +33,21 @@ class direct_acceptor final : public acceptor, inquiry_taker {
 
  private:
   static constexpr std::size_t most_sessions = 8192;
-  /// Of all sessions together. Further ones wait.
+  /// These two are of all sessions together. Further ones wait.
   static constexpr std::size_t most_live_probes = 1024;
+  /// One for an address that nobody has holds a thread for a second.
+  static constexpr long most_probes_being_made = 4;
 
   /// What slow work leaves for a session. The work owns it too, so a session can end at any time.
   struct findings {
     result<host_ports> ports = host_ports{};
     result<std::shared_ptr<path_probe>> probe = error{errc::cancelled};
+  };
+
+  struct answered_probe {
+    std::shared_ptr<path_probe> own;
+    std::uint8_t port;
+    queue_pair_address peer;
   };
 
   class session final : public newcomer {
@@ -70,13 +79,17 @@ class direct_acceptor final : public acceptor, inquiry_taker {
     void on_work_done() noexcept try {
       const result<void> answered = probes_begun_ == 0 ? send_offer() : answer_probe();
       if (!answered) return leave();
-      answered_at_ = now();
-      owner_.arrivals_.newcomers.push_back(*this);
       ends_.link->start(callback<>::to<&session::on_link_ready>(this));
-      on_link_ready();
+      await_question();
     } catch (const std::bad_alloc&) {
       owner_.arrivals_.shortages->report(out_of_memory("accept a connection"));
       leave();
+    }
+
+    void await_question() noexcept {
+      answered_at_ = now();
+      owner_.arrivals_.newcomers.push_back(*this);
+      read_soon_.request();
     }
 
     /// Fails also if there is no port, and so nothing more to say.
@@ -84,6 +97,7 @@ class direct_acceptor final : public acceptor, inquiry_taker {
       transport_offer offer = owner_.arrivals_.offer;
       if (result<host_ports>& found = found_->ports; found) {
         owner_.keep_open(found->devices);
+        offer.has_rdma_device = !found->devices.empty();
         found->narrow_to(owner_.setup_);
         offer.ports = found->described;
         offer.prefers_cm = found->address_needs_cm();
@@ -98,7 +112,7 @@ class direct_acceptor final : public acceptor, inquiry_taker {
       setup_message answer{setup_kind::probe_answer};
       if (const auto& probe = found_->probe; probe) {
         answer.address = (*probe)->address();
-        probes_.push_back(*probe);
+        probes_.push_back({*probe, question_.port, question_.address});
       } else if (probe == errc::unreachable) {
         answer.status = probe_status::no_path;
       } else {
@@ -129,13 +143,21 @@ class direct_acceptor final : public acceptor, inquiry_taker {
     }
 
     void begin_probe() noexcept {
-      if (owner_.live_probes_ >= most_live_probes) {
-        return retry_.start(deadline_after(std::chrono::milliseconds{10}));
+      const bool is_full = owner_.live_probes_ >= most_live_probes;
+      if (is_full && probes_begun_ > 0) {
+        // It must not wait for room while it holds some.
+        const setup_message later{.kind = setup_kind::probe_answer,
+                                  .status = probe_status::no_path};
+        if (!write_whole(*ends_.link, later.encode())) return leave();
+        return await_question();
+      }
+      if (is_full || owner_.making_probe_.use_count() > most_probes_being_made) {
+        return retry_.start(deadline_after(std::chrono::milliseconds{5}));
       }
       ++probes_begun_;
       ++owner_.live_probes_;
       work_.start([found = found_, settings = owner_.settings_, port = asked_port(),
-                   peer = question_.address] {
+                   peer = question_.address, making = owner_.making_probe_] {
         found->probe = path_probe::create(port, *settings);
         const result<void> connected =
             found->probe ? (*found->probe)->connect(peer) : result<void>{};
@@ -144,6 +166,12 @@ class direct_acceptor final : public acceptor, inquiry_taker {
     }
 
     void hand_over() {
+      // Connecting to an address that does not answer would be slow.
+      const auto took_this_path = [this](const answered_probe& probe) {
+        return probe.port == question_.port && probe.peer.gid == question_.address.gid &&
+               probe.peer.lid == question_.address.lid;
+      };
+      if (std::ranges::none_of(probes_, took_this_path)) return leave();
       ends_.link->stop();
       owner_.arrivals_.add(
           make_direct_server(std::move(ends_), {asked_port(), *owner_.settings_}, question_));
@@ -166,9 +194,10 @@ class direct_acceptor final : public acceptor, inquiry_taker {
     setup_reader reader_;
     setup_message question_{setup_kind::probe};
     std::size_t probes_begun_ = 0;
-    std::vector<std::shared_ptr<path_probe>> probes_;
+    std::vector<answered_probe> probes_;
     time_point answered_at_;
     slow_call work_{callback<>::to<&session::on_work_done>(this)};
+    deferred read_soon_{callback<>::to<&session::on_link_ready>(this)};
     timer retry_{callback<>::to<&session::begin_probe>(this)};
     timer deadline_{callback<>::to<&session::leave>(this)};
   };
@@ -194,6 +223,8 @@ class direct_acceptor final : public acceptor, inquiry_taker {
   std::vector<device> devices_;
   counted_ptr<removal_watch> removals_;
   std::size_t live_probes_ = 0;
+  /// Each job that makes a probe holds it, even once its session has gone.
+  std::shared_ptr<const bool> making_probe_ = std::make_shared<const bool>();
   std::list<session> sessions_;
 };
 

@@ -54,6 +54,12 @@ class direct_endpoint final : public manual_endpoint {
     static_cast<void>(write_whole(*link_, refusal.encode()));
   }
 
+  /// A client whose device the program's domain lacks may still come by another transport.
+  void refuse_if_short(const error& failure) noexcept override {
+    if (failure == errc::no_device) reject(ban_notice());
+    endpoint::refuse_if_short(failure);
+  }
+
   duration give_back_receives() noexcept override {
     const duration patience = manual_endpoint::give_back_receives();
     reject({});
@@ -80,6 +86,7 @@ class direct_endpoint final : public manual_endpoint {
   }
 
   void on_connected(const result<void>& outcome) noexcept override {
+    if (has_failed_) return;
     if (!outcome) return fail(outcome.error());
     const bool accepts = std::exchange(is_unanswered_, false);
     const result<void> sent =

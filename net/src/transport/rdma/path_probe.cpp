@@ -20,6 +20,7 @@ result<std::shared_ptr<path_probe>> path_probe::create(const rdma_port& port,
                                                        const fabric_settings& settings) noexcept
     try {
   driver& device = driver::of(port.device);
+  const std::shared_ptr<void> open = device.keep_open();
   auto made = std::make_shared<path_probe>(manual_end{port, settings});
   const auto domain = device.create_domain();
   if (!domain) return domain.error();
@@ -60,7 +61,9 @@ task<result<void>> path_probe::cross() {
     const result<void> slept = co_await sleep_for(pause);
     if (!slept) co_return slept;
   }
-  if (completion.status == IBV_WC_SUCCESS) co_return {};
+  // A NAK has crossed the path too.
+  if (completion.status == IBV_WC_SUCCESS || completion.status == IBV_WC_REM_ACCESS_ERR)
+    co_return {};
   co_return error{errc::timed_out}.with_cause("no packet came back ({})",
                                               ibv_wc_status_str(completion.status));
 }

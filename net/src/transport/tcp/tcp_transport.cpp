@@ -58,6 +58,7 @@ task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
 task<result<inquiry>> inquire_by_tcp(socket_address peer, const queue_pair_setup& setup) {
   result<stream_socket> socket = co_await stream_socket::connect(peer, setup.options.source);
   if (!socket) co_return socket.error();
+  std::optional<closed_in_child> parents_only{std::in_place, *socket};
   const fabric_settings& settings = *setup.fabric;
   const bool wants_ports = !peer.is_loopback() && settings.sets_up_directly &&
                            settings.allows(transport::rdma) && host_may_have_rdma();
@@ -81,6 +82,7 @@ task<result<inquiry>> inquire_by_tcp(socket_address peer, const queue_pair_setup
     if (!read) co_return read.error();
     port = offered_port::decode(record);
   }
+  parents_only.reset();
   co_return inquiry{std::move(*offer), std::move(*socket)};
 }
 

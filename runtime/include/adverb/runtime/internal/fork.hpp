@@ -54,6 +54,17 @@ class fork_delay : pinned {
  public:
   fork_delay() noexcept;
   ~fork_delay();
+
+  /// Lifts this thread's delay, if it has one, while it lives. For a call into the program, which
+  /// may fork, or wait for a thread that does.
+  class pause : pinned {
+   public:
+    pause() noexcept;
+    ~pause();
+
+   private:
+    bool was_delaying_;
+  };
 };
 
 /// What a handle gives in a child of the process that made it.

@@ -48,8 +48,12 @@ std::shared_ptr<Object> destroyed_off_reactor(std::shared_ptr<Object> object) {
 /// Slow work for code that runs from callbacks, one piece at a time.
 class slow_call : pinned {
  public:
+  /// Work that frees something, and that waiters depend on, goes ahead of what is queued.
+  enum class order : bool { normal, first };
+
   /// The reactor calls `on_done` after each piece. That may start the next, or destroy this.
-  explicit slow_call(callback<> on_done) noexcept : on_done_(on_done) {}
+  explicit slow_call(callback<> on_done, order when = order::normal) noexcept
+      : on_done_(on_done), order_(when) {}
   ~slow_call() { finish(); }
 
   /// `work` must be copyable, and must not throw.
@@ -83,6 +87,7 @@ class slow_call : pinned {
   void report() noexcept;
 
   callback<> on_done_;
+  order order_;
   std::shared_ptr<job> job_;
   bool running_ = false;
   deferred report_soon_{callback<>::to<&slow_call::report>(this)};

@@ -88,7 +88,7 @@ class endpoint : pinned {
   virtual void reject(std::span<const std::byte> private_data) noexcept = 0;
 
   /// If `failure` is a shortage, turns an unanswered request down and tells the peer of it.
-  void refuse_if_short(const error& failure) noexcept {
+  virtual void refuse_if_short(const error& failure) noexcept {
     if (failure == errc::out_of_resources) reject(notice_of(shortage::lacking_in(failure)));
   }
 
