@@ -69,6 +69,12 @@ beside_bulk() (
   client "$bin/adverb-bench-beside-bulk" run "$(told)" "$2" "$3" 2
 )
 
+# timer_lateness WORK MICROSECONDS, by which the NIC shim delays each slow verb
+timer_lateness() {
+  LD_PRELOAD=$bin/libadverb-nic-shim.so ADVERB_SHIM=delay=$2 \
+    "$bin/adverb-bench-timer-lateness" 10.77.0.1 "$1"
+}
+
 # lending TRANSPORT nothing|region|unregistered CALLS
 lending() (
   serve "$bin/adverb-bench-lending" serve "$(address_for "$1")"

@@ -4,13 +4,13 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL Release)
   return()
 endif()
 
-# adverb_add_preloaded_test(PROGRAM SOURCES FILE... [EXCEPT CASE]) makes the test PROGRAM.shim.rxe.
+# adverb_add_preloaded_test(PROGRAM SOURCES FILE...) makes the test PROGRAM.shim.rxe.
 function(adverb_add_preloaded_test program)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES")
   list(TRANSFORM arg_SOURCES PREPEND */)
   list(JOIN arg_SOURCES , files)
   adverb_add_test(${program}.shim.rxe LABELS rdma
-    COMMAND adverb-test-${program} --source-file=${files} "--test-case-exclude=${arg_EXCEPT}"
+    COMMAND adverb-test-${program} --source-file=${files}
     ENVIRONMENT ADVERB_TEST_ADDRESS=rdma://10.77.0.1 ADVERB_TEST_SOURCE=10.77.0.2
                 ADVERB_SHIM=nic LD_PRELOAD=$<TARGET_FILE:adverb-nic-shim>)
   # The loader only warns of a library that it can't load.
@@ -19,9 +19,7 @@ function(adverb_add_preloaded_test program)
 endfunction()
 
 get_directory_property(sources DIRECTORY verbs DEFINITION conformance)
-# That case expects a queue pair's `pd` to be its protection domain, where a device with thread
-# domains has the parent domain.
-adverb_add_preloaded_test(verbs SOURCES ${sources} EXCEPT "the device list ends with*")
+adverb_add_preloaded_test(verbs SOURCES ${sources})
 get_directory_property(sources DIRECTORY net/channel DEFINITION conformance)
 adverb_add_preloaded_test(channel SOURCES ${sources})
 adverb_add_preloaded_test(rpc SOURCES grant_test.cpp rendezvous_test.cpp)

@@ -28,7 +28,7 @@ CONFORMANCE_CASE("a host lends its domain and its region, and gets them back who
     options.domain = &lent;
     options.source.reset();  // Both ends must be on the one device.
     connection link = co_await connected(4 * kib, options);
-    CHECK(link.server.native_handle()->pd == domain);
+    CHECK(link.server.native_handle()->pd->handle == domain->handle);
     const remote_slice from = must(link.server.describe(exposed));
     must(co_await link.client.read(link.local, from));
     CHECK(holds(link.local.bytes(), 1));

@@ -16,7 +16,9 @@ CONFORMANCE_CASE("the device list ends with the built-in device, and holds the o
   CHECK((used == device::builtin()) != address_under_test().starts_with("rdma://"));
   CHECK_FALSE(used.name().empty());
   CHECK(used.native_handle() == link.client.native_handle()->context);
-  CHECK(link.client.domain().native_handle(used) == link.client.native_handle()->pd);
+  // With a thread domain, a queue pair has a parent domain that stands for the same one.
+  CHECK(link.client.domain().native_handle(used)->handle ==
+        link.client.native_handle()->pd->handle);
   CHECK(link.can().acknowledged_sends == (used.kind() != device_kind::iwarp));
   CHECK(link.can().reads_need_remote_write == (used.kind() == device_kind::iwarp));
 }

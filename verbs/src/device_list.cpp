@@ -42,6 +42,8 @@ result<protection_domain> protection_domain::borrow(ibv_pd& native) {
   auto state = std::make_shared<detail::domain_state>();
   state->devices.push_back(*owner);
   state->natives.push_back(detail::borrowed(native));
+  // The host may have regions of its own in it, and frees it as soon as its connections have gone.
+  state->open_keys = 1;
   return protection_domain{std::move(state)};
 }
 

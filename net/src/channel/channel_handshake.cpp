@@ -31,7 +31,7 @@ task<result<channel>> connect_once(const address& peer, const queue_pair_setup& 
                                    const channel_greeting& own, std::uint64_t buffer_bytes) {
   counted_ptr<channel_state> connected;
   const handshake finish = [&](queue_pair unconnected) -> task<result<void>> {
-    auto state = channel_state::create(std::move(unconnected), own, buffer_bytes, setup.options);
+    auto state = channel_state::create(std::move(unconnected), own, buffer_bytes);
     if (!state) co_return state.error();
     result<void> allocated = co_await (*state)->allocate_buffers();
     if (!allocated) co_return allocated;
@@ -135,8 +135,7 @@ task<result<counted_ptr<channel_state>>> accept_channel(connection_request reque
   if (!unconnected) co_return unconnected.error();
   result<channel_greeting> own = channel_greeting::from(options);
   if (!own) co_return with_context(own.error());
-  auto state = channel_state::create(std::move(*unconnected), *own, options.buffer_bytes,
-                                     options.connection);
+  auto state = channel_state::create(std::move(*unconnected), *own, options.buffer_bytes);
   if (!state) co_return with_context(state.error());
   (*state)->keep_features_of(*peer);
   const result<void> allocated = co_await (*state)->allocate_buffers();

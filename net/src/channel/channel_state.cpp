@@ -20,24 +20,24 @@ error closed_by_peer() {
 
 result<counted_ptr<channel_state>> channel_state::create(queue_pair unconnected,
                                                          const channel_greeting& own,
-                                                         std::uint64_t buffer_bytes,
-                                                         const queue_pair_options& options) {
+                                                         std::uint64_t buffer_bytes) {
   if (unconnected.limits().receive_depth < data_packets + control_packets) {
     return error{errc::unsupported}.with_cause(
         "the device's receive queue is too short for a channel");
   }
-  return make_counted<channel_state>(std::move(unconnected), own, buffer_bytes, options);
+  return make_counted<channel_state>(std::move(unconnected), own, buffer_bytes);
 }
 
 channel_state::channel_state(queue_pair unconnected, const channel_greeting& own,
-                             std::uint64_t buffer_bytes, const queue_pair_options& options) noexcept
+                             std::uint64_t buffer_bytes) noexcept
     : channel_base(callback<>::to<&channel_state::review_transfers>(this)),
       connection_(std::move(unconnected)),
       own_(own),
-      grace_period_(options.grace_period),
-      handshake_timeout_(options.timeout),
+      grace_period_(port_.options().grace_period),
+      handshake_timeout_(port_.options().timeout),
       buffers_(connection_, memory_, buffer_bytes),
-      pacer_(port_, gate, connection_.limits(), options, call<&channel_state::on_room>(), abort_) {
+      pacer_(port_, gate, connection_.limits(), port_.options(), call<&channel_state::on_room>(),
+             abort_) {
   if (find_lane_provider() == nullptr) own_.remove(channel_feature::lane);
 }
 

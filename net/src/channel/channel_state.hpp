@@ -35,14 +35,13 @@ class channel_state final : public channel_base, packet_observer {
   /// Takes a queue pair that is not yet connected.
   static result<counted_ptr<channel_state>> create(queue_pair unconnected,
                                                    const channel_greeting& own,
-                                                   std::uint64_t buffer_bytes,
-                                                   const queue_pair_options& options);
+                                                   std::uint64_t buffer_bytes);
   static channel_state& of(const channel& handle) noexcept { return *handle.state_.share(); }
   static task<result<void>> release(counted_ptr<channel_state> self, std::uint32_t key);
   static task<result<void>> close(counted_ptr<channel_state> self);
 
-  channel_state(queue_pair unconnected, const channel_greeting& own, std::uint64_t buffer_bytes,
-                const queue_pair_options& options) noexcept;
+  channel_state(queue_pair unconnected, const channel_greeting& own,
+                std::uint64_t buffer_bytes) noexcept;
   ~channel_state() override { abort(); }
 
   /// At first it has the features that this end offers, and later those that both have.

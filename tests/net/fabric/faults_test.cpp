@@ -25,6 +25,24 @@ CONFORMANCE_CASE("idle and busy channels with default options ride out a cut of 
   }
 }
 
+CONFORMANCE_CASE("a stopped READ whose request is lost is sent again within the grace period") {
+  channel_listener server = must(co_await channel::listen("rdma://10.77.0.1:0"));
+  const channel_options across{.connection = {.source = must(socket_address::parse("10.77.0.2"))}};
+  channel_pair link = co_await channels_to(server, across);
+  const region far = must(link.server.domain().allocate(8, any_access));
+  const region near = must(link.client.domain().allocate(8, any_access));
+  const remote_slice from = must(link.server.describe(far));
+  std::optional<cut_cable> cut{std::in_place};
+  auto mend = [&cut]() -> task<> {
+    must(co_await sleep_for(1200ms));
+    cut.reset();
+  };
+  auto both =
+      co_await when_all(stopped_after_posting(as_task(link.client.read(near, from))), mend());
+  must(std::get<0>(both));
+  co_await check_alive(link);
+}
+
 /// An interface at 10.78.3.1, whose RDMA device comes and goes.
 struct removable_device {
   removable_device() {

@@ -42,6 +42,7 @@ error protocol_port::loss(opcode kind) const {
 }
 
 activity protocol_port::describe(opcode kind) const noexcept { return owner_->describe(kind); }
+const queue_pair_options& protocol_port::options() const noexcept { return owner_->options(); }
 link_progress protocol_port::progress() const noexcept { return owner_->progress(); }
 byte_link* protocol_port::link() const noexcept { return owner_->link(); }
 

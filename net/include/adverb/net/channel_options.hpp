@@ -28,8 +28,9 @@ struct channel_options {
   /// is left, or the last second.
   saturating_duration retry_for = duration::zero();
   /// The domain, the source address, the time for one handshake and the rest. The channel chooses
-  /// `receive_depth` and `rnr_retry` itself. Unless `retry` or `ack_timeout` is set, it chooses
-  /// those too, so as to ride out most of `liveness_limit`.
+  /// `receive_depth` and `rnr_retry` itself. While `retry` and `ack_timeout` have their defaults,
+  /// it chooses those too, so as to ride out most of `liveness_limit`. On InfiniBand and RoCE the
+  /// default `grace_period` then becomes three of those timeouts.
   queue_pair_options connection;
 };
 

@@ -86,6 +86,8 @@ class protocol_port {
   [[nodiscard]] error loss(opcode kind) const;
   [[nodiscard]] activity describe(opcode kind) const noexcept;
 
+  /// As they apply on its device.
+  [[nodiscard]] const queue_pair_options& options() const noexcept;
   [[nodiscard]] link_progress progress() const noexcept;
   [[nodiscard]] byte_link* link() const noexcept;
 
