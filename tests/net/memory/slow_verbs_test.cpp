@@ -1,3 +1,6 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <thread>
 
 #include "net/rpc/calling.hpp"
@@ -144,6 +147,36 @@ CONFORMANCE_CASE("a call that is stopped during a registration returns after the
     co_await check_callable(client);
   };
   co_await with_client(methods, use);
+}
+
+task<> move_without_threads(exchange& both) {
+  const shim::call_log log;
+  co_await both.check_moves(mib);
+  channel_pair link = co_await connected_channels();
+  co_await when_all(send_pattern(link.client, mib, 1), expect_pattern(link.server, mib, 1));
+  region word = must(co_await link.server.domain().allocate_async(8));
+  const lent_memory counter{word, access::remote_atomic};
+  grant lent = must(co_await link.server.expose_async(counter));
+  must(co_await link.client.fetch_add(lent.remote(), 1));
+  must(co_await link.client.release(lent.remote()));
+  must(co_await lent.revoke());
+  co_await word.deregister_async();
+  for (const shim::call& each : log.calls()) REQUIRE(each.thread == std::this_thread::get_id());
+}
+
+PLAIN_CONFORMANCE_CASE("a process that can start no thread does all of it on the reactor") {
+  const child_outcome child = run_in_child([] {
+    constexpr uid_t nobody = 65534;
+    const rlimit lockable{8 * mib, 8 * mib};
+    const rlimit no_threads{0, 0};
+    if (::setrlimit(RLIMIT_MEMLOCK, &lockable) != 0 || ::setuid(nobody) != 0 ||
+        ::setrlimit(RLIMIT_NPROC, &no_threads) != 0) {
+      std::abort();
+    }
+    run([] { return on_path(transfer_path::read, move_without_threads); });
+  });
+  CAPTURE(child.errors);
+  CHECK(child.exit_code == 0);
 }
 
 task<> move_tensors_slowly(exchange& both) {
