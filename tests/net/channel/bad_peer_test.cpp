@@ -2,6 +2,7 @@
 
 #include "net/raw_peer.hpp"
 #include "support/channel_pair.hpp"
+#include "support/rare_state_counts.hpp"
 
 namespace adverb::test {
 namespace {
@@ -88,8 +89,11 @@ CONFORMANCE_CASE("the bytes of a channel's features are as documented") {
   co_await peer.expect("00 21 00 00 0000000000000000");
 
   // Four packets that want size 1 bring four receives of that size, if the program is receiving.
+  const rare_state_counts states;
   auto send_four = [&]() -> task<> {
     co_await peer.send("00 01 00 10 01000001 61");
+    // An RDMA device registers them in the background.
+    co_await eventually([&] { return states.of("receives grown") > 0; });
     for (int i = 0; i < 3; ++i) co_await peer.send("00 00 00 10 01000001 61");
   };
   auto receive_four = [&]() -> task<> {

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <adverb/runtime/detail/pinned.hpp>
+#include <adverb/runtime/internal/fork.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <memory>
 
 namespace adverb::detail {
 
@@ -25,10 +28,14 @@ class region_index : pinned {
   };
 
   place add(region_state& region, std::uint64_t address, std::uint64_t size) {
+    const change marked{is_changing_};
     return regions_.emplace(place{bits_of(size), address, ++last_serial_}, &region).first->first;
   }
 
-  void remove(const place& of) noexcept { regions_.erase(of); }
+  void remove(const place& of) noexcept {
+    const change marked{is_changing_};
+    regions_.erase(of);
+  }
 
   /// These two give null if there is none.
   [[nodiscard]] region_state* at(const place& wanted) const noexcept {
@@ -60,12 +67,27 @@ class region_index : pinned {
   }
 
  private:
+  struct change : pinned {
+    explicit change(std::atomic<bool>& its_flag) noexcept : flag(its_flag) { flag = true; }
+    ~change() { flag = false; }
+
+    std::atomic<bool>& flag;
+  };
+
+  /// A child of `fork` can't mend a map that another thread was changing. It only loses the use of
+  /// windows for plain spans of the regions that it has inherited.
+  void forget_all_if_torn() noexcept {
+    if (is_changing_.exchange(false)) std::construct_at(&regions_);
+  }
+
   static unsigned bits_of(std::uint64_t size) noexcept {
     return 64U - static_cast<unsigned>(std::countl_zero(size));
   }
 
   std::map<place, region_state*> regions_;
   std::uint64_t last_serial_ = 0;
+  std::atomic<bool> is_changing_ = false;
+  fork_hook on_fork_{callback<>::to<&region_index::forget_all_if_torn>(this)};
 };
 
 }  // namespace adverb::detail

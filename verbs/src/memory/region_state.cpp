@@ -100,7 +100,6 @@ result<void> region_state::register_and_list() {
   for (;;) {
     std::size_t next = 0;
     {
-      const fork_delay until_the_index_is_whole;
       const std::scoped_lock lock{domain->mutex};
       while (next < done.size() && (done[next] || domain->use_of(next) == device_use::unused))
         ++next;
@@ -124,7 +123,6 @@ void region_state::set(std::size_t device_index, registration made) noexcept {
 void region_state::retire() noexcept {
   if (std::exchange(retired_, true)) return;
   if (place) {
-    const fork_delay until_the_index_is_whole;
     const std::scoped_lock lock{domain->mutex};
     domain->regions.remove(*place);
   }

@@ -1,5 +1,7 @@
 #include "packet_inbox.hpp"
 
+#include <adverb/runtime/internal/rare_state.hpp>
+
 #include <algorithm>
 #include <chrono>
 
@@ -131,6 +133,11 @@ void packet_inbox::resize(size_class wanted) noexcept {
     // Or a peer could keep this process busy registering.
     next_shrink_ = now() + std::chrono::milliseconds{500};
   }
+}
+
+void packet_inbox::on_grown(const counted_ptr<packet_buffers>& larger) noexcept {
+  note_rare_state("receives grown");
+  buffers_ = larger;
 }
 
 void packet_inbox::release() noexcept {

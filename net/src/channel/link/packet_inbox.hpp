@@ -76,7 +76,7 @@ class packet_inbox final : public packet_source {
   void hold(slot& full, std::span<const std::byte> records) noexcept;
   void recycle_data(slot& emptied) noexcept;
   [[gnu::noinline]] void resize(size_class wanted) noexcept;
-  void on_grown(const counted_ptr<packet_buffers>& larger) noexcept { buffers_ = larger; }
+  void on_grown(const counted_ptr<packet_buffers>& larger) noexcept;
 
   const protocol_port& port_;
   credit_ledger& credits_;
