@@ -42,8 +42,9 @@ result<protection_domain> protection_domain::borrow(ibv_pd& native) {
   auto state = std::make_shared<detail::domain_state>();
   state->devices.push_back(*owner);
   state->natives.push_back(detail::borrowed(native));
-  // The host may have regions of its own in it, and frees it as soon as its connections have gone.
-  state->open_keys = 1;
+  state->is_borrowed = true;
+  // The host may have regions of its own in it.
+  state->was_open_to_peers = true;
   return protection_domain{std::move(state)};
 }
 

@@ -167,7 +167,7 @@ task<void> rendezvous_table::choose_path(handover& own, channel& consumer, wante
   }
   const lent_memory lent{*own.buffer};
   own.is_exposing = true;
-  result<grant> exposed = co_await make_grant(state.grants(), lent, grant_user::protocol);
+  result<grant> exposed = co_await make_grant(state.grants(), lent, grant_user::rendezvous);
   own.is_exposing = false;
   own.exposing_over.set();
   if (exposed) {

@@ -31,7 +31,7 @@ task<result<void>> expose_each(channel& server, std::span<const lent_memory> len
   call.lent->wire.reserve(lent.size() * remote_slice::wire_size);
   detail::grant_book& book = detail::channel_state::of(server).grants();
   for (const lent_memory& each : lent) {
-    result<grant> made = co_await make_grant(book, each, detail::grant_user::protocol);
+    result<grant> made = co_await make_grant(book, each, detail::grant_user::call);
     if (!made) co_return made.error();
     const auto described = made->remote().encode();
     call.lent->wire.insert(call.lent->wire.end(), described.begin(), described.end());

@@ -58,7 +58,6 @@ CONFORMANCE_CASE("a late release does not give a later call its memory back") {
     co_return message{};
   });
   methods.handle("second", [&](rpc_context& call, message) -> reply_task {
-    CHECK(call.grant(0) == earlier);
     must(co_await call.channel().release(earlier));
     released.set();
     static_cast<void>(co_await shield(1h, sleep_for(50ms)));
@@ -72,6 +71,33 @@ CONFORMANCE_CASE("a late release does not give a later call its memory back") {
     auto stopped = when_any(client.call("second", {}, {.grants = lent}), released.wait());
     co_await stopped;
     CHECK(handler_is_done);
+  };
+  co_await with_client(methods, use);
+}
+
+CONFORMANCE_CASE("a handler's release lets a stopped call return, though the NIC reuses keys") {
+  const shim::scoped_settings nic{{.reuse_keys = true}};
+  event released;
+  event returned;
+  rpc_server methods;
+  methods.handle("linger", [&](rpc_context& call, message) -> reply_task {
+    must(co_await call.channel().release(call.grant(0)));
+    released.set();
+    must(co_await shield(1h, returned.wait()));
+    co_return message{};
+  });
+  auto use = [&](rpc_client& client) -> task<> {
+    std::vector<std::byte> memory(kib);
+    for (std::size_t round = 0; round < 8; ++round) {
+      const access allowed = round < 4 ? access::remote_read : access::remote_write;
+      const std::array lent{lent_memory{memory, allowed}};
+      released.reset();
+      returned.reset();
+      auto stopped = when_any(client.call("linger", {}, {.grants = lent}), released.wait());
+      co_await stopped;
+      returned.set();
+      co_await check_callable(client);
+    }
   };
   co_await with_client(methods, use);
 }

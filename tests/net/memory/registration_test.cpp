@@ -77,20 +77,32 @@ PLAIN_CONFORMANCE_CASE("regions come and go while a device is being started") {
         regions.size() + count_of(log, shim::verb::deregister_memory));
 }
 
-CONFORMANCE_CASE("a domain is open to peers while a region or a grant is") {
+CONFORMANCE_CASE("an abort destroys the queue pair at once if its peer has ever had a key") {
+  connection link = co_await connected();
+  {
+    const region shown = std::move(link.target), own = std::move(link.local);
+  }
+  const shim::call_log log;
+  link.server.abort();
+  const std::vector<shim::call> destroyed = log.calls(shim::verb::destroy_qp);
+  CHECK(std::ranges::count(destroyed, std::this_thread::get_id(), &shim::call::thread) == 1);
+}
+
+CONFORMANCE_CASE("plain memory is lent without the region that opens it to every peer") {
   channel_pair link = co_await connected_channels();
   co_await check_alive(link);
-  const protection_domain& domain = link.server.domain();
-  const region hidden = must(domain.allocate(kib, access::read_target));
-  CHECK_FALSE(detail::is_open_to_peers(domain));
-  std::optional<region> shown = must(domain.allocate(kib, access::remote_read));
-  CHECK(detail::is_open_to_peers(domain));
-  shown.reset();
-  grant lent = must(co_await link.server.expose_async(hidden));
-  CHECK(detail::is_open_to_peers(domain));
+  std::vector<std::byte> memory = pattern(kib, 1);
+  const region into = must(link.client.domain().allocate(kib, access::read_target));
+  std::optional<region> open =
+      must(link.server.domain().register_memory(memory, access::remote_write));
+  grant lent = must(co_await link.server.expose_async(memory));
+  const shim::call_log log;
+  open.reset();
+  CHECK(count_of(log, shim::verb::deregister_memory) == 1);
+  must(co_await link.client.read(into, lent.remote()));
+  CHECK(holds(into.bytes(), 1));
   must(co_await link.client.release(lent.remote()));
   must(co_await lent.revoke());
-  CHECK_FALSE(detail::is_open_to_peers(domain));
 }
 
 CONFORMANCE_CASE("the library's buffers have relaxed ordering, and a program's only if it asks") {

@@ -22,10 +22,14 @@ class slow_nic : adverb::detail::pinned {
   ~slow_nic() {
     for (const verb what : {verb::register_memory, verb::deregister_memory, verb::allocate_window,
                             verb::deallocate_window}) {
-      CAPTURE(static_cast<int>(what));
-      CHECK(std::ranges::count(log_.calls(what), std::this_thread::get_id(), &shim::call::thread) ==
-            0);
+      check_off_reactor(what);
     }
+  }
+
+  void check_off_reactor(verb what) const {
+    CAPTURE(static_cast<int>(what));
+    CHECK(std::ranges::count(log_.calls(what), std::this_thread::get_id(), &shim::call::thread) ==
+          0);
   }
 
   [[nodiscard]] std::size_t count(verb what) const { return log_.calls(what).size(); }
@@ -133,6 +137,40 @@ CONFORMANCE_CASE("a grant is registered off the reactor if no window can be had"
   CHECK(nic.count(verb::deregister_memory) == 1);
 }
 
+CONFORMANCE_CASE("a revoke by force frees the windows and the queue pair off the reactor") {
+  channel_options impatient = usual_channel_options();
+  impatient.connection.grace_period = 30ms;
+  channel_pair link = co_await connected_channels(impatient);
+  co_await check_alive(link);
+  const region memory = must(link.server.domain().allocate(kib));
+  std::vector<grant> lent;
+  while (lent.size() < 4) lent.push_back(must(co_await link.server.expose_async(memory)));
+  const slow_nic nic;
+  must_fail(co_await lent.front().revoke(), errc::disconnected);
+  CHECK(nic.count(verb::deallocate_window) == lent.size());
+  CHECK(nic.count(verb::destroy_qp) > 0);
+  nic.check_off_reactor(verb::destroy_qp);
+}
+
+CONFORMANCE_CASE("a grant or its region that goes while the channel ends waits for its key") {
+  for (const bool region_goes : {false, true}) {
+    channel_pair link = co_await connected_channels();
+    co_await check_alive(link);
+    std::optional<region> memory = must(link.server.domain().allocate(kib));
+    std::vector<grant> lent;
+    while (lent.size() < 4) {
+      lent.push_back(must(co_await link.server.expose_async(*memory)));
+      must(co_await link.client.release(lent.back().remote()));
+    }
+    const shim::scoped_settings slow{{.delay = 50ms}};
+    const shim::call_log log;
+    link.client.abort();
+    co_await eventually([&] { return !log.calls(verb::deallocate_window).empty(); });
+    region_goes ? memory.reset() : lent.pop_back();
+    CHECK(log.calls(verb::deallocate_window).size() == 4);
+  }
+}
+
 CONFORMANCE_CASE("a call that is stopped during a registration returns after the deregistration") {
   rpc_server methods;
   auto use = [&](rpc_client& client) -> task<> {
@@ -147,6 +185,29 @@ CONFORMANCE_CASE("a call that is stopped during a registration returns after the
     co_await check_callable(client);
   };
   co_await with_client(methods, use);
+}
+
+CONFORMANCE_CASE("a borrowed domain is free as soon as its channels have gone") {
+  const device on = (co_await connected(8)).server.device();
+  ibv_pd* const native = ibv_alloc_pd(on.native_handle());
+  const shim::scoped_settings slow{{.delay = 50ms}};
+  {
+    const protection_domain lent = must(protection_domain::borrow(*native));
+    channel_options options = usual_channel_options();
+    options.connection.domain = &lent;
+    options.connection.source.reset();  // Both ends must be on the one device.
+    channel_pair link = co_await connected_channels(options);
+    co_await when_all(send_pattern(link.client, mib, 1), expect_pattern(link.server, mib, 1));
+    const region word = must(lent.allocate(8));
+    const lent_memory counter{word, access::remote_atomic};
+    grant shown = must(co_await link.server.expose_async(counter));
+    must(co_await link.client.fetch_add(shown.remote(), 1));
+    must(co_await link.client.release(shown.remote()));
+    must(co_await shown.revoke());
+    link.client.abort();
+    link.server.abort();
+  }
+  CHECK(ibv_dealloc_pd(native) == 0);
 }
 
 task<> move_without_threads(exchange& both) {

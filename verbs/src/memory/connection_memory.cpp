@@ -55,7 +55,8 @@ result<region> connection_memory::register_range(const memory_range& range, acce
 
 std::optional<region> connection_memory::share_read_target(const registered_slice& plain) const {
   const auto takes_reads = [&](const region_state& each) {
-    return each.holds(plain) && each.writable && each.natives[device_index_] &&
+    return each.holds(plain) && each.may_be_shared() && each.writable &&
+           each.natives[device_index_] &&
            (!driver_->capabilities.reads_need_remote_write ||
             has_any(each.allowed, access::read_target | access::remote_write));
   };
@@ -92,8 +93,9 @@ result<void> connection_memory::check_reach(const memory_range& range) const noe
 }
 
 void connection_memory::dispose(std::shared_ptr<void> object) const noexcept {
+  const domain_state& members = domain_state::of(domain_);
   // A child of `fork` frees nothing of its parent's device, and needs no thread for that.
-  if (is_slow() && !domain_state::of(domain_).process.is_inherited()) {
+  if (is_slow() && !members.is_borrowed && !members.process.is_inherited()) {
     detail::dispose(std::move(object));
   }
 }
@@ -125,8 +127,8 @@ void background_allocation::start(const connection_memory& memory, std::uint64_t
 
 void background_allocation::cancel() noexcept {
   if (!job_) return;
-  call_->abandon();
   const connection_memory memory = job_->memory;
+  domain_state::of(memory.domain()).is_borrowed ? call_->finish() : call_->abandon();
   memory.dispose(std::move(job_));
 }
 

@@ -53,8 +53,10 @@ class domain_state {
   std::vector<device> devices;
   std::vector<driver::owned<ibv_pd>> natives;
   mutable std::atomic<std::uint64_t> registered_bytes = 0;
-  /// Regions and windows through which a peer can reach memory.
-  mutable std::atomic<std::uint64_t> open_keys = 0;
+  /// A peer has had a key to its memory. A NIC may give that key to any later region.
+  mutable std::atomic<bool> was_open_to_peers = false;
+  /// The host frees it as soon as its connections have gone, so nothing of theirs may linger.
+  bool is_borrowed = false;
   process_stamp process;
 
   /// Guards `regions`, their registrations and windows, and changes to `uses`. It is never held

@@ -83,8 +83,8 @@ bool is_using(const protection_domain& domain, const device& on) noexcept {
   return !index || members.use_of(*index) == device_use::used;
 }
 
-bool is_open_to_peers(const protection_domain& domain) noexcept {
-  return domain_state::of(domain).open_keys > 0;
+bool was_open_to_peers(const protection_domain& domain) noexcept {
+  return domain_state::of(domain).was_open_to_peers;
 }
 
 }  // namespace adverb::detail

@@ -29,8 +29,9 @@ const region_state* region_to_bind(const connection_memory& on,
     return takes_window(*own) ? own : nullptr;
   }
   return members_of(on).regions.find(
-      memory.address(), memory.size(),
-      [&](const region_state& each) { return each.holds(memory) && takes_window(each); });
+      memory.address(), memory.size(), [&](const region_state& each) {
+        return each.holds(memory) && each.may_be_shared() && takes_window(each);
+      });
 }
 
 }  // namespace
@@ -64,10 +65,10 @@ bool memory_window::attach(const registered_slice& memory, access allowed) noexc
   natives_.region = target->natives[on_.device_index()];
   extent_ = {natives_.region.get(), memory.address(), memory.size(),
              native_peer_rights(allowed, on_.device_driver().capabilities)};
-  ++members_of(on_).open_keys;
+  members_of(on_).was_open_to_peers = true;
   // Whoever lends plain memory need not know of the region. If nothing tells its end, its
   // registration just lasts until the window lets go.
-  if (region_state::of(memory) != nullptr || target->owned_memory || target->is_open_to_peers()) {
+  if (region_state::of(memory) != nullptr || target->owned_memory) {
     region_ = target;
     target->windows.push_back(*this);
   }
@@ -112,16 +113,14 @@ bool memory_window::detach() noexcept {
   return natives_.window != nullptr;
 }
 
-void memory_window::close() noexcept {
+memory_window::natives memory_window::close() noexcept {
   const natives used = std::exchange(in_request_, {});
-  natives outlive_the_lock;
   const std::scoped_lock lock{members_of(on_).mutex};
-  outlive_the_lock = take_natives();
+  return take_natives();
 }
 
 memory_window::natives memory_window::take_natives() noexcept {
   unlink();
-  if (natives_.region) --members_of(on_).open_keys;
   return std::exchange(natives_, {});
 }
 

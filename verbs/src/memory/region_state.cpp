@@ -82,7 +82,7 @@ region_state::region_state(region_role its_role, protection_domain its_domain,
   if (role == region_role::shared) return;
   domain->registered_bytes += range.size;
   bytes_registered_in_process += range.size;
-  if (is_open_to_peers()) ++domain->open_keys;
+  if (is_open_to_peers()) domain->was_open_to_peers = true;
 }
 
 region_state::~region_state() {
@@ -91,7 +91,6 @@ region_state::~region_state() {
   if (role == region_role::shared) return;
   domain->registered_bytes -= range.size;
   bytes_registered_in_process -= range.size;
-  if (is_open_to_peers()) --domain->open_keys;
 }
 
 // A device that starts meanwhile finds the region in the index, or is found here.

@@ -59,6 +59,9 @@ struct region_state final : region_keys, pinned {
   /// Once it is retired: whether destroying it calls a device that `is_slow`.
   [[nodiscard]] bool deregisters_slowly() const noexcept;
   [[nodiscard]] bool is_open_to_peers() const noexcept;
+  /// Whether a user of plain memory may keep its registration past its end. No peer may reach
+  /// through that what the program has got back.
+  [[nodiscard]] bool may_be_shared() const noexcept { return owned_memory || !is_open_to_peers(); }
   /// Whether it holds these bytes of the process's address space.
   [[nodiscard]] bool holds(const registered_slice& plain) const noexcept {
     return !range.dma_buf && range.holds(plain.address(), plain.size());

@@ -169,7 +169,10 @@ bool native_queue_pair::leave_reactor() noexcept {
 bool native_queue_pair::begin_destroying() noexcept {
   if (!leave_reactor()) return destroying_.running();
   dying_ = std::move(endpoint_);
-  destroying_.start([this] { dying_.reset(); });
+  destroying_.start([this] {
+    dependents_.reset();
+    dying_.reset();
+  });
   return true;
 }
 
@@ -182,6 +185,7 @@ void native_queue_pair::dispose() noexcept try {
 
 void native_queue_pair::destroy(const send_queue& sends) noexcept {
   destroying_.finish();
+  dependents_.reset();
   const ibv_qp* const handle = std::exchange(handle_, nullptr);
   if (shared_receives_ && handle != nullptr) {
     shared_receive_state& shared = **shared_receives_;

@@ -73,6 +73,8 @@ class native_queue_pair final : endpoint_observer, pinned {
     if (endpoint_) endpoint_->notice_first_message();
   }
 
+  /// Whichever thread destroys the queue pair drops `object` before.
+  void drop_first(std::shared_ptr<void> object) noexcept { dependents_ = std::move(object); }
   /// Has another thread destroy the queue pair. Says whether it is doing so.
   [[nodiscard]] bool begin_destroying() noexcept;
   /// The same with nobody waiting, for one that can reach no memory. It may do nothing.
@@ -121,6 +123,7 @@ class native_queue_pair final : endpoint_observer, pinned {
   std::optional<departure> leaving_;
   /// In place of `endpoint_`, while another thread destroys it.
   std::unique_ptr<endpoint> dying_;
+  std::shared_ptr<void> dependents_;
   slow_call destroying_;
 };
 

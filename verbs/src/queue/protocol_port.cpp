@@ -50,6 +50,12 @@ void protocol_port::call_when_ending(callback<> action) const noexcept {
   owner_->sends().on_ending = action;
 }
 
+void protocol_port::drop_before_queue_pair(std::shared_ptr<void> object) const noexcept {
+  owner_->drop_first(std::move(object));
+}
+
+void protocol_port::finish_ending() const noexcept { owner_->finish_failing(); }
+
 void protocol_port::ring_doorbells() const noexcept {
   owner_->receives().post_now();
   owner_->sends().post_now();

@@ -113,7 +113,7 @@ void queue_pair_state::tear_down(const error& reason) noexcept {
   // them and add flushes, which must be gone before the room is given to another.
   native_.drain();
   status_.set_ended(reason);
-  if (!sends_.is_busy() && !receives_.is_busy() && !is_open_to_peers(domain_)) native_.dispose();
+  if (!sends_.is_busy() && !receives_.is_busy() && !was_open_to_peers(domain_)) native_.dispose();
   native_.destroy(sends_);
   native_.drain();
   sends_.detach();

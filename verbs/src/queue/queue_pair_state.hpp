@@ -64,6 +64,8 @@ class queue_pair_state final : public queue_pair_base {
   [[nodiscard]] byte_link* link() const noexcept { return native_.link(); }
   [[nodiscard]] endpoint* live_endpoint() const noexcept { return native_.live_endpoint(); }
   void refuse_if_short(const error& failure) noexcept { native_.refuse_if_short(failure); }
+  void drop_first(std::shared_ptr<void> object) noexcept { native_.drop_first(std::move(object)); }
+  void finish_failing() noexcept;
   void add_counters_to(connection_counters& total) const noexcept;
 
   /// For a protocol on top of it.
@@ -76,7 +78,6 @@ class queue_pair_state final : public queue_pair_base {
   void on_phase_change() noexcept;
   void tear_down(const error& reason) noexcept;
   void tear_down_after_failure() noexcept;
-  void finish_failing() noexcept;
   void on_reactor_shutdown() noexcept;
 
   protection_domain domain_;

@@ -23,6 +23,12 @@ namespace {
 
 constexpr literal exposing = "expose memory to";
 
+error forced_end() noexcept {
+  note_rare_state("grant revoked by force");
+  return error{errc::disconnected}.with_cause(
+      "the connection was ended because the peer did not release a grant");
+}
+
 /// A NIC may give out a key that has just been freed, but not one that is held.
 result<region> register_avoiding(const connection_memory& on, const memory_range& range,
                                  access allowed, const grant_book::latest_keys& avoided) {
@@ -119,7 +125,7 @@ task<result<void>> grant_state::bind_window(registered_slice target) {
 
 task<result<void>> grant_state::register_async(const memory_range& range, grant_user user) {
   const connection_memory& on = book_.memory();
-  const bool needs_new_key = user == grant_user::program;
+  const bool needs_new_key = user != grant_user::rendezvous;
   const bool has_windows = on.device_driver().capabilities.memory_windows && range.takes_windows();
   const access allowed = needs_new_key ? allowed_ | access::window_bind : allowed_;
   const auto avoided = needs_new_key && !has_windows ? book_.latest() : grant_book::latest_keys{};
@@ -136,9 +142,8 @@ task<result<void>> grant_state::register_async(const memory_range& range, grant_
 void grant_state::publish(grant_user user) {
   const std::uint32_t key =
       window_ ? (*window_)->window.key() : book_.memory().keys_of(*registration_).remote;
-  const bool is_new = window_ || book_.note_registration(key);
-  // The release of a key that the peer has had before may be meant for that earlier grant.
-  if (is_new || user == grant_user::program) book_.name(entry_, key);
+  if (!window_) book_.note_registration(key);
+  if (user != grant_user::rendezvous) book_.name(entry_, key);
   remote_ = {memory_.address(), memory_.size(), key};
 }
 
@@ -149,7 +154,10 @@ task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
   co_await describe_as{doing};
   try {
     if (!self->entry_.settled.is_set()) co_await self->book_.await_release(self->entry_);
-    self->abort_unless_settled();
+    if (self->needs_force()) {
+      self->book_.port().end_soon(forced_end());
+      co_await self->book_.await_end();
+    }
     co_await self->kill_key();
   } catch (const std::bad_alloc&) {
     self->revoke_now();
@@ -164,18 +172,17 @@ task<result<void>> grant_state::revoke(counted_ptr<grant_state> self) {
 }
 
 // Killing the key is not enough: on iWARP a READ or WRITE that is under way goes on.
-void grant_state::abort_unless_settled() noexcept {
-  if (entry_.settled.is_set() || remote_.size() == 0) return;
-  note_rare_state("grant revoked by force");
-  book_.abort_channel(error{errc::disconnected}.with_cause(
-      "the connection was ended because the peer did not release a grant"));
+bool grant_state::needs_force() const noexcept {
+  return !entry_.settled.is_set() && remote_.size() > 0;
 }
 
 /// Another revoke, or the handle's end, may get ahead of it during any wait.
 task<void> grant_state::kill_key() {
   while (window_) {
     const window_pool::lease own = *window_;
-    if (!own->idle.is_set()) {
+    if (book_.windows().are_dying()) {
+      co_await book_.await_end();
+    } else if (!own->idle.is_set()) {
       co_await book_.await_idle(own);
     } else if (own->is_bound) {
       book_.windows().invalidate(own);
@@ -194,7 +201,7 @@ task<void> grant_state::kill_key() {
 }
 
 void grant_state::revoke_now() noexcept {
-  abort_unless_settled();
+  if (needs_force()) book_.abort_channel(forced_end());
   book_.remove(entry_);
   if (window_) book_.windows().destroy(*std::exchange(window_, std::nullopt));
   deregistration_.finish();

@@ -15,13 +15,11 @@ void grant_book::add(open_key& entry) noexcept {
   if (entry.region != nullptr) note_new_use();
 }
 
-bool grant_book::note_registration(std::uint32_t key) {
+void grant_book::note_registration(std::uint32_t key) {
   // The built-in device draws all 32 bits at random.
-  if (!memory_.is_slow()) return true;
-  const bool is_new = !history_.has(key);
+  if (!memory_.is_slow()) return;
   history_.add(key);
   latest_ = {key, latest_.front()};
-  return is_new;
 }
 
 void grant_book::name(open_key& entry, std::uint32_t key) {
@@ -44,8 +42,18 @@ task<void> grant_book::await_idle(window_pool::lease window) {
   const progress_boundary boundary{*self, progress, grace_period_};
   const result<void> waited = co_await window->idle.wait();
   if (waited) co_return;
-  abort_channel(error{errc::disconnected}.with_cause(
+  port_.end_soon(error{errc::disconnected}.with_cause(
       "the connection was ended because a stopped grant's key could not be changed in time"));
+  co_await await_end();
+}
+
+task<void> grant_book::await_end() {
+  promise_base* const self = co_await this_promise{};
+  const stop_boundary unstoppable{*self, duration::max()};
+  while (!ended_) {
+    changed_.reset();
+    static_cast<void>(co_await changed_.wait());
+  }
 }
 
 task<void> grant_book::await_release(open_key& entry) {
@@ -110,6 +118,7 @@ bool grant_book::on_confirmation() noexcept {
 void grant_book::on_ended() noexcept {
   ended_ = true;
   end_uses();
+  windows_.on_ended();
   changed_.set();
   for (open_key& each : granted_) each.settle(false);
 }

@@ -68,8 +68,7 @@ class grant_book final : memory_user {
   void abort_channel(const error& reason) const noexcept { abort_channel_(reason); }
 
   void add(open_key& entry) noexcept;
-  /// Says whether the key is new to the peer.
-  [[nodiscard]] bool note_registration(std::uint32_t key);
+  void note_registration(std::uint32_t key);
   void name(open_key& entry, std::uint32_t key);
   /// It need not have been added.
   void remove(open_key& entry) noexcept;
@@ -78,6 +77,8 @@ class grant_book final : memory_user {
   task<void> await_idle(window_pool::lease window);
   /// Waits until `entry` is settled, or the peer has had its time. Stop: has no effect.
   task<void> await_release(open_key& entry);
+  /// For a connection that is ending. Stop: has no effect.
+  task<void> await_end();
   void on_release(std::span<const std::byte> keys) noexcept;
 
   /// It goes after the earlier operations that use `key`. Errors: cancelled, disconnected.

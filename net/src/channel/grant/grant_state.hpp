@@ -10,12 +10,14 @@
 
 namespace adverb::detail {
 
-/// Whom a grant is made for.
-enum class grant_user : bool {
+/// Whom a grant is made for. The library sends a key on the same channel, and so behind the request
+/// that makes it.
+enum class grant_user : std::uint8_t {
   program,
-  /// One that sends the key on the same channel, and so behind the request that makes it. Its own
-  /// messages tell when the peer has let go, by the serial number of a call or transfer.
-  protocol,
+  call,
+  /// Only the rendezvous's own messages release it, by the transfer's serial number. So its key
+  /// need not be new.
+  rendezvous,
 };
 
 /// A grant's key is that of a window where one can be bound, and else that of a registration.
@@ -44,7 +46,7 @@ class grant_state final : public counted {
   task<result<void>> register_async(const memory_range& range, grant_user user);
   void publish(grant_user user);
 
-  void abort_unless_settled() noexcept;
+  [[nodiscard]] bool needs_force() const noexcept;
   task<void> kill_key();
   void on_deregistered() noexcept { deregistered_.set(); }
 

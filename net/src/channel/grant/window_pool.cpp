@@ -2,6 +2,9 @@
 
 #include <adverb/runtime/internal/rare_state.hpp>
 
+#include <memory>
+#include <vector>
+
 namespace adverb::detail {
 
 window_pool::window_pool(const protocol_port& port, const connection_memory& memory,
@@ -72,20 +75,42 @@ void window_pool::destroy(lease any) noexcept {
     abort_channel_(error{errc::disconnected}.with_cause(
         "the connection was ended because a grant was destroyed while its key was changing"));
   }
+  if (are_dying_) port_.finish_ending();
   lent_.erase(any);
 }
 
 void window_pool::list_regions(region_visitor visit) {
   for (const pooled_window& each : lent_) {
-    if (each.request.in_flight()) visit(region_name::of(each.window.region()));
+    if (are_dying_ || each.request.in_flight()) visit(region_name::of(each.window.region()));
   }
 }
 
+void window_pool::on_region_destroyed() noexcept {
+  are_dying_ ? port_.finish_ending() : abort_channel_(region_destroyed_error());
+}
+
 // A queue pair can't be destroyed while a window is bound through it.
+void window_pool::close_lent() noexcept try {
+  if (lent_.empty()) return;
+  const auto natives = std::make_shared<std::vector<memory_window::natives>>();
+  natives->reserve(lent_.size());
+  for (pooled_window& each : lent_) natives->push_back(each.window.close());
+  port_.drop_before_queue_pair(natives);
+  are_dying_ = true;
+  note_new_use();
+} catch (const std::bad_alloc&) {
+  for (pooled_window& each : lent_) each.window.close();
+}
+
+void window_pool::on_ended() noexcept {
+  are_dying_ = false;
+  end_uses();
+}
+
 void window_pool::on_ending() noexcept {
   is_ending_ = true;
   end_uses();
-  for (pooled_window& each : lent_) each.window.close();
+  close_lent();
   spare_.splice(spare_.end(), spent_);
   for (pooled_window& each : spare_) each.window.dispose();
   spare_.clear();

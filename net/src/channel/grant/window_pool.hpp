@@ -56,11 +56,16 @@ class window_pool final : memory_user {
   /// Kills its key now, by a slow verb. A request in flight costs the connection.
   void destroy(lease any) noexcept;
 
+  /// The connection is ending, and the keys of those that are lent live until it has ended.
+  [[nodiscard]] bool are_dying() const noexcept { return are_dying_; }
+  void on_ended() noexcept;
+
  private:
   void list_regions(region_visitor visit) override;
-  void on_region_destroyed() noexcept override { abort_channel_(region_destroyed_error()); }
+  void on_region_destroyed() noexcept override;
   void post(pooled_window& own, const std::optional<ibv_send_wr>& request) noexcept;
   void on_ending() noexcept;
+  void close_lent() noexcept;
 
   const protocol_port& port_;
   const connection_memory& memory_;
@@ -72,6 +77,7 @@ class window_pool final : memory_user {
   std::list<pooled_window> spent_;
   std::uint64_t spent_in_ = 0;
   bool is_ending_ = false;
+  bool are_dying_ = false;
 };
 
 }  // namespace adverb::detail

@@ -233,6 +233,8 @@ bool message_reader::begin_assembly(pending_receive& receive, stream_number stre
     return false;
   }
   drop(stream);
+  // This receive is stopped, so nothing more may begin in its memory.
+  if (confirmation_ && !unconfirmed_) return false;
   if (!receive.has_room_for(size)) {
     fail_as_too_short(receive, size);
     return true;

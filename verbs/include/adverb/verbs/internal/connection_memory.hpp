@@ -49,7 +49,8 @@ class connection_memory {
     return is_slow() ? off_reactor(std::move(call)) : run_here(std::move(call));
   }
 
-  /// These let go of something in the same way, with nobody waiting.
+  /// These let go of something in the same way, with nobody waiting. In a borrowed domain they
+  /// block.
   void dispose(std::shared_ptr<void> object) const noexcept;
   void dispose(region allocated) const noexcept;
 

@@ -19,7 +19,7 @@ result<void> start_using(const protection_domain& domain, const device& on);
 /// Whether `start_using` has nothing left to do. It never blocks.
 [[nodiscard]] bool is_using(const protection_domain& domain, const device& on) noexcept;
 
-/// Whether a key that is valid now lets a peer reach memory of the domain. It never blocks.
-[[nodiscard]] bool is_open_to_peers(const protection_domain& domain) noexcept;
+/// Whether any key has ever let a peer reach memory of the domain. It never blocks.
+[[nodiscard]] bool was_open_to_peers(const protection_domain& domain) noexcept;
 
 }  // namespace adverb::detail

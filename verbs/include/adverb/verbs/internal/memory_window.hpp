@@ -18,6 +18,12 @@ namespace adverb::detail {
 /// whichever thread. All else here belongs to the connection's reactor.
 class memory_window : list_node {
  public:
+  /// In this order, so that the window is freed first.
+  struct natives {
+    driver::owned<ibv_mr> region;
+    driver::owned<ibv_mw> window;
+  };
+
   /// Both of these are slow verbs.
   static result<driver::owned<ibv_mw>> allocate(const connection_memory& on);
   static void close_all(const region_state& going) noexcept;
@@ -44,19 +50,13 @@ class memory_window : list_node {
   /// Once it is invalidated. Says whether it can be attached again.
   [[nodiscard]] bool detach() noexcept;
 
-  /// Frees it, which kills its key. It is a slow verb, and no request may be posted afterwards.
-  void close() noexcept;
-  /// For one that is detached: the same, off the reactor.
+  /// No request may be posted afterwards. Dropping the result is a slow verb, and kills the key.
+  natives close() noexcept;
+  /// Frees one that is detached, off the reactor.
   void dispose() noexcept { on_.dispose(std::move(natives_.window)); }
 
  private:
   friend intrusive_list<memory_window>;
-
-  /// In this order, so that the window is freed first.
-  struct natives {
-    driver::owned<ibv_mr> region;
-    driver::owned<ibv_mw> window;
-  };
 
   /// Needs the domain's mutex.
   natives take_natives() noexcept;

@@ -93,6 +93,10 @@ class protocol_port {
 
   /// Has `action` called when the connection begins to end, before the queue pair is destroyed.
   void call_when_ending(callback<> action) const noexcept;
+  /// From that action: has whichever thread destroys the queue pair drop `object` first.
+  void drop_before_queue_pair(std::shared_ptr<void> object) const noexcept;
+  /// Blocks until a connection that is ending has ended. Not while CQEs are being delivered.
+  void finish_ending() const noexcept;
   /// Hands the device what is queued, receives first, without waiting for the end of the turn.
   void ring_doorbells() const noexcept;
   /// Ends the connection before this turn or the next is over. Safe inside a callback.
