@@ -159,11 +159,16 @@ result<port_survey> port_survey::take(const fabric_settings& settings, unsigned 
   }
   if (settings.names_hardware()) found.mismatch = find_mismatch(all, settings);
   for (const port_facts& port : all) add_usable(port, settings, found.ports);
-  std::ranges::stable_sort(found.ports, {}, [&far](const rdma_port& port) {
+  const auto rank = [&far](const rdma_port& port) {
     const bool is_roce = port.gid_type != IBV_GID_TYPE_IB;
     return std::tuple{is_roce && is_link_local(port.gid), std::ranges::count(far, port.device),
                       is_roce, is_roce && !is_ipv4(port.gid)};
-  });
+  };
+  // Equals keep the order of the devices and their GID tables.
+  for (auto each = found.ports.begin(); each != found.ports.end(); ++each) {
+    const auto place = std::ranges::upper_bound(found.ports.begin(), each, rank(*each), {}, rank);
+    std::rotate(place, each, each + 1);
+  }
   return found;
 } catch (const std::bad_alloc&) {
   return out_of_memory("list the RDMA ports");

@@ -39,7 +39,10 @@ result<host_ports> host_ports::find(const fabric_settings& settings, const socke
     if (ip_is_a_gid) return port.gid == gid_of(ip);
     return addressed == device_port{port.device, port.number};
   };
-  std::ranges::stable_partition(found.ports, is_addressed);
+  // The addressed ones go first, and each kind keeps its order.
+  for (auto front = found.ports.begin(), each = front; each != found.ports.end(); ++each) {
+    if (is_addressed(*each)) std::rotate(front++, each, each + 1);
+  }
   const std::vector<interface_address> interfaces = interface_addresses();
   std::vector<device_port> physical;
   for (const rdma_port& port : found.ports) {

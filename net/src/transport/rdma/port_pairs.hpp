@@ -38,12 +38,16 @@ inline std::vector<port_pair> pair_ports(std::span<const offered_port> local,
                        share_subnet || (near.is_addressed && far.is_addressed)});
     }
   }
-  std::ranges::stable_sort(pairs, {}, [&](const port_pair& pair) {
+  std::ranges::sort(pairs, {}, [&](const port_pair& pair) {
     const offered_port& near = local[pair.local];
     const offered_port& far = remote[pair.remote];
     // After a failure both ends change their port first, as either may be the one that is dead.
-    return std::tuple{!pair.is_expected_to_work, !far.is_addressed, !near.is_addressed,
-                      near.physical_port != far.physical_port};
+    return std::tuple{!pair.is_expected_to_work,
+                      !far.is_addressed,
+                      !near.is_addressed,
+                      near.physical_port != far.physical_port,
+                      pair.local,
+                      pair.remote};
   });
 
   std::vector<port_pair> distinct;
