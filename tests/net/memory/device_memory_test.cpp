@@ -1,6 +1,7 @@
 // Memory that the CPU can't touch. Any touch here is a crash.
 
 #include "fake_gpu.hpp"
+#include "net/hand_played.hpp"
 #include "net/rpc/calling.hpp"
 #include "net/rpc/exchange.hpp"
 #include "shim/nic_shim.hpp"
@@ -249,6 +250,29 @@ CONFORMANCE_CASE("a receive that is stopped after its READ gives the message") {
   CHECK(must(std::get<0>(std::get<1>(both).results)) == 100);
   CHECK(holds(at.target.contents().first(100), 1));
   co_await check_alive(at.link);
+}
+
+CONFORMANCE_CASE("a message that begins in place of a confirmation is for the next receive") {
+  channel_listener server = co_await listening_for_channels();
+  hand_played peer = co_await hand_played::connect_to(server);
+  const fake_gpu gpu{4 * kib};
+  const region into = gpu.register_in(peer.under_test.domain());
+  const region offered = must(peer.qp.domain().allocate(8, access::remote_read));
+  const rare_state_counts states;
+  auto offer = [&]() -> task<> {
+    const std::string slice = to_hex(must(peer.qp.describe(offered)).encode());
+    co_await peer.send("04000000 08000002 0800000000000000" + slice);
+    must(co_await peer.receives.front().completion());
+  };
+  auto begin_another = [&]() -> task<> {
+    co_await eventually([&] { return states.of("stopped receive awaits confirmation") == 1; });
+    co_await peer.send("00000000 08000002 0300000000000000");
+  };
+  auto both = co_await when_all(when_any(peer.under_test.receive(into), offer()), begin_another());
+  must_fail(std::get<0>(std::get<0>(both).results), errc::cancelled);
+  co_await peer.send("00000000 03000003 616263");
+  const message next = must(co_await peer.under_test.receive());
+  CHECK(next.text() == "abc");
 }
 
 CONFORMANCE_CASE("a rendezvous moves device pointers, as slices or as spans") {
