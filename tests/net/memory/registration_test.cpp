@@ -95,7 +95,7 @@ CONFORMANCE_CASE("plain memory is lent without the region that opens it to every
   const region into = must(link.client.domain().allocate(kib, access::read_target));
   std::optional<region> open =
       must(link.server.domain().register_memory(memory, access::remote_write));
-  grant lent = must(co_await link.server.expose_async(memory));
+  grant lent = must(co_await link.server.expose_async({memory}));
   const shim::call_log log;
   open.reset();
   CHECK(count_of(log, shim::verb::deregister_memory) == 1);
