@@ -64,8 +64,9 @@ class caller {
     const registered_slice source = run_.take(1 + run_.any_size());
     const registered_slice target = run_.take(source.size());
     fill(source.bytes(), source.size());
-    const std::array<lent_memory, 2> grants{
-        {{source.bytes()}, {target.bytes(), access::remote_write}}};
+    std::array<lent_memory, 2> grants{{{source.bytes()}, {target.bytes(), access::remote_write}}};
+    // Slices go by windows, and these spans by registrations.
+    if (run_.one_in(2)) grants = {{{source}, {target, access::remote_write}}};
     options.grants = grants;
     const result<message> reply =
         co_await party_.attempt(client_->call("copy", "", options), errc{}, limit_of(options));

@@ -43,7 +43,9 @@ std::uint64_t most_registered(const channel_pair& link) {
   return std::max(link.client.counters().registered_bytes, link.server.counters().registered_bytes);
 }
 
+/// Without the heap's free pages, whose number depends on how many ends were busy at once.
 std::size_t resident_beyond(std::size_t before) {
+  ::malloc_trim(0);
   return std::max(memory_status("VmRSS"), before) - before;
 }
 

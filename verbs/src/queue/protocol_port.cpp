@@ -46,6 +46,8 @@ const queue_pair_options& protocol_port::options() const noexcept { return owner
 link_progress protocol_port::progress() const noexcept { return owner_->progress(); }
 byte_link* protocol_port::link() const noexcept { return owner_->link(); }
 
+bool protocol_port::is_ending() const noexcept { return owner_->status().is_ending(); }
+
 void protocol_port::call_when_ending(callback<> action) const noexcept {
   owner_->sends().on_ending = action;
 }

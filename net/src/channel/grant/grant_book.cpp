@@ -8,7 +8,8 @@
 
 namespace adverb::detail {
 
-void grant_book::add(open_key& entry) noexcept {
+void grant_book::add(open_key& entry) {
+  if (!keys_) keys_ = std::make_unique<given_keys>(*this);
   granted_.push_back(entry);
   granted_bytes_ += entry.bytes;
   if (ended_) return entry.settle(false);
@@ -18,12 +19,12 @@ void grant_book::add(open_key& entry) noexcept {
 void grant_book::note_registration(std::uint32_t key) {
   // The built-in device draws all 32 bits at random.
   if (!memory_.is_slow()) return;
-  history_.add(key);
-  latest_ = {key, latest_.front()};
+  keys_->history.add(key);
+  keys_->latest = {key, keys_->latest.front()};
 }
 
 void grant_book::name(open_key& entry, std::uint32_t key) {
-  by_name_.insert_or_assign(key, &entry);
+  keys_->by_name.insert_or_assign(key, &entry);
   entry.name = key;
 }
 
@@ -32,8 +33,9 @@ void grant_book::remove(open_key& entry) noexcept {
   entry.unlink();
   granted_bytes_ -= entry.bytes;
   // A key that died with its region may be another grant's by now.
-  const auto named = entry.name ? by_name_.find(*entry.name) : by_name_.end();
-  if (named != by_name_.end() && named->second == &entry) by_name_.erase(named);
+  auto& by_name = keys_->by_name;
+  const auto named = entry.name ? by_name.find(*entry.name) : by_name.end();
+  if (named != by_name.end() && named->second == &entry) by_name.erase(named);
 }
 
 task<void> grant_book::await_idle(window_pool::lease window) {
@@ -73,9 +75,10 @@ void grant_book::list_regions(region_visitor visit) {
 }
 
 void grant_book::on_release(std::span<const std::byte> keys) noexcept {
-  for (std::uint32_t key = 0; keys.size() >= sizeof key; keys = keys.subspan(sizeof key)) {
+  for (std::uint32_t key = 0; keys_ && keys.size() >= sizeof key; keys = keys.subspan(sizeof key)) {
     get<0>(keys.first<sizeof key>(), key);
-    if (const auto found = by_name_.find(key); found != by_name_.end()) found->second->settle(true);
+    if (const auto found = keys_->by_name.find(key); found != keys_->by_name.end())
+      found->second->settle(true);
   }
   outbox_.signal(packet_flag::release_seen);
 }
@@ -118,7 +121,7 @@ bool grant_book::on_confirmation() noexcept {
 void grant_book::on_ended() noexcept {
   ended_ = true;
   end_uses();
-  windows_.on_ended();
+  if (keys_) keys_->windows.on_ended();
   changed_.set();
   for (open_key& each : granted_) each.settle(false);
 }

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -62,12 +63,14 @@ class grant_book final : memory_user {
   }
   [[nodiscard]] const protocol_port& port() const noexcept { return port_; }
   [[nodiscard]] const connection_memory& memory() const noexcept { return memory_; }
-  [[nodiscard]] window_pool& windows() noexcept { return windows_; }
-  [[nodiscard]] const key_history& history() const noexcept { return history_; }
-  [[nodiscard]] const latest_keys& latest() const noexcept { return latest_; }
+  // These need an entry to have been added.
+  [[nodiscard]] window_pool& windows() noexcept { return keys_->windows; }
+  [[nodiscard]] const key_history& history() const noexcept { return keys_->history; }
+  [[nodiscard]] const latest_keys& latest() const noexcept { return keys_->latest; }
+
   void abort_channel(const error& reason) const noexcept { abort_channel_(reason); }
 
-  void add(open_key& entry) noexcept;
+  void add(open_key& entry);
   void note_registration(std::uint32_t key);
   void name(open_key& entry, std::uint32_t key);
   /// It need not have been added.
@@ -98,6 +101,17 @@ class grant_book final : memory_user {
     std::uint64_t after_transfers;
   };
 
+  /// Most channels never need it.
+  struct given_keys {
+    explicit given_keys(const grant_book& book) noexcept
+        : windows(book.port_, book.memory_, history, book.abort_channel_) {}
+
+    key_history history;
+    latest_keys latest;
+    window_pool windows;
+    std::unordered_map<std::uint32_t, open_key*> by_name;
+  };
+
   void list_regions(region_visitor visit) override;
   void on_region_destroyed() noexcept override { abort_channel(region_destroyed_error()); }
   void send_releases() noexcept;
@@ -111,11 +125,8 @@ class grant_book final : memory_user {
   transfer_barrier& transfers_;
   duration grace_period_;
   callback<const error&> abort_channel_;
-  key_history history_;
-  latest_keys latest_;
-  window_pool windows_{port_, memory_, history_, abort_channel_};
+  std::unique_ptr<given_keys> keys_;
   intrusive_list<open_key> granted_;
-  std::unordered_map<std::uint32_t, open_key*> by_name_;
   std::uint64_t granted_bytes_ = 0;
   std::vector<unsent_release> unsent_;
   std::uint64_t sent_ = 0;

@@ -9,7 +9,11 @@ namespace adverb::detail {
 
 window_pool::window_pool(const protocol_port& port, const connection_memory& memory,
                          key_history& history, callback<const error&> abort_channel) noexcept
-    : port_(port), memory_(memory), history_(history), abort_channel_(abort_channel) {
+    : port_(port),
+      memory_(memory),
+      history_(history),
+      abort_channel_(abort_channel),
+      is_ending_(port.is_ending()) {
   port_.call_when_ending(callback<>::to<&window_pool::on_ending>(this));
 }
 

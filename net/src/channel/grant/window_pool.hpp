@@ -76,7 +76,7 @@ class window_pool final : memory_user {
   /// All their keys are in the history, as of this generation.
   std::list<pooled_window> spent_;
   std::uint64_t spent_in_ = 0;
-  bool is_ending_ = false;
+  bool is_ending_;
   bool are_dying_ = false;
 };
 

@@ -91,6 +91,7 @@ class protocol_port {
   [[nodiscard]] link_progress progress() const noexcept;
   [[nodiscard]] byte_link* link() const noexcept;
 
+  [[nodiscard]] bool is_ending() const noexcept;
   /// Has `action` called when the connection begins to end, before the queue pair is destroyed.
   void call_when_ending(callback<> action) const noexcept;
   /// From that action: has whichever thread destroys the queue pair drop `object` first.
