@@ -154,7 +154,7 @@ TEST_CASE("the index finds a region for some bytes exactly when one holds them")
     return std::span{arena}.subspan(random() % (arena.size() - size), size);
   };
   std::vector<region> live;
-  for (int i = 0; i < 60; ++i) live.push_back(must(domain.register_memory(any_part())));
+  while (live.size() < 60) live.push_back(must(domain.register_memory(any_part())));
   live.erase(live.begin(), live.begin() + 20);
 
   int hits = 0;

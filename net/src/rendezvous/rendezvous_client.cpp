@@ -1,6 +1,7 @@
 #include <adverb/net/rendezvous_client.hpp>
 #include <adverb/net/rpc_client.hpp>
 #include <adverb/runtime/internal/out_of_memory.hpp>
+#include <adverb/runtime/mutex.hpp>
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/semaphore.hpp>
 #include <adverb/runtime/stop.hpp>
@@ -23,6 +24,8 @@ class detail::rendezvous_link final : public counted {
   rpc_client producer;
   std::optional<transfer_path> forced_path;
   semaphore transfer_permits{most_open_transfers};
+  /// Keeps the requests in the order of their calls, which decides who gets a key.
+  mutex preparing;
   std::uint64_t last_id = 0;
 };
 
@@ -47,7 +50,10 @@ class consumption : detail::pinned {
         id_(++link.last_id) {}
 
   task<result<transfer_path>> fetch(std::string_view key) {
+    result<mutex::guard> turn = co_await link_.preparing.lock();
+    if (!turn) co_return turn.error();
     const result<wanted_path> wanted = co_await prepare_memory();
+    turn->unlock();
     if (!wanted) co_return wanted.error();
     const auto header = transfer_request{id_, into_.size(), *wanted}.encode();
     const std::array<std::span<const std::byte>, 2> parts{header, std::as_bytes(std::span{key})};

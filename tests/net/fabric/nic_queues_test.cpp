@@ -18,7 +18,7 @@ CONFORMANCE_CASE("completion queues have one entry less than a power of two, and
   const shim::scoped_settings rounding{{.round_sizes = true}};
   const shim::call_log log;
   std::vector<connection> links;
-  for (int i = 0; i < 3; ++i) links.push_back(co_await connected(8, with_depth(1000)));
+  while (links.size() < 3) links.push_back(co_await connected(8, with_depth(1000)));
   const std::vector<std::size_t> expected{4095, 16383};
   CHECK(sizes_of_queues(log, "rxe0") == expected);
   CHECK(links.front().server.native_handle()->send_cq->cqe == 4095);

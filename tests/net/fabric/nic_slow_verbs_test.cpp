@@ -96,7 +96,7 @@ CONFORMANCE_CASE("connecting needs no thread of the pool for the program's block
   std::atomic<bool> is_connected = false;
   const auto block = [&is_connected] { is_connected.wait(false); };
   std::vector<task<result<void>>> blocked;
-  for (int i = 0; i < 20; ++i) blocked.push_back(run_blocking(block));
+  while (blocked.size() < 20) blocked.push_back(run_blocking(block));
   auto use = [&is_connected]() -> task<> {
     channel_pair link = co_await connected_channels();
     co_await check_alive(link);
@@ -112,7 +112,7 @@ CONFORMANCE_CASE("a domain whose registration outlasts the timeout still gets RD
   channel_listener server = must(co_await channel::listen(front_end::address));
   const protection_domain everywhere = must(protection_domain::create());
   std::vector<region> arena;
-  for (int i = 0; i < 30; ++i) arena.push_back(must(everywhere.allocate(kib)));
+  while (arena.size() < 30) arena.push_back(must(everywhere.allocate(kib)));
   const shim::scoped_settings slow{"rxe1", {.registration_delay = 100ms}};
   const channel_options options{
       .connection = {.domain = &everywhere, .timeout = 2s, .devices = "rxe1"}};

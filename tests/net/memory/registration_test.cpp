@@ -61,7 +61,7 @@ PLAIN_CONFORMANCE_CASE("regions come and go while a device is being started") {
   const protection_domain domain = must(protection_domain::create());
   std::vector<std::byte> memory(4 * kib);
   std::vector<region> regions;
-  for (std::size_t i = 0; i < 40; ++i) regions.push_back(must(domain.register_memory(memory)));
+  while (regions.size() < 40) regions.push_back(must(domain.register_memory(memory)));
   const shim::call_log log;
   {
     const shim::scoped_settings slow{{.registration_delay = 50ms}};
@@ -79,9 +79,8 @@ PLAIN_CONFORMANCE_CASE("regions come and go while a device is being started") {
 
 CONFORMANCE_CASE("an abort destroys the queue pair at once if its peer has ever had a key") {
   connection link = co_await connected();
-  {
-    const region shown = std::move(link.target), own = std::move(link.local);
-  }
+  co_await link.target.deregister_async();
+  co_await link.local.deregister_async();
   const shim::call_log log;
   link.server.abort();
   const std::vector<shim::call> destroyed = log.calls(shim::verb::destroy_qp);

@@ -45,7 +45,8 @@ void removal_watch::on_uevents(poll_events /*events*/) noexcept {
   std::array<char, 512> text{};
   while (::recv(socket_.get(), text.data(), text.size() - 1, 0) > 0) {
     const std::string_view first_line{text.data()};
-    if (first_line.starts_with("remove@") && first_line.find("/infiniband") != first_line.npos)
+    if (first_line.starts_with("remove@") &&
+        first_line.find("/infiniband") != std::string_view::npos)
       is_due_ = true;
   }
   release_if_due();
