@@ -1,6 +1,5 @@
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
-#include <unistd.h>
 
 #include "support/channel_pair.hpp"
 #include "support/process.hpp"
@@ -10,12 +9,13 @@ namespace {
 
 // These harm the VM's cable and devices under a channel's traffic.
 
-/// What the kernel says that this process has on any RDMA device.
+/// What the kernel says that processes have on any RDMA device. No other one runs here, and the
+/// kernel names the thread that made an object, which may be one of the library's.
 std::string our_resources() {
   std::string ours;
   for (const std::string_view kind : {"qp", "cm_id", "mr", "pd", "cq", "srq"}) {
     const std::string listed = output_of(fmt::format("rdma resource show {}", kind));
-    if (listed.find(fmt::format(" pid {} ", ::getpid())) != std::string::npos) ours += listed;
+    if (listed.find(" pid ") != std::string::npos) ours += listed;
   }
   return ours;
 }
@@ -32,11 +32,14 @@ void be_the_last_user_of(const char* device_address) {
 
 task<> check_leaves_nothing(task<> use) {
   co_await use;
-  // A channel closes in the background, and frees its memory in the turn after that.
+  // A channel closes in the background, and other threads then free what it had.
   co_await eventually([] { return reactor_counters::current().connections == 0; });
-  co_await yield();
-  be_the_last_user_of("10.77.0.1");
-  be_the_last_user_of("10.77.0.2");
+  const time_point deadline = now() + 10s;
+  co_await eventually([deadline] {
+    be_the_last_user_of("10.77.0.1");
+    be_the_last_user_of("10.77.0.2");
+    return our_resources().empty() || now() > deadline;
+  });
   CHECK(our_resources() == "");
 }
 

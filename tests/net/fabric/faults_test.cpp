@@ -34,7 +34,7 @@ CONFORMANCE_CASE("a stopped READ whose request is lost is sent again within the 
   const remote_slice from = must(link.server.describe(far));
   std::optional<cut_cable> cut{std::in_place};
   auto mend = [&cut]() -> task<> {
-    must(co_await sleep_for(1200ms));
+    must(co_await sleep_for(100ms));
     cut.reset();
   };
   auto both =

@@ -16,11 +16,11 @@ namespace adverb::detail {
 
 enum class setup_kind : std::uint8_t {
   connect = 1,
-  accept,
-  reject,
+  accept = 2,
+  reject = 3,
   probe = 6,
-  probe_answer,
-  ready
+  probe_answer = 7,
+  ready = 8
 };
 
 /// What became of the listener's end of a probe.
