@@ -29,6 +29,8 @@ namespace adverb::test::shim {
 template <class State>
 class locked {
  public:
+  locked() { static_cast<void>(&made_early_); }
+
   State* operator->() const noexcept { return &instance().state; }
 
  private:
@@ -46,6 +48,10 @@ class locked {
     }();
     return *only;
   }
+
+  /// Made as the shim loads, so that `fork` takes this lock after the program's own handlers have
+  /// run. They may wait for a thread that is in a verb.
+  static inline const guarded* const made_early_ = &instance();
 
   std::scoped_lock<std::mutex> lock_{instance().mutex};
 };

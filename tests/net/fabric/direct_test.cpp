@@ -168,7 +168,7 @@ CONFORMANCE_CASE("many clients at once all get RDMA") {
   };
   auto crowd = [&visit]() -> task<> {
     std::vector<task<>> visits;
-    for (std::size_t i = 0; i < scaled(250, 250); ++i) visits.push_back(visit());
+    while (visits.size() < 250) visits.push_back(visit());
     co_await when_all(std::move(visits));
   };
   co_await while_serving(server.serve(echo_messages), crowd());

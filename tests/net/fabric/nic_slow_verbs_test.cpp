@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <atomic>
 #include <thread>
 
@@ -86,9 +84,8 @@ CONFORMANCE_CASE("a connect that is stopped at any step leaves nothing behind") 
       }
     };
     co_await while_serving(server.serve(echo_messages), use());
-    const std::string own = fmt::format(" pid {} ", ::getpid());
     co_await eventually(
-        [&own] { return output_of("rdma resource show qp").find(own) == std::string::npos; });
+        [] { return output_of("rdma resource show qp").find(" type RC ") == std::string::npos; });
   }
 }
 

@@ -168,7 +168,7 @@ bool message_reader::take_record(pending_receive& receive,
     return take_whole_record(receive, body);
   }
   if (is(record_kind::part) && assemblies_[header.stream] &&
-      !(header.stream == 0 && unconfirmed_) &&
+      (header.stream != 0 || !unconfirmed_) &&
       body.size() <= assemblies_[header.stream]->missing()) {
     assembly& unfinished = *assemblies_[header.stream];
     if (refuse_copy(receive, unfinished.bytes().size())) {

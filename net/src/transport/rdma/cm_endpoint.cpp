@@ -174,7 +174,7 @@ class cm_endpoint final : public endpoint {
 
   /// But for a shortage it concerns this one peer, and so must not end a loop that accepts.
   [[nodiscard]] error explain_failed_accept(int number) const noexcept {
-    const error failure = error::from_errno(number, "");
+    error failure = error::from_errno(number, "");
     if (failure == errc::out_of_resources) return failure;
     const bool peer_left = info.local_device.kind() == device_kind::iwarp || id_->withdrawn();
     return failure.with_code(errc::disconnected)
