@@ -36,8 +36,8 @@ task<> check_leaves_nothing(task<> use) {
   co_await eventually([] { return reactor_counters::current().connections == 0; });
   const time_point deadline = now() + 10s;
   co_await eventually([deadline] {
-    be_the_last_user_of("10.77.0.1");
-    be_the_last_user_of("10.77.0.2");
+    for (const char* const each : {"10.77.0.1", "10.77.0.2", "10.78.0.1"})
+      be_the_last_user_of(each);
     return our_resources().empty() || now() > deadline;
   });
   CHECK(our_resources() == "");

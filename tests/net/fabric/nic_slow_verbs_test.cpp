@@ -114,7 +114,9 @@ CONFORMANCE_CASE("a domain whose registration outlasts the timeout still gets RD
   const channel_options options{
       .connection = {.domain = &everywhere, .timeout = 2s, .devices = "rxe1"}};
   const shim::call_log log;
-  channel_pair link = co_await channels_to(server, options);
+  auto [client, accepted] = co_await when_all(channel::connect(server.local_address(), options),
+                                              with_timeout(30s, server.accept()));
+  channel_pair link{must(std::move(client)), must(std::move(accepted))};
   CHECK(link.client.transport() == transport::rdma);
   CHECK(log.calls(shim::verb::register_memory).size() >= arena.size());
   co_await check_alive(link);
