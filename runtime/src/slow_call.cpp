@@ -1,7 +1,9 @@
+#include <adverb/runtime/internal/never_destroyed.hpp>
 #include <adverb/runtime/internal/slow_call.hpp>
 #include <adverb/runtime/internal/virtual_time.hpp>
 #include <adverb/runtime/reactor.hpp>
 
+#include <atomic>
 #include <mutex>
 #include <utility>
 
@@ -17,12 +19,44 @@ bool submit_slow_job(std::shared_ptr<blocking_job> job) {
          thread_pool::for_this_reactor(pool_kind::slow_calls).submit(std::move(job));
 }
 
+/// How many objects wait to be dropped, or are being dropped.
+constinit std::atomic<std::uint32_t> open_disposals = 0;
+
+class disposal : pinned {
+ public:
+  explicit disposal(std::shared_ptr<void> object) noexcept : object_(std::move(object)) {
+    ++open_disposals;
+  }
+
+  ~disposal() {
+    object_.reset();
+    if (--open_disposals == 0) open_disposals.notify_all();
+  }
+
+ private:
+  std::shared_ptr<void> object_;
+};
+
+/// A child of `fork` has no thread that would finish them.
+struct disposals_forgotten_in_child {
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): a callback needs an object.
+  void forget() noexcept { open_disposals = 0; }
+  fork_hook on_fork{callback<>::to<&disposals_forgotten_in_child::forget>(this)};
+};
+
 }  // namespace
+
+unload_guard::~unload_guard() {
+  for (std::uint32_t open = open_disposals; open != 0; open = open_disposals) {
+    open_disposals.wait(open);
+  }
+}
 
 void dispose(std::shared_ptr<void> object) noexcept try {
   if (object.use_count() != 1 || !event_loop::runs_on_this_thread()) return;
+  [[maybe_unused]] static never_destroyed<disposals_forgotten_in_child> after_fork;
   auto job = std::make_shared<blocking_job>();
-  job->work = [object = std::move(object)] {};
+  job->work = [held = std::make_shared<disposal>(std::move(object))] {};
   submit_slow_job(std::move(job));
 } catch (const std::bad_alloc&) {
   // It has been dropped here instead.

@@ -17,7 +17,7 @@ TASK_TEST_CASE("a bare address gets shared memory between processes of one host"
   co_await check_transport("adverb-echo serve 127.0.0.1:0", "", "transport shm");
 }
 
-TASK_TEST_CASE("a bare address gets RDMA where there is a device, and TCP between namespaces") {
+TASK_TEST_CASE("a bare address gets RDMA where there is a device, also between namespaces") {
   if (!in_vm()) co_return skip("the devices exist only in the VM: see ./dev test-rdma");
   co_await check_transport("adverb-echo serve 10.77.0.1:0", "", "transport rdma, device rxe0");
   co_await check_transport("adverb-echo serve 10.78.0.1:0", "", "transport rdma, device siw0");
@@ -29,10 +29,10 @@ TASK_TEST_CASE("a bare address gets RDMA where there is a device, and TCP betwee
         "-n left link set cable up", "-n right link set cable up"}) {
     process{fmt::format("ip {}", step)}.wait_for_success();
   }
-  co_await check_transport("ip netns exec left adverb-echo serve 192.0.2.1:0",
-                           "ip netns exec right",
-                           "transport tcp, device builtin\npassed over rdma: the listener has no "
-                           "RDMA device at its address; shm: the listener is on another host");
+  const std::string serve = "ip netns exec left adverb-echo serve 192.0.2.1:0";
+  co_await check_transport(serve, "ip netns exec right", "transport rdma, device rxe");
+  co_await check_transport("env ADVERB_TRANSPORTS=shm,tcp " + serve, "ip netns exec right",
+                           "transport tcp, device builtin\npassed over ");
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ adverb::task<bool> work(std::string address) {
   (co_await client->close()).value();
 
   const adverb::result<adverb::message> after_the_end = co_await server->receive();
+  (co_await server->close()).value();
   co_return on_the_pool.value() == 7 && size.value() == 5 &&
       std::error_code{after_the_end.error()} ==
           adverb::errc::end_of_stream&& adverb::reactor_counters::current().completions > 0;

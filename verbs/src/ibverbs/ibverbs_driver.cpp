@@ -14,6 +14,8 @@
 namespace adverb::detail {
 namespace {
 
+constinit const unload_guard before_verbs_unloads;
+
 constexpr std::uint32_t erdma_vendor = 0x1ded;
 constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
 constexpr std::uint32_t soft_roce_vendor = 0xffffff;

@@ -19,6 +19,8 @@
 namespace adverb::detail {
 namespace {
 
+constinit const unload_guard before_net_unloads;
+
 /// Probes pairs of ports in order, each as soon as the one before has failed or has been silent for
 /// a moment. The first that a packet crosses wins.
 class path_search : pinned {

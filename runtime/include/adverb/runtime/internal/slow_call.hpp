@@ -37,6 +37,12 @@ task<std::invoke_result_t<Call&>> off_reactor(Call call) {
 /// once.
 void dispose(std::shared_ptr<void> object) noexcept;
 
+/// Each library whose objects are disposed of has a static one. It holds `dlclose` up until they
+/// have gone, since their destructors are that library's code.
+struct unload_guard : pinned {
+  ~unload_guard();
+};
+
 /// A pointer to the same object, whose last copy disposes of it. For one that touches no memory of
 /// the program's, so that nobody need wait for its end.
 template <class Object>
