@@ -64,9 +64,10 @@ child_outcome run_in_child(const std::function<void()>& body) {
 }
 
 void forbid_system_calls() {
-  std::array<sock_filter, 5> rules{{
+  std::array<sock_filter, 6> rules{{
       {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
-      {BPF_JMP | BPF_JEQ | BPF_K, 2, 0, SYS_exit_group},
+      {BPF_JMP | BPF_JEQ | BPF_K, 3, 0, SYS_exit_group},
+      {BPF_JMP | BPF_JEQ | BPF_K, 2, 0, SYS_madvise},
       {BPF_JMP | BPF_JEQ | BPF_K, 1, 0, SYS_clock_gettime},
       {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_KILL_PROCESS},
       {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW},

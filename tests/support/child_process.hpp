@@ -16,8 +16,8 @@ struct child_outcome {
 /// This thread must have no reactor. Checks that `body` makes are not counted.
 child_outcome run_in_child(const std::function<void()>& body);
 
-/// From now on the kernel kills this process for any system call but exit, or reading a clock that
-/// the vDSO cannot serve.
+/// From now on the kernel kills this process for any system call but three: exit, reading a clock
+/// that the vDSO cannot serve, and the madvise() by which a timer gives idle memory back.
 void forbid_system_calls();
 /// From now on `io_uring_setup` fails with this `errno` value, as in a container.
 void deny_io_uring(int number);
