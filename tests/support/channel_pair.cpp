@@ -8,6 +8,12 @@ channel_options usual_channel_options() {
   return options;
 }
 
+channel_options with_short_grace() {
+  channel_options options = usual_channel_options();
+  options.connection.grace_period = 30ms;
+  return options;
+}
+
 task<channel_listener> listening_for_channels(channel_options options) {
   const std::string at = address_under_test();
   co_return must(co_await channel::listen(at, options));

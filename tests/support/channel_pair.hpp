@@ -16,6 +16,8 @@ struct channel_pair {
 
 /// With `usual_options()`, and patience for a peer on a loaded machine.
 [[nodiscard]] channel_options usual_channel_options();
+/// The same, but a grant that the peer holds on to is soon revoked by force.
+[[nodiscard]] channel_options with_short_grace();
 
 task<channel_listener> listening_for_channels(channel_options options = usual_channel_options());
 task<channel_pair> connected_channels(channel_options options = usual_channel_options());

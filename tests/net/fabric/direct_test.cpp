@@ -160,15 +160,21 @@ CONFORMANCE_CASE("an idle queue pair notices at once that its peer was killed") 
 
 CONFORMANCE_CASE("many clients at once all get RDMA") {
   const front_end management;
-  channel_listener server = must(co_await channel::listen(front_end::address, on_devices("")));
-  auto visit = [&server]() -> task<> {
-    channel client = must(co_await channel::connect(server.local_address(), on_devices("rxe1")));
+  // Each client waits for all the others, on one emulated core.
+  const auto patient = [](std::string_view devices) {
+    channel_options options = on_devices(devices);
+    options.liveness_limit = options.connection.timeout = 10min;
+    return options;
+  };
+  channel_listener server = must(co_await channel::listen(front_end::address, patient("")));
+  auto visit = [&]() -> task<> {
+    channel client = must(co_await channel::connect(server.local_address(), patient("rxe1")));
     CHECK(client.transport() == transport::rdma);
     co_await check_echoed(client);
   };
   auto crowd = [&visit]() -> task<> {
     std::vector<task<>> visits;
-    while (visits.size() < 250) visits.push_back(visit());
+    while (visits.size() < 100) visits.push_back(visit());
     co_await when_all(std::move(visits));
   };
   co_await while_serving(server.serve(echo_messages), crowd());

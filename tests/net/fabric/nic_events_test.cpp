@@ -27,17 +27,19 @@ CONFORMANCE_CASE("when its address moves, a listener listens again and its conne
   co_await check_ended(before.client);
   co_await check_ended(before.server);
   check_mentions(before.client.status().error(), "moved to another device");
-  CHECK(count_logged(log, "adverb listens again") == 1);
+  co_await eventually([&log] { return count_logged(log, "adverb listens again") > 0; });
 
   auto connect_when_back = [&server]() -> task<queue_pair> {
     result<queue_pair> client = error{errc::refused};
-    while (client == errc::refused)
+    // A request that the old listener had not taken is rejected with it.
+    while (client == errc::refused || client == errc::rejected)
       client = co_await connect(server.local_address(), usual_options());
     co_return must(std::move(client));
   };
   auto [client, accepted] = co_await when_all(connect_when_back(), server.accept());
   connection after{std::move(client), must(std::move(accepted)), 8};
   co_await check_alive(after);
+  CHECK(count_logged(log, "adverb listens again") == 1);
 }
 
 CONFORMANCE_CASE("a reset without private data is a closed port, and no rejection") {

@@ -4,15 +4,9 @@
 namespace adverb::test {
 namespace {
 
-channel_options impatient() {
-  channel_options options = usual_channel_options();
-  options.connection.grace_period = 30ms;
-  return options;
-}
-
 /// Makes grants one after another, and has the peer release all but the last, and those again.
 task<> check_repeats_settle_nothing(std::size_t earlier_grants, bool awaits, bool is_registered) {
-  channel_pair link = co_await connected_channels(impatient());
+  channel_pair link = co_await connected_channels(with_short_grace());
   co_await check_alive(link);
   std::vector<std::byte> memory(kib);
   std::optional<region> registered;

@@ -138,9 +138,7 @@ CONFORMANCE_CASE("a grant is registered off the reactor if no window can be had"
 }
 
 CONFORMANCE_CASE("a revoke by force frees the windows and the queue pair off the reactor") {
-  channel_options impatient = usual_channel_options();
-  impatient.connection.grace_period = 30ms;
-  channel_pair link = co_await connected_channels(impatient);
+  channel_pair link = co_await connected_channels(with_short_grace());
   co_await check_alive(link);
   const region memory = must(link.server.domain().allocate(kib));
   std::vector<grant> lent;

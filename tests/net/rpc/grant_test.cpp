@@ -3,12 +3,6 @@
 namespace adverb::test {
 namespace {
 
-channel_options with_short_grace() {
-  channel_options options = usual_channel_options();
-  options.connection.grace_period = 30ms;
-  return options;
-}
-
 CONFORMANCE_CASE("a grant is revoked once the peer has released it, and its key is then dead") {
   channel_pair link = co_await connected_channels();
   co_await check_alive(link);
