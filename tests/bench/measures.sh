@@ -69,9 +69,11 @@ beside_bulk() (
   client "$bin/adverb-bench-beside-bulk" run "$(told)" "$2" "$3" 2
 )
 
-# timer_lateness WORK MICROSECONDS, by which the NIC shim delays each slow verb
+# timer_lateness WORK, while the NIC shim delays each slow verb by 50 ms. Real-time priority, which
+# the library's threads don't inherit, stands in for a core of the reactor's own.
 timer_lateness() {
-  LD_PRELOAD=$bin/libadverb-nic-shim.so ADVERB_SHIM=delay=$2 \
+  chrt --reset-on-fork --fifo 1 env \
+    LD_PRELOAD="$bin/libadverb-nic-shim.so" ADVERB_SHIM=delay=50000 \
     "$bin/adverb-bench-timer-lateness" 10.77.0.1 "$1"
 }
 
