@@ -61,6 +61,27 @@ CONFORMANCE_CASE("rdma_cm keeps to the allowed devices too") {
   check_mentions(error_of(co_await connect(first), errc::refused), "do not allow");
 }
 
+CONFORMANCE_CASE("rdma_cm keeps to the allowed GIDs, and so is no way around them") {
+  const queue_pair_options ipv4{.transports = {transport::rdma}, .gid = "10.77.0.0/16"};
+  const queue_pair_options ipv6{.transports = {transport::rdma}, .gid = "fd77::/64"};
+  check_mentions(error_of(co_await listen("rdma://10.77.0.1:0", ipv6), errc::no_device),
+                 "leads to the GID 10.77.0.1, but gid is \"fd77::/64\"");
+  listener bare = must(co_await listen("10.77.0.1:0", ipv4));
+  check_mentions(error_of(co_await connect(bare.local_address(), ipv6), errc::no_device),
+                 "no transport is left");
+
+  const queue_pair_options first{.gid = "10.77.0.1"};
+  listener server = must(co_await listen("rdma://0.0.0.0:0", first));
+  const unsigned port = must(address::parse(server.local_address())).port();
+  const std::string banned = fmt::format("rdma://10.77.0.2:{}", port);
+  check_mentions(error_of(co_await connect(banned), errc::refused), "do not allow");
+  const std::string allowed = fmt::format("rdma://10.77.0.1:{}", port);
+  auto both = when_all(connect(allowed, first), server.accept());
+  auto [client, accepted] = co_await both;
+  connection link{must(std::move(client)), must(std::move(accepted)), 8};
+  co_await check_alive(link);
+}
+
 CONFORMANCE_CASE("a server that requires RDMA serves that, and refuses TCP") {
   const front_end management;
   const scoped_variable required{"ADVERB_TRANSPORTS", "rdma"};

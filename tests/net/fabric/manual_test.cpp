@@ -40,10 +40,15 @@ CONFORMANCE_CASE("a wrong call leaves a queue pair that is made by hand usable")
   must_fail(co_await qp.establish(), errc::invalid_state);
   must_fail(co_await qp.connect({.number = 17}), errc::invalid_address);
   must_fail(co_await qp.connect({.gid = own.gid, .mtu_bytes = 1500}), errc::invalid_address);
+  const rdma_gid ipv4 = must(rdma_port::list({.gid = "10.77.0.1"})).at(0).gid;
+  check_mentions(error_of(co_await qp.connect({.gid = ipv4}), errc::invalid_address), "IP version");
   must(co_await qp.connect(own));
   must_fail(co_await qp.connect(own), errc::invalid_state);
   must(qp.status());
 
+  const queue_pair_options no_rdma{.transports = {transport::tcp}};
+  must_fail(co_await queue_pair::create(on, no_rdma), errc::invalid_argument);
+  CHECK(must(rdma_port::list(no_rdma)).empty());
   const device iwarp = device_named("siw0");
   must_fail(co_await queue_pair::create(iwarp), errc::unsupported);
   check_mentions(error_of(co_await queue_pair::create(on, {.devices = "rxe1"}), errc::no_device),

@@ -69,7 +69,7 @@ result<rdma_port> choose_port(const device& on, const queue_pair_setup& setup, u
   return error{errc::no_device}
       .with_cause("it has no active port with a GID that the options allow")
       .with_remedy(others.empty() ? "adverb-info says what is wrong"
-                                  : fmt::format("this host has {}", fmt::join(others, ", ")));
+                                  : fmt::format("they allow {}", fmt::join(others, ", ")));
 }
 
 task<result<queue_pair>> create_manual(device on, queue_pair_setup setup) {
@@ -77,6 +77,10 @@ task<result<queue_pair>> create_manual(device on, queue_pair_setup setup) {
     return failure.with_operation("create a queue pair on").with_peer(on.name());
   };
   if (const result<void> valid = setup.check(); !valid) co_return with_context(valid.error());
+  if (!setup.fabric->allows(transport::rdma)) {
+    co_return with_context(error{errc::invalid_argument}.with_cause("that needs rdma, but {}",
+                                                                    setup.fabric->explain_ban()));
+  }
   if (!on.capabilities().manual_connections) {
     co_return with_context(error{errc::unsupported}
                                .with_cause("only InfiniBand and RoCE connect by address")
@@ -95,6 +99,18 @@ task<result<queue_pair>> create_manual(device on, queue_pair_setup setup) {
   co_return made;
 }
 
+result<void> check_peer(const rdma_port& own, const queue_pair_address& peer) {
+  const error invalid{errc::invalid_address};
+  if (own.gid_type == IBV_GID_TYPE_IB) {
+    if (peer.lid == 0) return invalid.with_cause("on InfiniBand the peer needs a LID");
+  } else if (peer.gid == rdma_gid{}) {
+    return invalid.with_cause("on RoCE the peer needs a GID");
+  } else if (own.gid_type == IBV_GID_TYPE_ROCE_V2 && is_ipv4(own.gid) != is_ipv4(peer.gid)) {
+    return invalid.with_cause("this end's GID, {}, is of the other IP version", own.gid);
+  }
+  return check_ranges(peer);
+}
+
 task<result<void>> connect_manual(counted_ptr<queue_pair_state> connection,
                                   queue_pair_address peer) {
   const auto with_context = [&peer](const error& failure) {
@@ -103,12 +119,8 @@ task<result<void>> connect_manual(counted_ptr<queue_pair_state> connection,
   program_endpoint* const own = program_endpoint::of(*connection);
   if (own == nullptr) co_return with_context(why_not_manual(*connection));
   if (own->peer) co_return with_context(error{errc::invalid_state}.with_cause("it has a peer"));
-  if (const result<void> valid = check_ranges(peer); !valid) co_return with_context(valid.error());
-  const bool on_roce = own->own_end().port().gid_type != IBV_GID_TYPE_IB;
-  if (on_roce ? peer.gid == rdma_gid{} : peer.lid == 0) {
-    co_return with_context(error{errc::invalid_address}.with_cause(
-        on_roce ? "on RoCE the peer needs a GID" : "on InfiniBand the peer needs a LID"));
-  }
+  const result<void> valid = check_peer(own->own_end().port(), peer);
+  if (!valid) co_return with_context(valid.error());
   connection->status().name_peer(describe_address(peer));
   task<result<void>> establishing = queue_pair_state::establish(connection, {});
   own->peer = peer;

@@ -189,6 +189,7 @@ result<std::vector<rdma_port>> rdma_port::list(const queue_pair_options& options
   return detail::or_out_of_memory(operation, [&]() -> result<std::vector<rdma_port>> {
     const auto settings = detail::fabric_settings::from(options);
     if (!settings) return settings.error().with_operation(operation);
+    if (!settings->allows(transport::rdma)) return std::vector<rdma_port>{};
     auto found = detail::port_survey::take(*settings, detail::numa_node_of_this_thread());
     if (!found) return found.error();
     if (found->mismatch) return found->mismatch->with_operation(operation);

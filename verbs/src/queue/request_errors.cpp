@@ -10,7 +10,7 @@ error explain(post_error why_not, const request_rules& rules) {
     case post_error::none:
     case post_error::stopped: break;
     case post_error::not_established:
-      return because(errc::invalid_state, "establish() must come first");
+      return because(errc::invalid_state, "establish() or connect() must come first");
     case post_error::connection_ending: return errc::disconnected;
     case post_error::foreign_memory:
       return because(errc::local_access, "the memory is registered in another protection domain",

@@ -65,8 +65,7 @@ class cm_acceptor final : public acceptor {
     if (!event_ || event_->type != RDMA_CM_EVENT_CONNECT_REQUEST) return;
     rdma_cm_id* const request = event_->id;
     // It has no device if that lacks a node GUID.
-    if (request->verbs == nullptr ||
-        !settings_.allows(request->verbs->device->name, request->port_num)) {
+    if (request->verbs == nullptr || !check_port_is_allowed(*request, settings_)) {
       turn_down(ban_notice());
     } else if (identity_ && starts_with(event_->private_data(), identity_question())) {
       turn_down(*identity_);

@@ -78,17 +78,23 @@ result<void> bind_id(cm_id& id, const socket_address& local, const fabric_settin
     return number == ENODEV ? explain_missing_device() : explain_bind_error(number, local);
   }
   if (is_wildcard(local)) return {};
-  if (id.native()->verbs != nullptr) return check_device_is_allowed(*id.native(), settings);
+  if (id.native()->verbs != nullptr) return check_port_is_allowed(*id.native(), settings);
   return error{errc::no_device}
       .with_cause("the device at {} has a node GUID of 0, and so rdma_cm can't use it", local.ip())
       .with_remedy("use an address without a scheme, or give the SR-IOV function a GUID");
 }
 
-result<void> check_device_is_allowed(const rdma_cm_id& id, const fabric_settings& settings) {
+result<void> check_port_is_allowed(const rdma_cm_id& id, const fabric_settings& settings) {
   const std::string_view name = id.verbs->device->name;
-  if (settings.allows(name, id.port_num)) return {};
-  return error{errc::no_device}.with_cause("the address leads to {}:{}, but {}", name, id.port_num,
-                                           settings.ports_origin);
+  if (!settings.allows(name, id.port_num)) {
+    return error{errc::no_device}.with_cause("the address leads to {}:{}, but {}", name,
+                                             id.port_num, settings.ports_origin);
+  }
+  if (!settings.gid_subnet || id.verbs->device->transport_type == IBV_TRANSPORT_IWARP) return {};
+  const auto own = std::bit_cast<rdma_gid>(id.route.addr.addr.ibaddr.sgid);
+  if (settings.gid_subnet->contains(own)) return {};
+  return error{errc::no_device}.with_cause("the address leads to the GID {}, but {}", own,
+                                           settings.gid_origin);
 }
 
 bool any_device_lacks_a_guid() noexcept {

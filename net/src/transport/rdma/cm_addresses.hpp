@@ -47,7 +47,7 @@ result<std::shared_ptr<cm_id>> create_id(const fabric_settings& settings);
 /// Fails if the address is not a wildcard, and its device can't or may not be used.
 result<void> bind_id(cm_id& id, const socket_address& local, const fabric_settings& settings);
 /// For an id that has a device.
-result<void> check_device_is_allowed(const rdma_cm_id& id, const fabric_settings& settings);
+result<void> check_port_is_allowed(const rdma_cm_id& id, const fabric_settings& settings);
 /// librdmacm tells devices apart by their node GUIDs, which SR-IOV functions may lack.
 [[nodiscard]] bool any_device_lacks_a_guid() noexcept;
 

@@ -71,7 +71,7 @@ result<void> begin_routing(cm_id& id, const queue_pair_setup& setup) {
     if (number == ETIMEDOUT) return error{errc::unreachable}.with_cause("the host does not answer");
     return error::from_errno(number, "");
   }
-  const result<void> allowed = check_device_is_allowed(*id.native(), *setup.fabric);
+  const result<void> allowed = check_port_is_allowed(*id.native(), *setup.fabric);
   if (!allowed) return allowed.error();
   // On InfiniBand this asks the subnet manager, which a whole cluster may be asking at once.
   const int patience = in_milliseconds(setup.options.timeout / 10 * 9, std::chrono::minutes{1});

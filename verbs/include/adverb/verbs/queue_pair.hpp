@@ -170,8 +170,8 @@ class queue_pair {
   result<queue_pair_address> address() const;
   /// Moves it to RTS. No packet is sent, so success does not show that the peer can be reached, and
   /// nothing tells of the peer's end. Send only once the peer has connected too.
-  /// Errors, which end the queue pair: cancelled, timed_out, unreachable. Errors that
-  /// don't: invalid_address, invalid_state.
+  /// Errors, which end the queue pair: cancelled, timed_out, unreachable; invalid_argument, if the
+  /// device refuses the address. Errors that don't: invalid_address, invalid_state.
   task<result<void>> connect(const queue_pair_address& peer);
 
   /// Ends the connection now. The device lets go of every buffer, and operations fail as

@@ -69,7 +69,8 @@ struct queue_pair_options {
   /// ADVERB_DEVICES: the RDMA devices and ports that may be used, as in "mlx5_0:1,mlx5_1".
   std::string_view devices = {};
   /// ADVERB_GID: the GIDs that may be used: an index, an IP address or a subnet like "10.1.0.0/16".
-  /// Where rdma_cm makes the connection, it chooses this and the next two from the IP address.
+  /// rdma_cm chooses this and the next two from the IP address. It is not used if its choice lies
+  /// outside the given address or subnet.
   std::string_view gid = {};
   /// ADVERB_SERVICE_LEVEL: from 0 to 15.
   std::optional<std::uint8_t> service_level = {};

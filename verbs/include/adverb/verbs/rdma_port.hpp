@@ -14,7 +14,7 @@ namespace adverb {
 
 /// An active InfiniBand or RoCE port of this host with one of its GIDs: one end of a path.
 struct rdma_port {
-  /// Those that `devices`, `gid` and `pkey` in the options allow, best first: routable GIDs, then
+  /// Those that `transports`, `devices`, `gid` and `pkey` allow, best first: routable GIDs, then
   /// devices on the calling thread's NUMA node, then IPv4. Unless `gid` is an index, a port gives
   /// its RoCE v1 GIDs only if it has no others. It blocks while it queries the devices.
   /// Errors: invalid_argument, which lists what this host has, if they name something else.

@@ -34,7 +34,7 @@ using region_visitor = callback<region_name>;
 /// Why the connection of a destroyed region's user ends.
 inline error region_destroyed_error() {
   return error{errc::disconnected}.with_cause(
-      "the connection was ended because a region was destroyed under a request in flight");
+      "the connection was ended because a region was destroyed under a request or a grant");
 }
 
 /// Something that may touch regions after its caller has suspended, such as a work queue, and so
