@@ -21,7 +21,8 @@ start_server() {
   [[ $sample != perf ]] || options=("${perf_wait[@]}")
   [[ $sample != rendezvous ]] || options=("${tensors[@]}")
   : >"$log"
-  timeout --kill-after=10 "$4" env "${sample_environment[@]}" \
+  # Without --foreground, timeout passes a signal on twice, and a second one kills a server.
+  timeout --foreground --kill-after=10 "$4" env "${sample_environment[@]}" \
     "$bin/adverb-$sample" serve "$3" "${options[@]}" >>"$log" 2>&1 </dev/null &
   children["$name"]=$!
   for ((tries = 0; tries < 600; tries++)); do
