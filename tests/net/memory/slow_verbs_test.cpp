@@ -238,6 +238,29 @@ PLAIN_CONFORMANCE_CASE("a process that can start no thread does all of it on the
   CHECK(child.exit_code == 0);
 }
 
+CONFORMANCE_CASE("buffers that are still being deregistered count against buffer_bytes") {
+  channel_options options = usual_channel_options();
+  options.buffer_bytes = mib;
+  // The window grows in several steps only over a long link.
+  const impaired_links far{"delay 10ms"};
+  channel_pair link = co_await connected_channels(options);
+  const shim::scoped_settings slow{{.registration_delay = 500ms}};
+  auto carry = [](channel& from, channel& to) -> task<> {
+    co_await when_all(send_pattern(from, 8 * mib, 1), expect_pattern(to, 8 * mib, 1));
+  };
+  std::uint64_t most = 0;
+  auto watch = [&]() -> task<> {
+    for (result<void> slept; slept;) {
+      most = std::max(
+          {most, link.client.counters().registered_bytes, link.server.counters().registered_bytes});
+      slept = co_await sleep_for(5ms);
+    }
+  };
+  auto both_ways = when_all(carry(link.client, link.server), carry(link.server, link.client));
+  co_await when_any(std::move(both_ways), watch());
+  CHECK(most <= options.buffer_bytes);
+}
+
 task<> move_tensors_slowly(exchange& both) {
   const slow_nic nic;
   co_await both.check_moves(4 * mib);

@@ -2,6 +2,7 @@
 #include <adverb/verbs/internal/connection_memory.hpp>
 
 #include <mutex>
+#include <utility>
 
 #include "core/status_errors.hpp"
 #include "region_state.hpp"
@@ -100,19 +101,22 @@ void connection_memory::dispose(std::shared_ptr<void> object) const noexcept {
   }
 }
 
-void connection_memory::dispose(region allocated) const noexcept try {
-  if (is_slow()) dispose(std::make_shared<region>(std::move(allocated)));
+void connection_memory::dispose(region allocated, std::shared_ptr<void> until_freed) const noexcept
+    try {
+  if (!is_slow()) return;
+  using in_order = std::pair<std::shared_ptr<void>, region>;  // The region is destroyed first.
+  dispose(std::make_shared<in_order>(std::move(until_freed), std::move(allocated)));
 } catch (const std::bad_alloc&) {
   // It has been destroyed here instead.
   return;
 }
 
 void background_allocation::start(const connection_memory& memory, std::uint64_t size,
-                                  access allowed) noexcept {
+                                  access allowed, std::shared_ptr<void> until_freed) noexcept {
   if (memory.is_slow()) {
     try {
       call_ = std::make_unique<slow_call>(callback<>::to<&background_allocation::report>(this));
-      job_ = std::make_shared<job>(job{memory});
+      job_ = std::make_shared<job>(job{memory, std::move(until_freed)});
       return call_->start([shared = job_, size, allowed] {
         shared->outcome.emplace(shared->memory.allocate(size, allowed));
       });

@@ -22,22 +22,37 @@ constexpr std::uint64_t in_pages(std::uint64_t bytes) noexcept {
   return (bytes + page_bytes - 1) / page_bytes * page_bytes;
 }
 
+class budget_charge : pinned {
+ public:
+  budget_charge(std::shared_ptr<std::atomic<std::uint64_t>> held_by_channel,
+                std::uint64_t bytes) noexcept
+      : held_by_channel_(std::move(held_by_channel)), bytes_(bytes) {
+    *held_by_channel_ += bytes_;
+    held_by_process += bytes_;
+  }
+
+  ~budget_charge() {
+    *held_by_channel_ -= bytes_;
+    held_by_process -= bytes_;
+  }
+
+ private:
+  std::shared_ptr<std::atomic<std::uint64_t>> held_by_channel_;
+  std::uint64_t bytes_;
+};
+
 }  // namespace
 
 packet_buffers::packet_buffers(packet_memory& owner, std::uint32_t count,
-                               std::uint32_t packet_bytes, size_class size) noexcept
+                               std::uint32_t packet_bytes, size_class size)
     : owner_(owner),
       bytes_(std::uint64_t{count} * packet_bytes),
       packet_bytes_(packet_bytes),
-      size_(size) {
-  owner_.held_ += in_pages(bytes_);
-  held_by_process += in_pages(bytes_);
-}
+      size_(size),
+      charge_(std::make_shared<budget_charge>(owner.held_, in_pages(bytes_))) {}
 
 packet_buffers::~packet_buffers() {
-  owner_.held_ -= in_pages(bytes_);
-  held_by_process -= in_pages(bytes_);
-  if (memory_) owner_.source_.dispose(std::move(*memory_));
+  if (memory_) owner_.source_.dispose(std::move(*memory_), std::move(charge_));
 }
 
 // One page of the cap is left for where atomics and flushes land.
@@ -52,6 +67,7 @@ packet_memory::packet_memory(const queue_pair& connection, const connection_memo
 
 task<result<void>> packet_memory::allocate_base(std::uint32_t packet_bytes) {
   if (packet_bytes == base_packet_bytes_) co_return {};
+  if (!held_) held_ = std::make_shared<std::atomic<std::uint64_t>>();
   base_ = make_counted<packet_buffers>(*this, base_buffers, packet_bytes, size_class{0});
   auto allocating = source_.run(
       [this, bytes = base_->bytes()] { return source_.allocate(bytes, access::local); });
@@ -66,8 +82,8 @@ std::optional<counted_ptr<packet_buffers>> packet_memory::try_reserve(size_class
                                                                       std::uint32_t count) noexcept
     try {
   const std::uint64_t bytes = std::uint64_t{count} * bytes_of(size);
-  // Buffers of an earlier size count until they are gone, which is within a round of packets.
-  if (held_ + in_pages(bytes) > cap_ || now() < next_try_) return std::nullopt;
+  // Buffers of an earlier size count until they have been deregistered.
+  if (*held_ + in_pages(bytes) > cap_ || now() < next_try_) return std::nullopt;
   if (held_by_process + bytes <= process_budget(size)) {
     return make_counted<packet_buffers>(*this, count, bytes_of(size), size);
   }
@@ -99,7 +115,8 @@ std::uint64_t packet_memory::process_budget(size_class size) const noexcept {
 void buffer_growth::request(size_class size) noexcept {
   if (reserved_) return;
   reserved_ = memory_.try_reserve(size, count_);
-  if (reserved_) allocation_.start(memory_.source_, (*reserved_)->bytes(), access::local);
+  if (!reserved_) return;
+  allocation_.start(memory_.source_, (*reserved_)->bytes(), access::local, (*reserved_)->charge());
 }
 
 void buffer_growth::on_allocated(result<region>& made) noexcept {

@@ -7,8 +7,10 @@
 #include <adverb/verbs/queue_pair.hpp>
 #include <adverb/verbs/region.hpp>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "channel_wire.hpp"
@@ -21,12 +23,14 @@ class packet_memory;
 /// the last slot has moved on to buffers of another size.
 class packet_buffers final : public counted {
  public:
-  /// It counts against the budgets from now on, though it has no memory until `set_memory`.
+  /// It has no memory until `set_memory`.
   packet_buffers(packet_memory& owner, std::uint32_t count, std::uint32_t packet_bytes,
-                 size_class size) noexcept;
+                 size_class size);
   ~packet_buffers() override;
 
   [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_; }
+  /// The bytes count against the budgets while a copy of this lives, on whatever thread.
+  [[nodiscard]] const std::shared_ptr<void>& charge() const noexcept { return charge_; }
   void set_memory(region memory) noexcept { memory_ = std::move(memory); }
 
   [[nodiscard]] size_class size() const noexcept { return size_; }
@@ -45,6 +49,7 @@ class packet_buffers final : public counted {
   std::uint64_t bytes_;
   std::uint32_t packet_bytes_;
   size_class size_;
+  std::shared_ptr<void> charge_;
 };
 
 /// Registers a channel's packet buffers, within the channel's cap and the process's budget.
@@ -74,7 +79,7 @@ class packet_memory : pinned {
   const connection_memory& source_;
   std::uint32_t base_packet_bytes_ = 0;
   std::uint64_t cap_;
-  std::uint64_t held_ = 0;
+  std::shared_ptr<std::atomic<std::uint64_t>> held_;  ///< Made with the first buffers.
   size_class largest_size_ = 0;
   time_point next_try_;
   counted_ptr<packet_buffers> base_;

@@ -52,7 +52,7 @@ class connection_memory {
   /// These let go of something in the same way, with nobody waiting. In a borrowed domain they
   /// block.
   void dispose(std::shared_ptr<void> object) const noexcept;
-  void dispose(region allocated) const noexcept;
+  void dispose(region allocated, std::shared_ptr<void> until_freed = {}) const noexcept;
 
  private:
   template <class Call>
@@ -71,8 +71,10 @@ class background_allocation : pinned {
   explicit background_allocation(callback<result<region>&> on_done) noexcept : on_done_(on_done) {}
   ~background_allocation() { cancel(); }
 
-  /// Calls back before it returns, unless the device is slow.
-  void start(const connection_memory& memory, std::uint64_t size, access allowed) noexcept;
+  /// Calls back before it returns, unless the device is slow. After `cancel` it holds
+  /// `until_freed` for as long as the memory lasts.
+  void start(const connection_memory& memory, std::uint64_t size, access allowed,
+             std::shared_ptr<void> until_freed = {}) noexcept;
   [[nodiscard]] bool running() const noexcept { return job_ != nullptr; }
   /// It won't call back.
   void cancel() noexcept;
@@ -80,6 +82,7 @@ class background_allocation : pinned {
  private:
   struct job {
     connection_memory memory;
+    std::shared_ptr<void> until_freed;
     std::optional<result<region>> outcome;
   };
 
