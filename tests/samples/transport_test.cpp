@@ -31,8 +31,10 @@ TASK_TEST_CASE("a bare address gets RDMA where there is a device, also between n
   }
   const std::string serve = "ip netns exec left adverb-echo serve 192.0.2.1:0";
   co_await check_transport(serve, "ip netns exec right", "transport rdma, device rxe");
-  co_await check_transport("env ADVERB_TRANSPORTS=shm,tcp " + serve, "ip netns exec right",
-                           "transport tcp, device builtin\npassed over ");
+  co_await check_transport(
+      "env ADVERB_TRANSPORTS=shm,tcp " + serve, "ip netns exec right",
+      "transport tcp, device builtin\npassed over rdma: the listener's settings "
+      "do not allow it; shm: the listener is on another host");
 }
 
 }  // namespace
