@@ -58,7 +58,7 @@ bool reload_repeatedly(const char* path, const char* address) {
     }
     return true;
   };
-  // The C library keeps some things from their first use on, such as a thread's stack.
+  // Some things stay from their first use on, such as rdma-core's libraries.
   if (!repeat(5)) return false;
   const footprint before = footprint::now();
   constexpr int rounds = 40;
