@@ -22,14 +22,24 @@ adverb_add_sources(net calls
   src/rendezvous/recv_buf_resp_extra.cpp
   src/rendezvous/rendezvous.cpp
   src/rendezvous/rendezvous_client.cpp
+  src/rpc/call_table.cpp
+  src/rpc/notice_queue.cpp
   src/rpc/reply_backlog.cpp
   src/rpc/rpc_client.cpp
   src/rpc/rpc_client_state.cpp
   src/rpc/rpc_server.cpp
   src/rpc/rpc_session.cpp
   src/rpc/rpc_wire.cpp)
+adverb_add_sources(net streams
+  src/rpc/client_stream.cpp
+  src/rpc/rpc_stream.cpp
+  src/rpc/served_stream.cpp
+  src/rpc/stream_inbox.cpp
+  src/rpc/stream_outbox.cpp
+  src/rpc/stream_state.cpp)
 adverb_add_sources(net control_path
   src/channel/channel.cpp
+  src/channel/channel_control.cpp
   src/channel/channel_handshake.cpp
   src/channel/grant/grant.cpp
   src/channel/grant/grant_book.cpp

@@ -76,6 +76,7 @@ struct error::context {
   std::string cause;
   std::string remedy;
   std::any attachment;
+  std::optional<std::int32_t> application_code;
 };
 
 error error::from_errno(int number, literal operation) noexcept {
@@ -96,6 +97,7 @@ std::string error::message() const {
   const context& parts = context_ ? *context_ : none;
   append(" ", parts.peer);
   append(": ", to_string(code_));
+  if (parts.application_code) text += fmt::format(" (code {})", *parts.application_code);
   append(": ", parts.cause);
   append(": ", detail::shortage::cause(lacking_));
   if (system_code_ != 0) text += " (" + std::generic_category().message(system_code_) + ")";
@@ -124,6 +126,14 @@ error error::with(Part context::* part, Value value) const noexcept try {
   return changed;
 } catch (const std::bad_alloc&) {
   return *this;
+}
+
+std::optional<std::int32_t> error::application_code() const noexcept {
+  return context_ ? context_->application_code : std::nullopt;
+}
+
+error error::with_application_code(std::int32_t code) const noexcept {
+  return with(&context::application_code, code);
 }
 
 error error::with_peer(detail::error_text peer) const noexcept {
@@ -192,6 +202,8 @@ std::string_view to_string(errc code) noexcept {
     case errc::already_exists: return "already exists";
     case errc::aborted: return "aborted";
     case errc::system: return "system error";
+    case errc::not_found: return "not found";
+    case errc::application: return "application error";
   }
   return "unknown error";
 }

@@ -111,18 +111,30 @@ task<adverb::transport> run_channel_rate(const destination& to, trial how, meter
   co_return server.transport();
 }
 
-adverb::rpc_server echo_methods() {
+/// Answers the end of the stream with the number of its messages.
+task<result<void>> count_messages(adverb::rpc_context& /*call*/, adverb::rpc_stream& stream) {
+  for (std::uint64_t count = 0;; ++count) {
+    const result<message> next = co_await stream.receive();
+    if (next) continue;
+    if (next != adverb::errc::end_of_stream) co_return next.error();
+    const std::string answer = std::to_string(count);
+    co_return co_await stream.send(answer);
+  }
+}
+
+adverb::rpc_server trial_methods() {
   adverb::rpc_server methods;
   methods.handle("echo",
                  [](adverb::rpc_context& /*call*/, message request) -> task<result<message>> {
                    co_return request;
                  });
+  methods.handle_stream("count", count_messages);
   return methods;
 }
 
 task<void> answer_calls(arrival peer, trial /*how*/) {
   // One for all trials, so that its limits hold for all of them together.
-  static const adverb::rpc_server methods = echo_methods();
+  static const adverb::rpc_server methods = trial_methods();
   channel client = co_await accept_channel(std::move(peer));
   co_await methods(std::move(client));
 }
@@ -144,6 +156,29 @@ task<adverb::transport> run_calls(const destination& to, trial how, meter& gauge
   co_return server.channel().transport();
 }
 
+task<adverb::transport> run_stream_rate(const destination& to, trial how, meter& gauge) {
+  const adverb::channel_options options = to.channel_options();
+  adverb::rpc_client server = (co_await adverb::rpc_client::connect(to.address, options)).value();
+  adverb::rpc_stream stream = (co_await server.open_stream("count")).value();
+  const std::vector<std::byte> payload(how.size, std::byte{1});
+  const auto lane = [&]() -> task<void> {
+    while (gauge.running()) {
+      const adverb::time_point began = gauge.begin();
+      (co_await stream.send(payload)).value();
+      gauge.end(began);
+    }
+  };
+  gauge.start();
+  co_await run_lanes(how.depth, lane);
+  stream.finish();
+  const message confirmed = (co_await stream.receive()).value();
+  gauge.stop();
+  if (confirmed.text() != std::to_string(gauge.operations()))
+    throw std::runtime_error{"messages were lost"};
+  (co_await stream.close()).value();
+  co_return server.channel().transport();
+}
+
 }  // namespace
 
 std::span<const test> channel_tests() noexcept {
@@ -157,7 +192,8 @@ std::span<const test> channel_tests() noexcept {
       test{"channel_rate", registered, run_channel_rate<registered_memory>,
            answer_channel_rate<registered_memory>, 1},
       test{"rpc_lat", ordinary, run_calls, answer_calls, 1},
-      test{"rpc_rate", ordinary, run_calls, answer_calls, 128}};
+      test{"rpc_rate", ordinary, run_calls, answer_calls, 128},
+      test{"stream_rate", ordinary, run_stream_rate, answer_calls, 1}};
   return tests;
 }
 

@@ -31,10 +31,10 @@ int main(int argc, char** argv) {
           "What both ends send from and receive into; by default ordinary, except on a queue pair")
       .size("--size", options.size, perf::max_size,
             "The size of each message; by default 1 to 1MiB in turn")
-      .count(
-          "--depth", options.depth,
-          "How many operations a test of rate has under way; by default 128, or 1 for channel_rate",
-          perf::max_depth)
+      .count("--depth", options.depth,
+             "How many operations a test of rate has under way; by default 128, or 1 for "
+             "channel_rate and stream_rate",
+             perf::max_depth)
       .seconds("--seconds", options.time, "How long to measure each size")
       .count("--idle", options.idle, "How many idle connections to keep open meanwhile", 4000)
       .choice("--wait", policy, policies, "What the reactor does when idle")

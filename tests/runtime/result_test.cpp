@@ -79,9 +79,17 @@ TEST_CASE("changing one part of an error keeps the others") {
   CHECK(error{errc::closed}.attachment<int>() == nullptr);
 }
 
+TEST_CASE("an application's code is part of the message, and outlasts other changes") {
+  const error own = error{errc::application, "put"}.with_application_code(-17).with_cause("stale");
+  CHECK(own.message() == "put: application error (code -17): stale");
+  CHECK(own.with_code(errc::not_found).with_attachment(1).application_code() == -17);
+  CHECK(error{errc::not_found}.with_application_code(0).application_code() == 0);
+  CHECK_FALSE(error{errc::not_found}.with_cause("no such key").application_code());
+}
+
 TEST_CASE("every errc has a text of its own") {
   std::set<std::string_view> texts{to_string(errc{})};
-  for (int code = 1; code <= static_cast<int>(errc::system); ++code) {
+  for (int code = 1; code <= static_cast<int>(errc::application); ++code) {
     CHECK(texts.insert(to_string(static_cast<errc>(code))).second);
   }
 }

@@ -37,4 +37,12 @@ void skip(std::string_view reason) {
 
 bool anything_skipped() noexcept { return skipped; }
 
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment meanwhile.
+scoped_variable::scoped_variable(const char* name, const char* value) : name_(name) {
+  ::setenv(name, value, 1);
+}
+
+scoped_variable::~scoped_variable() { ::unsetenv(name_); }
+// NOLINTEND(concurrency-mt-unsafe)
+
 }  // namespace adverb::test

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/reactor.hpp>
 
 #include <string_view>
@@ -20,5 +21,15 @@ namespace adverb::test {
 /// all that the tests need, it is a failure.
 void skip(std::string_view reason);
 [[nodiscard]] bool anything_skipped() noexcept;
+
+/// Sets an environment variable while it lives.
+class scoped_variable : adverb::detail::pinned {
+ public:
+  scoped_variable(const char* name, const char* value);
+  ~scoped_variable();
+
+ private:
+  const char* name_;
+};
 
 }  // namespace adverb::test

@@ -4,6 +4,9 @@
 
 #include <adverb/net/address.hpp>
 #include <adverb/net/channel.hpp>
+#include <adverb/net/channel_budget.hpp>
+#include <adverb/net/channel_callbacks.hpp>
+#include <adverb/net/channel_control.hpp>
 #include <adverb/net/channel_listener.hpp>
 #include <adverb/net/connect.hpp>
 #include <adverb/net/connection_request.hpp>
@@ -14,4 +17,5 @@
 #include <adverb/net/rendezvous_client.hpp>
 #include <adverb/net/rpc_client.hpp>
 #include <adverb/net/rpc_server.hpp>
+#include <adverb/net/rpc_stream.hpp>
 #include <adverb/net/simulation.hpp>

@@ -1,6 +1,5 @@
 #include "channel_state.hpp"
 
-#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/verbs/internal/byte_link.hpp>
@@ -264,11 +263,6 @@ void channel_state::abort(const error& reason) noexcept {
   if (!ended_) on_fault(reason);
   connection_.abort();
   stop_receiving(fault_.value_or(errc::closed));
-}
-
-void channel_state::abort_for_lack_of_memory() noexcept {
-  report(out_of_memory("serve"));
-  abort(out_of_memory());
 }
 
 void channel_state::stop_receiving(const error& reason) noexcept {

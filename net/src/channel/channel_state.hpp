@@ -65,9 +65,9 @@ class channel_state final : public channel_base, packet_observer {
   void report(const error& failure) const noexcept;
 
   void abort(const error& reason = errc::closed) noexcept;
-  /// For a server, which also logs it.
-  void abort_for_lack_of_memory() noexcept;
-  /// Ends the connection soon, because the peer broke `rule`.
+  /// Ends the connection soon.
+  void on_fault(const error& reason) noexcept;
+  /// The same, because the peer broke `rule`.
   void on_violation(const char* rule) noexcept override;
   void on_handle_gone() noexcept override;
   result<void> status() const;
@@ -77,8 +77,11 @@ class channel_state final : public channel_base, packet_observer {
     return writer_.backlog() + reader_.backlog() + pacer_.backlog();
   }
 
-  /// Whether it has ended other than by the peer's orderly close.
-  [[nodiscard]] bool is_lost() const noexcept { return ended_ && !close_.peer_is_closing(); }
+  void on_server_stopping() noexcept {
+    is_server_stopping_ = true;
+    reader_.drain(true);
+  }
+  [[nodiscard]] bool is_server_stopping() const noexcept { return is_server_stopping_; }
   /// Whether nothing that is sent from now on can reach the peer.
   [[nodiscard]] bool is_ending() const noexcept { return ended_ || close_.peer_is_closing(); }
   [[nodiscard]] memory_account& account() noexcept { return account_; }
@@ -118,7 +121,6 @@ class channel_state final : public channel_base, packet_observer {
   void on_departure_stalled() noexcept;
   void let_go() noexcept;
   void stop_receiving(const error& reason) noexcept;
-  void on_fault(const error& reason) noexcept;
   void on_silence() noexcept;
   void on_ended() noexcept;
 
@@ -163,6 +165,7 @@ class channel_state final : public channel_base, packet_observer {
   std::uint64_t transfers_before_close_ = 0;
   bool has_handle_ = true;
   bool ended_ = false;
+  bool is_server_stopping_ = false;
   std::optional<error> fault_;
   /// While other peers wait for memory that it holds.
   std::optional<duration> stalled_for_;

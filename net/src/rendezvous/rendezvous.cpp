@@ -173,7 +173,7 @@ task<void> rendezvous_table::choose_path(handover& own, channel& consumer, wante
   if (exposed) {
     own.exposed = std::move(*exposed);
     // The consumer will never have the key.
-    if (own.outcome) grant_state::of(*own.exposed).mark_released();
+    if (own.outcome) own.exposed->mark_released();
     co_return;
   }
   note_rare_state("provided buffer not exposed");
@@ -202,7 +202,7 @@ task<result<message>> rendezvous_table::finish(rpc_context& call, message reques
   const auto taken = call.state<consumer_state>().transfers.extract(asked->id);
   if (!taken) co_return error{errc::invalid_state}.with_cause("there is no such transfer");
   handover& own = *taken.mapped();
-  if (own.exposed) grant_state::of(*own.exposed).mark_released();
+  if (own.exposed) own.exposed->mark_released();
   end(own, asked->complete && own.buffer ? result<void>{} : gave_up("consumer"));
   if (!*own.outcome) co_return own.outcome->error();
   co_return message{};

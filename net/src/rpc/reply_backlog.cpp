@@ -83,7 +83,7 @@ bool reply_backlog::entry::try_keep(std::size_t reply_bytes) noexcept {
   reserved_.shrink_to(reply_bytes - request.bytes());
   const std::size_t rest = reply_bytes - request.bytes() - reserved_.bytes();
   if (reply_bytes <= reply_estimate::negligible_bytes) {
-    if (reply_bytes > small_reply_bytes) excess_ = backlog_.memory_.charge_small(rest);
+    if (reply_bytes > small_reply_bytes) excess_ = backlog_.memory_.charge(rest);
     return true;
   }
   account_.doubts = 0;

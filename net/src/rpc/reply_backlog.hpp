@@ -1,7 +1,6 @@
 #pragma once
 
-#include "channel/message/memory_budget.hpp"
-
+#include <adverb/net/channel_budget.hpp>
 #include <adverb/net/detail/reply_estimate.hpp>
 #include <adverb/runtime/detail/pinned.hpp>
 #include <adverb/runtime/detail/timer.hpp>
@@ -70,7 +69,7 @@ class reply_backlog : pinned {
     timer patience_{callback<>::to<&entry::doubt_guess>(this)};
   };
 
-  explicit reply_backlog(memory_account& memory) noexcept : memory_(memory) {}
+  explicit reply_backlog(channel_budget& memory) noexcept : memory_(memory) {}
 
   /// `method` must outlive the backlog.
   account& account_of(std::string_view method, std::size_t request_bytes);
@@ -88,7 +87,7 @@ class reply_backlog : pinned {
     return own.bytes == 0 || (own.bytes <= account_limit_bytes && bytes_ <= total_limit_bytes);
   }
 
-  memory_account& memory_;
+  channel_budget& memory_;
   std::map<std::pair<std::string_view, int>, account> accounts_;
   std::size_t bytes_ = 0;
   std::size_t waiting_calls_ = 0;

@@ -1,8 +1,7 @@
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/stop.hpp>
 
-#include "channel/channel_state.hpp"
-#include "channel/grant/grant_state.hpp"
+#include "part_list.hpp"
 #include "rpc_client_state.hpp"
 
 namespace adverb {
@@ -14,24 +13,23 @@ using detail::rpc_client_state;
 task<result<rpc_client>> greet_server(task<result<channel>> connecting, duration timeout) {
   result<channel> server = co_await connecting;
   if (!server) co_return server.error();
-  detail::channel_state::of(*server).let_messages_overtake();
-  const result<std::uint32_t> max_calls =
+  channel_control{*server}.let_messages_overtake();
+  const result<detail::rpc_terms> terms =
       co_await with_timeout(timeout, exchange_hellos(*server, detail::role::connecting, 0));
-  if (!max_calls) {
-    co_return max_calls.error().with_operation("connect to").with_peer(server->peer_address());
+  if (!terms) {
+    co_return terms.error().with_operation("connect to").with_peer(server->peer_address());
   }
-  co_return rpc_client{detail::make_counted<rpc_client_state>(std::move(*server), *max_calls)};
+  co_return rpc_client{detail::make_counted<rpc_client_state>(std::move(*server), *terms)};
 }
 
-task<result<void>> expose_each(channel& server, std::span<const lent_memory> lent,
+task<result<void>> expose_each(channel_control& server, std::span<const lent_memory> lent,
                                open_call& call) {
   // A grant that is dropped before the call has it would end the connection.
   call.lent = std::make_unique<detail::call_grants>();
   call.lent->grants.reserve(lent.size());
   call.lent->wire.reserve(lent.size() * remote_slice::wire_size);
-  detail::grant_book& book = detail::channel_state::of(server).grants();
   for (const lent_memory& each : lent) {
-    result<grant> made = co_await make_grant(book, each, detail::grant_user::call);
+    result<grant> made = co_await server.expose_for_message(each);
     if (!made) co_return made.error();
     const auto described = made->remote().encode();
     call.lent->wire.insert(call.lent->wire.end(), described.begin(), described.end());
@@ -40,7 +38,8 @@ task<result<void>> expose_each(channel& server, std::span<const lent_memory> len
   co_return {};
 }
 
-[[gnu::noinline]] task<result<void>> expose_all(channel& server, std::span<const lent_memory> lent,
+[[gnu::noinline]] task<result<void>> expose_all(channel_control& server,
+                                                std::span<const lent_memory> lent,
                                                 open_call& call) noexcept {
   return detail::or_out_of_memory("", [&] { return expose_each(server, lent, call); });
 }
@@ -57,17 +56,17 @@ task<result<void>> revoke_each(open_call& call) {
 
 detail::call_header header_for(std::uint32_t id, std::string_view method, std::size_t grants,
                                const time_point* deadline) noexcept {
-  detail::call_header header{static_cast<std::uint8_t>(method.size()),
-                             static_cast<std::uint8_t>(grants), id};
-  if (deadline != nullptr) {
-    const std::chrono::nanoseconds left = std::max(*deadline - now(), duration::zero());
-    header.timeout_ns = static_cast<std::uint64_t>(left.count());
-  }
-  return header;
+  return {detail::rpc_kind::call, static_cast<std::uint8_t>(method.size()),
+          static_cast<std::uint8_t>(grants), id, detail::timeout_until(deadline)};
 }
 
 [[gnu::noinline]] error with_context(rpc_client_state& client, const error& failure) {
   return failure.with_operation("call").with_peer(client.connection().peer_address());
+}
+
+/// For a call that the server never heard of.
+[[gnu::noinline]] error as_unsent(rpc_client_state& client, const error& failure) {
+  return with_context(client, failure).with_attachment(not_executed{});
 }
 
 task<result<message>> fail_once_revoked(open_call& call, error why) {
@@ -75,21 +74,17 @@ task<result<message>> fail_once_revoked(open_call& call, error why) {
   co_return why;
 }
 
-/// For a call that the server never heard of.
 [[gnu::noinline]] task<result<message>> retract(rpc_client_state& client, open_call& call,
                                                 const error& why) {
   client.retract(call.id);
-  return fail_once_revoked(call, with_context(client, why));
+  return fail_once_revoked(call, as_unsent(client, why));
 }
 
 /// For a call that the server has had, and that has no reply.
 [[gnu::noinline]] error failure_of(rpc_client_state& client, const open_call& call) {
   if (!call.outcome) client.abandon(call.id);
   if (call.stopped()) return with_context(client, errc::cancelled);
-  // Only the caller's own stop request is a cancellation to it.
-  const error& failure = call.outcome->error();
-  return with_context(
-      client, failure == errc::cancelled ? failure.with_code(errc::remote_failure) : failure);
+  return with_context(client, detail::as_callers_error(call.outcome->error()));
 }
 
 bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
@@ -102,39 +97,57 @@ bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
     co_return error{errc::too_large}.with_cause(
         "a call may have 255 grants, and a method of 255 bytes");
   }
-  const result<void> acquired = co_await client.call_permits().acquire();
-  if (!acquired || !client.failure()) co_return acquired;
-  client.call_permits().release();
-  co_return *client.failure();
+  co_return co_await client.admit();
+}
+
+using request_bytes = std::span<const std::byte>;
+
+task<result<void>> send_gathered(channel& server, detail::message_parts headers,
+                                 detail::message_parts request) {
+  const detail::part_list whole{headers, request};
+  co_return co_await server.send(whole.parts());
+}
+
+/// `parts` has the header and the method, and room for the grants and the request.
+auto send_call(channel& server, std::array<request_bytes, 4>& parts, const open_call& call,
+               request_bytes request) noexcept {
+  std::size_t count = 2;
+  if (call.lent) parts[count++] = call.lent->wire;
+  parts[count++] = request;
+  return server.send(detail::message_parts{parts.data(), count});
+}
+
+task<result<void>> send_call(channel& server, std::array<request_bytes, 4>& parts,
+                             const open_call& call, detail::message_parts request) noexcept {
+  if (call.lent) parts[2] = call.lent->wire;
+  return detail::or_out_of_memory(
+      "", [&] { return send_gathered(server, std::span{parts}.first(3), request); });
 }
 
 // Flattened, since g++ inlines little into a coroutine. What is rare is kept out of line.
+template <class Request>
 [[gnu::flatten]] task<result<message>> make_call(detail::counted_ptr<rpc_client_state> client,
-                                                 std::string_view method,
-                                                 std::span<const std::byte> request,
+                                                 std::string_view method, Request request,
                                                  std::span<const lent_memory> lent,
                                                  const time_point* deadline) try {
   detail::promise_base* const self = co_await detail::this_promise{};
   const detail::stop_state& stop = self->adverb_stop_state();
   self->adverb_await_site.doing = &client->calling();
-  if (!is_within_limits(method, lent.size()) || stop.requested() || client->failure() ||
-      !client->call_permits().try_acquire()) [[unlikely]] {
+  if (!is_within_limits(method, lent.size()) || stop.requested() || !client->try_admit())
+      [[unlikely]] {
     const result<void> admitted = co_await admit(*client, is_within_limits(method, lent.size()));
-    if (!admitted) co_return with_context(*client, admitted.error());
+    if (!admitted) co_return as_unsent(*client, admitted.error());
   }
 
   open_call call;
-  client->open(call);
+  call.id = client->open_slot(&call);
   if (!lent.empty()) [[unlikely]] {
-    const result<void> exposed = co_await expose_all(client->connection(), lent, call);
+    const result<void> exposed = co_await expose_all(client->control(), lent, call);
     if (!exposed) co_return co_await retract(*client, call, exposed.error());
   }
   const auto header = header_for(call.id, method, lent.size(), deadline).encode();
-  std::array<std::span<const std::byte>, 4> parts{header, std::as_bytes(std::span{method}),
-                                                  request};
-  if (!lent.empty()) parts[3] = std::exchange(parts[2], call.lent->wire);
-  const std::span<const std::span<const std::byte>> used{parts.data(), lent.empty() ? 3U : 4U};
-  const result<void> sent = co_await client->connection().send(used);
+  std::array<request_bytes, 4> parts{header, std::as_bytes(std::span{method})};
+  const result<void> sent = co_await send_call(client->connection(), parts, call, request);
   if (!sent) co_return co_await retract(*client, call, sent.error());
 
   co_await call;
@@ -146,9 +159,10 @@ bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
   co_return with_context(*client, detail::out_of_memory());
 }
 
+template <class Request>
 [[gnu::noinline]] task<result<message>> make_timed_call(
-    detail::counted_ptr<rpc_client_state> client, std::string_view method,
-    std::span<const std::byte> request, call_options options) try {
+    detail::counted_ptr<rpc_client_state> client, std::string_view method, Request request,
+    call_options options) try {
   const time_point deadline = detail::deadline_after(*options.timeout);
   detail::promise_base* const self = co_await detail::this_promise{};
   detail::stop_boundary boundary{*self, duration::zero()};
@@ -163,6 +177,16 @@ bool is_within_limits(std::string_view method, std::size_t grants) noexcept {
   co_return detail::out_of_memory("call");
 }
 
+template <class Request>
+[[gnu::always_inline]] inline task<result<message>> start_call(
+    const detail::counted_ptr<rpc_client_state>& client, std::string_view method, Request request,
+    const call_options& options) try {
+  if (options.timeout) return make_timed_call(client, method, request, options);
+  return make_call(client, method, request, options.grants, nullptr);
+} catch (const std::bad_alloc&) {
+  return task<result<message>>{detail::no_frame{}};
+}
+
 }  // namespace
 
 task<result<rpc_client>> rpc_client::connect(std::string_view to, const channel_options& options) {
@@ -172,11 +196,26 @@ task<result<rpc_client>> rpc_client::connect(std::string_view to, const channel_
 }
 
 task<result<message>> rpc_client::call(std::string_view method, std::span<const std::byte> request,
-                                       call_options options) try {
-  if (options.timeout) return make_timed_call(state_.share(), method, request, options);
-  return make_call(state_.share(), method, request, options.grants, nullptr);
-} catch (const std::bad_alloc&) {
-  return task<result<message>>{detail::no_frame{}};
+                                       call_options options) {
+  return start_call(state_.share(), method, request, options);
+}
+
+task<result<message>> rpc_client::call_with_parts(std::string_view method,
+                                                  detail::message_parts request,
+                                                  call_options options) {
+  return start_call(state_.share(), method, request, options);
+}
+
+result<void> rpc_client::status() const {
+  if (const std::optional<error>& refusal = state_->refusal()) {
+    return with_context(*state_.share(), *refusal);
+  }
+  return {};
+}
+
+void rpc_client::close_when_idle() && noexcept {
+  const rpc_client going = std::move(*this);
+  going.state_->outlive_handle();
 }
 
 channel& rpc_client::channel() const noexcept { return state_->connection(); }

@@ -1,42 +1,33 @@
 #include "rpc_client_state.hpp"
 
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
-
-#include <fmt/format.h>
 
 #include <algorithm>
 
-#include "channel/channel_state.hpp"
-#include "channel/grant/grant_state.hpp"
+#include "stream_state.hpp"
 
 namespace adverb::detail {
-namespace {
 
-[[gnu::noinline]] error handler_failure(errc code, std::string_view text) noexcept {
-  // A later version may have more codes.
-  if (code < errc::cancelled || code > errc::system) code = errc::remote_failure;
-  text = text.substr(0, longest_error_text);
-  // Escaped, because the peer chose these bytes.
-  error failure = error{code}.with_cause("the server says {:?}", text);
-  try {
-    return failure.with_attachment(handler_error{std::string{text}});
-  } catch (const std::bad_alloc&) {
-    return failure;
-  }
-}
-
-}  // namespace
-
-rpc_client_state::rpc_client_state(channel connection, std::uint32_t max_calls)
-    : connection_(std::move(connection)), call_permits_(max_calls) {
-  channel_state::of(connection_).reader().survive_full_heap();
-  reply_.call_instead_of_resuming(callback<>::to<&rpc_client_state::on_received>(this));
+rpc_client_state::rpc_client_state(channel connection, rpc_terms terms)
+    : connection_(std::move(connection)), terms_(terms) {
+  control_.survive_full_heap();
   receive_replies();
 }
 
 void rpc_client_state::on_handle_gone() noexcept {
-  if (std::ranges::any_of(slots_, &slot::taken) || !cancels_.empty()) connection_.abort();
+  if (outlives_handle_) return;
+  if (std::ranges::any_of(slots_, &slot::taken) || !notices_.empty()) connection_.abort();
   fail(errc::closed);
+}
+
+// Making calls
+
+[[gnu::noinline]] task<result<void>> rpc_client_state::admit() {
+  const result<void> acquired = co_await call_permits_.acquire();
+  if (!acquired || !refusal_) co_return acquired;
+  call_permits_.release();
+  co_return *refusal_;
 }
 
 [[gnu::noinline]] void rpc_client_state::add_slot() try {
@@ -47,15 +38,19 @@ void rpc_client_state::on_handle_gone() noexcept {
   throw;
 }
 
-void rpc_client_state::open(open_call& call) {
+std::uint32_t rpc_client_state::open_slot(open_call* caller) {
   if (first_free_ == no_slot) [[unlikely]] {
     add_slot();
   }
   slot& chosen = slots_[first_free_];
   first_free_ = chosen.next_free;
-  call.id = chosen.id += max_call_slots;
   chosen.taken = true;
-  chosen.caller = &call;
+  chosen.caller = caller;
+  return chosen.id += max_call_slots;
+}
+
+void rpc_client_state::attach(stream_state& stream) noexcept {
+  slots_[stream.id() % max_call_slots].stream = &stream;
 }
 
 void rpc_client_state::retract(std::uint32_t id) noexcept {
@@ -66,25 +61,26 @@ void rpc_client_state::retract(std::uint32_t id) noexcept {
 
 void rpc_client_state::cancel(std::uint32_t id) noexcept try {
   note_rare_state("call cancelled");
-  cancel_message& added = cancels_.emplace_front(*this, id);
-  added.place = cancels_.begin();
-  pending_send& send = added.send.make_pending();
-  send.call_instead_of_resuming(callback<>::to<&cancel_message::forget>(&added));
-  if (send.start(false)) return added.forget();
-  note_rare_state("cancel waits for credit");
+  notices_.send(message::copy_of(short_header{rpc_kind::cancel, id}.encode()));
 } catch (const std::bad_alloc&) {
   // The handler runs to its end, and its reply is dropped.
   note_rare_state("no memory for a cancel");
 }
 
-rpc_client_state::cancel_message::cancel_message(rpc_client_state& client,
-                                                 std::uint32_t id) noexcept
-    : owner(client),
-      wire(short_header{rpc_kind::cancel, id}.encode()),
-      send(client.connection_.send(wire)) {}
+void rpc_client_state::abort_stream(std::uint32_t id, const error& reason) noexcept try {
+  note_rare_state("stream aborted by its client");
+  slots_[id % max_call_slots].stream = nullptr;
+  notices_.send(encode_failure({rpc_kind::failure, id}, reason, has(rpc_feature::outcomes),
+                               connection_.max_message_bytes()));
+} catch (const std::bad_alloc&) {
+  // Its handler would wait for ever.
+  control_.fail(out_of_memory());
+}
+
+// Taking answers
 
 void rpc_client_state::receive_replies() noexcept {
-  while (!failure_ && reply_.start(false)) take_reply();
+  while (!has_failed_ && reply_.start()) take_reply();
 }
 
 [[gnu::flatten]] void rpc_client_state::on_received() noexcept {
@@ -93,34 +89,60 @@ void rpc_client_state::receive_replies() noexcept {
 }
 
 void rpc_client_state::take_reply() noexcept {
-  result<message> reply = reply_.await_resume();
+  result<message> reply = reply_.take();
   if (!reply) return on_receive_failed(reply.error());
   const std::optional<short_header> header = short_header::decode(reply->bytes());
-  slot* const answered = slot_answered_by(header);
-  if (answered == nullptr) return;
+  slot* const answered = slot_named_by(header);
+  if (answered == nullptr || header->kind != rpc_kind::reply) [[unlikely]] {
+    return take_other(header, std::move(reply));
+  }
   reply->remove_prefix(short_header::wire_size);
-  if (header->kind == rpc_kind::failure) reply = handler_failure(header->code, reply->text());
   finish(*answered, std::move(reply));
 }
 
-rpc_client_state::slot* rpc_client_state::slot_answered_by(
+rpc_client_state::slot* rpc_client_state::slot_named_by(
     const std::optional<short_header>& header) noexcept {
   const std::uint32_t index = header ? header->id % max_call_slots : max_call_slots;
-  if (index < slots_.size() && slots_[index].taken && slots_[index].id == header->id &&
-      (header->kind == rpc_kind::reply || header->kind == rpc_kind::failure)) [[likely]] {
-    return &slots_[index];
+  const bool is_open =
+      index < slots_.size() && slots_[index].taken && slots_[index].id == header->id;
+  return is_open ? &slots_[index] : nullptr;
+}
+
+[[gnu::noinline]] void rpc_client_state::take_other(std::optional<short_header> header,
+                                                    result<message> content) noexcept {
+  if (header && header->kind == rpc_kind::stopping && has(rpc_feature::outcomes)) {
+    return on_stopping(*header);
   }
-  // Its end comes back here, as a failed receive.
-  channel_state::of(connection_).on_violation("the server sent a reply to no call");
-  return nullptr;
+  slot* const named = slot_named_by(header);
+  if (named != nullptr && (header->kind == rpc_kind::reply || header->kind == rpc_kind::failure)) {
+    if (!content) return finish(*named, std::move(content));
+    content->remove_prefix(short_header::wire_size);
+    return finish(*named, decode_failure(*header, content->bytes(), role::accepting));
+  }
+  if (named == nullptr || named->caller != nullptr || !is_within_stream(header->kind)) {
+    // The connection's end comes back here, as a failed receive.
+    return control_.fail(violation("the server sent a reply to no call"));
+  }
+  if (named->stream == nullptr) return;
+  if (!content) return named->stream->abort(content.error());
+  named->stream->on_message(header->kind, std::move(*content));
+}
+
+void rpc_client_state::on_stopping(const short_header& header) noexcept {
+  if (!refusal_) {
+    refusal_ = error{errc::disconnected}.with_cause("the server is stopping");
+    // Each caller that waits for a permit passes this one on, as it is refused.
+    call_permits_.release();
+  }
+  if (!header.has(short_header::never_started)) return;
+  if (std::ranges::any_of(slots_, &slot::taken))
+    note_rare_state("call crossed a server's last word");
+  finish_all(refusal_->with_attachment(not_executed{}));
 }
 
 [[gnu::noinline]] void rpc_client_state::on_receive_failed(const error& reason) noexcept {
-  if (const auto dropped = channel_state::of(connection_).reader().take_dropped_head()) {
-    reply_.failure.reset();
-    if (slot* const answered = slot_answered_by(short_header::decode(*dropped))) {
-      finish(*answered, reason);
-    }
+  if (const auto dropped = control_.take_dropped_head()) {
+    take_other(short_header::decode(*dropped), reason);
   } else if (reason == errc::end_of_stream) {
     fail(error{errc::disconnected}.with_cause("the server closed the connection"));
   } else {
@@ -131,24 +153,37 @@ rpc_client_state::slot* rpc_client_state::slot_answered_by(
 void rpc_client_state::finish(slot& ended, result<message>&& outcome) noexcept {
   if (open_call* const call = std::exchange(ended.caller, nullptr)) {
     // A reply follows the handler's last use of the memory. A failed connection says nothing of it.
-    if (call->lent && !failure_) {
-      for (const grant& each : call->lent->grants) grant_state::of(each).mark_released();
+    if (call->lent && !has_failed_) {
+      for (grant& each : call->lent->grants) each.mark_released();
     }
     call->outcome.emplace(std::move(outcome));
     call->end_wait();
-  } else if (!failure_) {
-    note_rare_state("reply to an abandoned call");
+  } else {
+    finish_without_caller(ended, outcome);
   }
   ended.taken = false;
   ended.next_free = std::exchange(first_free_, ended.id % max_call_slots);
   call_permits_.release();
 }
 
-void rpc_client_state::fail(const error& reason) noexcept {
-  if (!failure_) failure_ = reason;
-  for (slot& each : slots_) {
-    if (each.taken) finish(each, *failure_);
+[[gnu::noinline]] void rpc_client_state::finish_without_caller(
+    slot& ended, const result<message>& outcome) noexcept {
+  if (stream_state* const stream = std::exchange(ended.stream, nullptr)) {
+    stream->conclude(outcome ? result<void>{} : as_callers_error(outcome.error()));
+  } else if (!has_failed_) {
+    note_rare_state("reply to an abandoned call");
   }
+}
+
+void rpc_client_state::finish_all(const error& reason) noexcept {
+  for (slot& each : slots_) {
+    if (each.taken) finish(each, reason);
+  }
+}
+
+void rpc_client_state::fail(const error& reason) noexcept {
+  if (!std::exchange(has_failed_, true)) refusal_ = reason;
+  finish_all(*refusal_);
 }
 
 }  // namespace adverb::detail

@@ -1,15 +1,16 @@
 #pragma once
 
+#include <adverb/net/channel_callbacks.hpp>
+#include <adverb/net/channel_control.hpp>
 #include <adverb/net/rpc_client.hpp>
 #include <adverb/runtime/detail/waiter.hpp>
 #include <adverb/runtime/semaphore.hpp>
 
-#include <array>
-#include <list>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "notice_queue.hpp"
 #include "rpc_wire.hpp"
 
 namespace adverb::detail {
@@ -57,6 +58,11 @@ class open_call final : public waiter {
   bool stopped_ = false;
 };
 
+/// Only the caller's own stop request is a cancellation to it.
+inline error as_callers_error(const error& answer) noexcept {
+  return answer == errc::cancelled ? answer.with_code(errc::remote_failure) : answer;
+}
+
 /// Matches replies to the calls that are open. Like the channel below it, it runs on callbacks,
 /// so that a call in clean-up code works when all other tasks have been stopped.
 ///
@@ -64,22 +70,34 @@ class open_call final : public waiter {
 /// has more than its limit, and can always keep reading.
 class rpc_client_state final : public counted {
  public:
-  rpc_client_state(channel connection, std::uint32_t max_calls);
+  rpc_client_state(channel connection, rpc_terms terms);
   void on_handle_gone() noexcept override;
+  /// The handle's end then leaves the open calls alone.
+  void outlive_handle() noexcept { outlives_handle_ = true; }
 
   [[nodiscard]] channel& connection() noexcept { return connection_; }
+  [[nodiscard]] channel_control& control() noexcept { return control_; }
   [[nodiscard]] const activity& calling() const noexcept { return calling_; }
-  [[nodiscard]] semaphore& call_permits() noexcept { return call_permits_; }
-  [[nodiscard]] const std::optional<error>& failure() const noexcept { return failure_; }
+  [[nodiscard]] bool has(rpc_feature feature) const noexcept { return terms_.has(feature); }
+  /// Why no new call can be made.
+  [[nodiscard]] const std::optional<error>& refusal() const noexcept { return refusal_; }
 
-  /// Takes the permit that the caller has acquired, and sets the call's id.
-  void open(open_call& call);
+  /// These take a permit for a call.
+  [[nodiscard]] bool try_admit() noexcept { return !refusal_ && call_permits_.try_acquire(); }
+  task<result<void>> admit();
+  /// Turns the permit into a slot, and gives the call's id.
+  std::uint32_t open_slot(open_call* caller = nullptr);
+  /// Passes a slot's messages and its answer to the stream.
+  void attach(stream_state& stream) noexcept;
+
   /// The server never heard of it.
   void retract(std::uint32_t id) noexcept;
   /// Asks the server to stop it. Its reply still comes.
   void cancel(std::uint32_t id) noexcept;
   /// The caller is leaving, and the reply will be dropped.
   void abandon(std::uint32_t id) noexcept { slots_[id % max_call_slots].caller = nullptr; }
+  /// Both of those, for a stream.
+  void abort_stream(std::uint32_t id, const error& reason) noexcept;
 
  private:
   static constexpr std::uint32_t no_slot = max_call_slots;
@@ -89,38 +107,37 @@ class rpc_client_state final : public counted {
     std::uint32_t next_free = no_slot;
     bool taken = false;
     open_call* caller = nullptr;
-  };
-
-  /// A cancel that the channel has yet to take. It may outlive its call.
-  struct cancel_message : detail::pinned {
-    cancel_message(rpc_client_state& client, std::uint32_t id) noexcept;
-    void forget() noexcept { owner.cancels_.erase(place); }
-
-    rpc_client_state& owner;
-    std::list<cancel_message>::iterator place;
-    std::array<std::byte, short_header::wire_size> wire;
-    message_send send;
+    stream_state* stream = nullptr;
   };
 
   void receive_replies() noexcept;
   void on_received() noexcept;
   void add_slot();
   void take_reply() noexcept;
-  /// Null if the server broke the rules, which ends the connection.
-  slot* slot_answered_by(const std::optional<short_header>& header) noexcept;
+  /// Null unless the header names an open call.
+  slot* slot_named_by(const std::optional<short_header>& header) noexcept;
+  /// Takes any message but a reply. Without `content` the heap had room only for its header.
+  void take_other(std::optional<short_header> header, result<message> content) noexcept;
+  void on_stopping(const short_header& header) noexcept;
   void on_receive_failed(const error& reason) noexcept;
   void finish(slot& ended, result<message>&& outcome) noexcept;
+  void finish_without_caller(slot& ended, const result<message>& outcome) noexcept;
+  void finish_all(const error& reason) noexcept;
   void fail(const error& reason) noexcept;
 
   channel connection_;
+  channel_control control_{connection_};
+  rpc_terms terms_;
   activity calling_{"call", &connection_.peer_address()};
-  semaphore call_permits_;
+  semaphore call_permits_{terms_.max_calls};
   std::vector<slot> slots_;
   std::uint32_t first_free_ = no_slot;
-  std::optional<error> failure_;
+  std::optional<error> refusal_;
+  bool has_failed_ = false;
+  bool outlives_handle_ = false;
 
-  message_receive<message> reply_ = connection_.receive();
-  std::list<cancel_message> cancels_;
+  callback_receive reply_{connection_, callback<>::to<&rpc_client_state::on_received>(this)};
+  notice_queue notices_{connection_};
 };
 
 }  // namespace adverb::detail

@@ -6,7 +6,6 @@
 
 #include <fmt/format.h>
 
-#include "channel/channel_state.hpp"
 #include "rpc_session.hpp"
 #include "rpc_wire.hpp"
 
@@ -30,45 +29,57 @@ task<result<void>> rpc_context::reserve_reply(std::size_t bytes) {
 }
 
 rpc_server::rpc_server(rpc_server_options options)
-    : options_(options),
-      own_budget_(std::make_shared<detail::memory_budget>(
-          serve_options{}.memory_bytes, std::make_shared<detail::shortage_log>())) {
+    : options_(options), own_budget_(serve_options{}.memory_bytes) {
+  constexpr literal operation = "make an RPC server";
   if (options.max_calls == 0 || options.max_calls > detail::max_call_slots) {
-    throw exception{error{errc::invalid_argument, "make an RPC server"}.with_cause(
-        "max_calls must be from 1 to 65536")};
+    throw exception{
+        error{errc::invalid_argument, operation}.with_cause("max_calls must be from 1 to 65536")};
   }
+  const result<void> valid = detail::check_window(options.stream_window_bytes);
+  if (!valid) throw exception{valid.error().with_operation(operation)};
 }
 
 void rpc_server::handle(std::string method, handler action) {
+  add(std::move(method), {std::move(action)});
+}
+
+void rpc_server::handle_stream(std::string method, stream_handler action) {
+  const auto run = [action = std::move(action)](rpc_context& context, message /*none*/) {
+    return (*context.call_.stream)->run(action, context);
+  };
+  add(std::move(method), {run, true});
+}
+
+void rpc_server::add(std::string name, method added) {
   constexpr literal operation = "add a handler";
-  if (method.size() > detail::longest_method) {
+  if (name.size() > detail::longest_method) {
     throw exception{error{errc::too_large, operation}.with_cause("a method may have 255 bytes")};
   }
-  const auto [place, added] =
-      handlers_.try_emplace(std::move(method), rpc_server::method{std::move(action)});
-  if (!added) {
+  const auto [place, is_new] = handlers_.try_emplace(std::move(name), std::move(added));
+  if (!is_new) {
     throw exception{error{errc::already_exists, operation}.with_cause("{:?}", place->first)};
   }
 }
 
 task<void> rpc_server::operator()(channel peer) const {
-  detail::channel_state& state = detail::channel_state::of(peer);
-  state.let_messages_overtake();
-  state.let_transfers_take_turns();
-  if (state.account().budget() == nullptr) state.join(own_budget_);
-  const duration patience = state.handshake_timeout();
+  channel_control control{peer};
+  control.let_messages_overtake();
+  control.let_transfers_take_turns();
+  channel_budget{peer}.join(own_budget_);
+  const duration patience = control.handshake_timeout();
   try {
-    const auto greeted = co_await with_timeout(
+    const auto terms = co_await with_timeout(
         patience, exchange_hellos(peer, detail::role::accepting, options_.max_calls));
-    if (greeted) {
-      detail::rpc_session session{*this, peer};
+    if (terms) {
+      detail::rpc_session session{*this, peer, *terms};
       co_await with_scope(session);
-    } else if (greeted == errc::protocol_violation || greeted == errc::unsupported ||
-               greeted == errc::out_of_resources) {
-      state.report(greeted.error().with_operation("serve"));
+      co_await session.say_last_word();
+    } else if (terms == errc::protocol_violation || terms == errc::unsupported ||
+               terms == errc::out_of_resources || terms == errc::invalid_argument) {
+      control.log(terms.error().with_operation("serve"));
     }
   } catch (const std::bad_alloc&) {
-    state.abort_for_lack_of_memory();
+    detail::end_for_lack_of_memory(control);
   }
 }
 

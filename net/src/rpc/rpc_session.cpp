@@ -1,15 +1,13 @@
 #include "rpc_session.hpp"
 
 #include <adverb/runtime/detail/stop_boundary.hpp>
+#include <adverb/runtime/internal/handler_exception.hpp>
 #include <adverb/runtime/internal/rare_state.hpp>
 #include <adverb/runtime/sleep.hpp>
 
 #include <fmt/format.h>
 
 #include <limits>
-
-#include "channel/channel_state.hpp"
-#include "channel/server/handler_exception.hpp"
 
 namespace adverb::detail {
 
@@ -18,7 +16,15 @@ namespace {
 /// What an open call costs beside its request: its coroutine frames, or a small reply.
 constexpr std::size_t call_overhead_bytes = reply_backlog::small_reply_bytes;
 
+/// A larger request has a charge from the channel, and a smaller one needs one from here.
+constexpr std::size_t small_request_bytes = std::size_t{16} << 10U;
+
 }  // namespace
+
+void end_for_lack_of_memory(channel_control& peer) noexcept {
+  peer.log(out_of_memory("serve"));
+  peer.fail(out_of_memory());
+}
 
 /// A task has it until it first waits for anything but a request.
 class rpc_session::reader_role {
@@ -61,15 +67,15 @@ class rpc_session::reader_role {
   memory_charge waiting_call_;
 };
 
-rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
+rpc_session::rpc_session(const rpc_server& server, channel& peer, rpc_terms terms) noexcept
     : server_(server),
       peer_(peer),
-      state_(channel_state::of(peer)),
+      terms_(terms),
       small_reply_bytes_(std::min<std::uint64_t>(
           reply_backlog::small_reply_bytes, peer.max_message_bytes() - short_header::wire_size)),
       call_permits_(server.options_.max_calls),
-      backlog_(state_.account()) {
-  state_.reader().survive_full_heap();
+      calls_(peer, server.options_.max_calls, terms.has(rpc_feature::streams)) {
+  control_.survive_full_heap();
 }
 
 // Flattened, since g++ inlines little into a coroutine. What is rare is kept out of line.
@@ -77,29 +83,28 @@ rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
 [[gnu::flatten]] task<void> rpc_session::read_and_answer(bool yields_first) try {
   if (yields_first) co_await yield();
   promise_base* const self = co_await this_promise{};
-  message_receive<message> receive = peer_.receive();
+  auto receive = peer_.receive();
   for (reader_role role{*this}; role.held();) {
     // The request, and later the reply.
     result<message> content = co_await receive;
     if (!content) [[unlikely]] {
-      receive.failure.reset();
       const bool goes_on = co_await go_on_after(content.error());
       if (!goes_on) co_return;
       continue;
     }
     const std::optional<call_header> header = call_header::decode(content->bytes());
     if (!header) {
-      take_cancels(content->bytes());
+      calls_.on_message(std::move(*content));
       continue;
     }
-    if (!check_slot(header->id)) continue;
+    if (!calls_.check_slot(header->id)) continue;
     if (!call_permits_.try_acquire()) [[unlikely]] {
       // This holds back only a client that reuses a slot before it has had the reply.
       const result<void> acquired = co_await call_permits_.acquire();
       if (!acquired) co_return;
     }
 
-    served_call call{*this, slots_, *header, *self};
+    served_call call{*this, calls_.slots(), *header, *self};
     call.method = find_method(header->method_in(content->bytes()));
     call.request_bytes = content->size();
     try {
@@ -114,6 +119,7 @@ rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
         if (header->grant_count > 0) grants = message::copy_of(header->grants_in(content->bytes()));
         rpc_context context{call, peer_, states_, grants.bytes(), start_deadline(call)};
         content->remove_prefix(header->request_offset());
+        call.handler_started = true;
         task<result<message>> handling = call.method->second.action(context, std::move(*content));
         content = co_await role.pass_on_during(call, handling);
       }
@@ -129,7 +135,7 @@ rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
       call.stop.reset();
       const auto wire = short_header{rpc_kind::reply, header->id}.encode();
       const std::array<std::span<const std::byte>, 2> parts{wire, content->bytes()};
-      message_send send = peer_.send(parts);
+      auto send = peer_.send(parts);
       static_cast<void>(co_await role.pass_on_during(call, send));
     } else if (content) {
       task<result<void>> sending = send_large_reply(call, *content);
@@ -159,82 +165,63 @@ rpc_session::rpc_session(const rpc_server& server, channel& peer) noexcept
 }
 
 memory_charge rpc_session::set_aside(const served_call& call) noexcept {
-  const std::size_t request_bytes = call.request_bytes <= small_bytes ? call.request_bytes : 0;
-  memory_charge charge = state_.account().charge_small(call_overhead_bytes + request_bytes);
-  over_share_ = state_.account().has_too_many_small();
+  const std::size_t request_bytes =
+      call.request_bytes <= small_request_bytes ? call.request_bytes : 0;
+  memory_charge charge = budget_.charge(call_overhead_bytes + request_bytes);
+  over_share_ = budget_.is_over_share();
   return charge;
 }
 
 [[gnu::noinline]] void rpc_session::run_out_of_memory() noexcept {
-  state_.abort_for_lack_of_memory();
-  tasks_->request_stop();
+  end_for_lack_of_memory(control_);
+  stop_all_calls();
 }
 
 [[gnu::noinline]] task<bool> rpc_session::go_on_after(error failure) {
-  const std::optional<message_head> dropped = state_.reader().take_dropped_head();
+  const auto dropped = control_.take_dropped_head();
   if (!dropped) {
     on_receive_failed(failure);
     co_return false;
   }
-  state_.report(failure);
+  control_.log(failure);
   // A call begins as a cancel does, with its kind and its id.
   const short_header header = *short_header::decode(*dropped);
-  if (header.kind != rpc_kind::call) {
-    take_cancels(*dropped);
-  } else if (check_slot(header.id)) {
-    co_await send_failure(header.id, failure.with_operation("take the request").with_peer(""));
+  if (header.kind != rpc_kind::call && header.kind != rpc_kind::open) {
+    calls_.on_dropped(*dropped, failure);
+  } else if (calls_.check_slot(header.id)) {
+    co_await send_failure(header.id, failure.with_operation("take the request").with_peer(""),
+                          false);
   }
   co_return true;
 }
 
 [[gnu::noinline]] void rpc_session::on_receive_failed(const error& reason) {
-  if (reason != errc::cancelled) return tasks_->request_stop();
+  if (reason != errc::cancelled) {
+    calls_.end_streams(error{errc::disconnected}.with_cause("{}", reason));
+    return stop_all_calls();
+  }
   if (std::exchange(draining_, true) || open_calls() == 0) return;
+  announce_drain();
   // The open calls must still hear of cancels, and of the connection's end.
-  state_.reader().drain(false);
+  control_.set_draining(false);
   spawn_reader();
 }
 
-[[gnu::noinline]] void rpc_session::take_cancels(std::span<const std::byte> bytes) {
-  do {
-    const std::optional<short_header> header = short_header::decode(bytes);
-    if (!header || header->kind != rpc_kind::cancel) {
-      return state_.on_violation("the client sent neither a call nor a cancel");
-    }
-    cancel(header->id);
-    bytes = bytes.subspan(short_header::wire_size);
-  } while (!bytes.empty());
+void rpc_session::stop_all_calls() noexcept {
+  has_stopped_calls_ = true;
+  tasks_->request_stop();
 }
 
-void rpc_session::cancel(std::uint32_t id) {
-  call_slot* const named = slot_of(id);
-  if (named == nullptr) return;
-  served_call* const call = named->call;
-  if (call == nullptr || call->header.id != id) {
-    named->unmatched_cancel = id;
-  } else if (call->stop) {
-    if (!call->answered) note_rare_state("handler stopped by a cancel");
-    call->stop->request_stop();
-  }
+void rpc_session::announce_drain() {
+  if (std::exchange(has_announced_drain_, true) || !terms_.has(rpc_feature::outcomes)) return;
+  notices_.send(message::copy_of(short_header{rpc_kind::stopping, 0}.encode()));
 }
 
-call_slot* rpc_session::slot_of(std::uint32_t id) {
-  const std::uint32_t index = id % max_call_slots;
-  if (index >= server_.options_.max_calls) return nullptr;
-  if (index >= slots_.size()) slots_.resize(index + 1);
-  return &slots_[index];
-}
-
-bool rpc_session::check_slot(std::uint32_t id) {
-  const std::uint32_t index = id % max_call_slots;
-  return (index < slots_.size() && slots_[index].call == nullptr) || check_unusual_slot(id);
-}
-
-[[gnu::noinline]] bool rpc_session::check_unusual_slot(std::uint32_t id) {
-  const call_slot* const named = slot_of(id);
-  if (named != nullptr && (named->call == nullptr || named->call->answered)) return true;
-  state_.on_violation("the client made a call in a slot that is not free");
-  return false;
+// If this task was stopped, then so were answers, and so is this send.
+task<void> rpc_session::say_last_word() {
+  if (has_stopped_calls_ || !terms_.has(rpc_feature::outcomes)) co_return;
+  const auto wire = short_header{rpc_kind::stopping, 0, {}, short_header::never_started}.encode();
+  static_cast<void>(co_await peer_.send(wire));
 }
 
 const rpc_session::method_entry* rpc_session::find_method(std::string_view name) noexcept {
@@ -257,29 +244,57 @@ reply_backlog::entry& rpc_session::entry_of(served_call& call) {
 }
 
 bool rpc_session::may_start(const served_call& call) const noexcept {
-  return call.method != nullptr && !draining_ && !over_share_ && !call.overtaken_by_cancel &&
-         !state_.is_lost() && call.request_bytes <= small_bytes &&
-         call.method->second.replies.is_negligible() && backlog_.admits_all();
+  return call.method != nullptr && call.header.kind == rpc_kind::call &&
+         !call.method->second.is_stream && !draining_ && !over_share_ &&
+         !call.overtaken_by_cancel && call.request_bytes <= small_request_bytes &&
+         call.method->second.replies.is_negligible() && backlog_.admits_all() &&
+         control_.current_phase() == channel_control::phase::open;
+}
+
+result<void> rpc_session::check_call(const served_call& call, std::string_view method) {
+  const bool is_stream = call.header.kind == rpc_kind::open;
+  if (is_stream && !terms_.has(rpc_feature::streams)) {
+    control_.fail(violation("the client opened a stream, which it had not asked for"));
+    return error{errc::disconnected};
+  }
+  // The calls that a client sent before it closed the channel in order still run.
+  const result<void> status = peer_.status();
+  if (!status && status != errc::end_of_stream) return error{errc::disconnected};
+  if (draining_) return error{errc::disconnected, "it is stopping"};
+  // A client that keeps the channel full would otherwise never hear of the drain.
+  if (control_.current_phase() == channel_control::phase::draining) announce_drain();
+  if (call.overtaken_by_cancel) return error{errc::cancelled, "start the handler"};
+  if (call.method == nullptr) {
+    return error{errc::unsupported}.with_cause("there is no method {:?}", method);
+  }
+  if (call.method->second.is_stream != is_stream) {
+    return error{errc::unsupported}
+        .with_cause("the method {:?} is {}a stream", method, is_stream ? "not " : "")
+        .with_remedy(is_stream ? "use call" : "use open_stream");
+  }
+  over_share_ = budget_.is_over_share();
+  if (over_share_) return report_over_share("start the handler");
+  return {};
 }
 
 [[gnu::noinline]] task<result<void>> rpc_session::admit(served_call& call,
                                                         std::string_view method) {
-  memory_charge request = state_.reader().take_charge();
-  if (state_.is_lost()) co_return error{errc::disconnected};
-  if (draining_) co_return error{errc::disconnected, "it is stopping"};
-  if (call.overtaken_by_cancel) co_return error{errc::cancelled, "start the handler"};
-  if (call.method == nullptr) {
-    co_return error{errc::unsupported}.with_cause("there is no method {:?}", method);
+  memory_charge request = budget_.take_message_charge();
+  const result<void> allowed = check_call(call, method);
+  if (!allowed) co_return allowed;
+  // Before any wait, since its messages may be next in the channel.
+  if (call.header.kind == rpc_kind::open) {
+    call.stream.emplace(make_counted<served_stream>(
+        peer_, call.header.id, server_.options_.stream_window_bytes, *call.stop));
+    co_return {};
   }
-  over_share_ = state_.account().has_too_many_small();
-  if (over_share_) co_return report_over_share("start the handler");
 
-  const bool was_ending = state_.is_ending();
+  const bool was_ending = is_ending();
   entry_of(call).request = std::move(request);
   const result<void> waited = co_await call.counted->wait_for_likely_room();
   if (!waited) co_return waited.error().with_operation("wait for earlier replies");
   // Room also comes when the connection ends, before this task hears of that.
-  if (state_.is_ending() && !was_ending) co_return error{errc::disconnected};
+  if (is_ending() && !was_ending) co_return error{errc::disconnected};
   co_return {};
 }
 
@@ -288,15 +303,15 @@ task<result<void>> rpc_session::reserve_reply(served_call& call, std::size_t byt
   const activity doing{operation, &peer_.peer_address()};
   co_await describe_as{doing};
   result<void> waited = co_await entry_of(call).wait_for_stated_room(bytes);
-  if (waited && state_.is_ending()) waited = error{errc::disconnected};
+  if (waited && is_ending()) waited = error{errc::disconnected};
   if (!waited) co_return waited.error().with_operation(operation).with_peer(peer_.peer_address());
   co_return {};
 }
 
 error rpc_session::report_over_share(literal operation) const noexcept {
   note_rare_state("call refused for the budget");
-  const error refusal = state_.account().budget()->exhausted();
-  state_.report(refusal.with_operation("answer a call of"));
+  const error refusal = budget_.exhausted();
+  control_.log(refusal.with_operation("answer a call of"));
   return refusal.with_operation(operation);
 }
 
@@ -309,7 +324,7 @@ std::optional<time_point> rpc_session::start_deadline(served_call& call) {
 
 [[gnu::noinline]] error rpc_session::report_exception() const noexcept {
   error failure = explain_handler_exception();
-  state_.report(failure.with_operation("answer a call of"));
+  control_.log(failure.with_operation("answer a call of"));
   return failure;
 }
 
@@ -336,22 +351,23 @@ std::optional<time_point> rpc_session::start_deadline(served_call& call) {
     note_rare_state("handler past its deadline");
     failure = failure.with_code(errc::timed_out);
   }
+  call.stream.reset();
   call.stop.reset();
   call.counted.reset();
-  return send_failure(call.header.id, std::move(failure));
+  return send_failure(call.header.id, std::move(failure), call.handler_started);
 }
 
-task<void> rpc_session::send_failure(std::uint32_t id, error failure) {
-  const auto wire = short_header{rpc_kind::failure, id, failure.code()}.encode();
-  std::string text = failure.message();
-  text.resize(std::min({text.size(), longest_error_text, peer_.max_message_bytes() - wire.size()}));
-  const std::array<std::span<const std::byte>, 2> parts{wire, std::as_bytes(std::span{text})};
-  static_cast<void>(co_await peer_.send(parts));
+task<void> rpc_session::send_failure(std::uint32_t id, error failure, bool handler_started) {
+  short_header header{rpc_kind::failure, id};
+  if (!handler_started) header.flags = short_header::never_started;
+  const message answer =
+      encode_failure(header, failure, terms_.has(rpc_feature::outcomes), peer_.max_message_bytes());
+  static_cast<void>(co_await peer_.send(answer.bytes()));
 }
 
 void rpc_session::end_call() noexcept {
   call_permits_.release();
-  if (draining_ && open_calls() == 0) state_.reader().drain(true);
+  if (draining_ && open_calls() == 0) control_.set_draining(true);
 }
 
 }  // namespace adverb::detail

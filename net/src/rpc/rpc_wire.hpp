@@ -6,6 +6,7 @@
 #include <adverb/verbs/internal/byte_order.hpp>
 #include <adverb/verbs/internal/endpoint.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -21,10 +22,43 @@ inline constexpr std::size_t longest_method = 255;
 inline constexpr std::size_t most_grants = 255;
 inline constexpr std::size_t longest_error_text = 1024;
 
-enum class rpc_kind : std::uint8_t { call = 1, cancel, reply, failure };
+enum class rpc_kind : std::uint8_t {
+  call = 1,
+  cancel,
+  reply,
+  failure,
+  open,      ///< A call that is a stream.
+  stopping,  ///< The server drains.
+  data,      ///< One message of a stream.
+  batch,     ///< Several.
+  update,    ///< A stream's flow control.
+};
 
-/// Both ends begin with a hello. Gives the peer's limit of open calls, which for a client is 0.
-task<result<std::uint32_t>> exchange_hellos(channel& peer, role side, std::uint32_t max_calls);
+constexpr bool is_within_stream(rpc_kind kind) noexcept {
+  return kind == rpc_kind::data || kind == rpc_kind::batch || kind == rpc_kind::update;
+}
+
+enum class rpc_feature : std::uint8_t {
+  outcomes = 1,  ///< The flags of a failure, and `stopping`.
+  streams = 2,
+};
+
+/// What the hellos have settled.
+struct rpc_terms {
+  [[nodiscard]] bool has(rpc_feature feature) const noexcept {
+    return (features & static_cast<std::uint8_t>(feature)) != 0;
+  }
+
+  std::uint32_t max_calls = 0;  ///< The peer's limit, which for a client is 0.
+  std::uint8_t features = 0;    ///< Those that both ends have.
+};
+
+/// Both ends begin with a hello.
+task<result<rpc_terms>> exchange_hellos(channel& peer, role side, std::uint32_t max_calls);
+
+inline error violation(const char* rule) noexcept {
+  return error{errc::protocol_violation}.with_cause(rule);
+}
 
 /// The method, the grants and the request follow it.
 struct call_header {
@@ -32,7 +66,7 @@ struct call_header {
   static constexpr std::uint64_t no_timeout = ~std::uint64_t{0};
 
   [[nodiscard]] std::array<std::byte, wire_size> encode() const noexcept {
-    std::array<std::byte, wire_size> wire{static_cast<std::byte>(rpc_kind::call)};
+    std::array<std::byte, wire_size> wire{static_cast<std::byte>(kind)};
     put<1>(wire, method_size);
     put<2>(wire, grant_count);
     put<4>(wire, id);
@@ -40,12 +74,11 @@ struct call_header {
     return wire;
   }
 
-  /// Gives nothing unless `bytes` is a call, and has all that its header announces.
+  /// Gives nothing unless `bytes` is a `call` or an `open`, and has all that its header announces.
   static std::optional<call_header> decode(std::span<const std::byte> bytes) noexcept {
-    if (bytes.size() < wire_size || bytes[0] != static_cast<std::byte>(rpc_kind::call)) {
-      return std::nullopt;
-    }
-    call_header header;
+    if (bytes.size() < wire_size) return std::nullopt;
+    call_header header{static_cast<rpc_kind>(bytes[0])};
+    if (header.kind != rpc_kind::call && header.kind != rpc_kind::open) return std::nullopt;
     const auto wire = bytes.first<wire_size>();
     get<1>(wire, header.method_size);
     get<2>(wire, header.grant_count);
@@ -71,19 +104,32 @@ struct call_header {
     return call.subspan(wire_size + method_size, grants_size());
   }
 
+  rpc_kind kind = rpc_kind::call;
   std::uint8_t method_size = 0;
   std::uint8_t grant_count = 0;
   std::uint32_t id = 0;
   std::uint64_t timeout_ns = no_timeout;
 };
 
-/// A cancel is one or more of these. The reply or the error's text follows the other two kinds.
+/// A `call_header::timeout_ns`, for a deadline or null.
+inline std::uint64_t timeout_until(const time_point* deadline) noexcept {
+  if (deadline == nullptr) return call_header::no_timeout;
+  const std::chrono::nanoseconds left = std::max(*deadline - now(), duration::zero());
+  return static_cast<std::uint64_t>(left.count());
+}
+
+/// What every other message begins with. A cancel is one or more of these.
 struct short_header {
   static constexpr std::size_t wire_size = 8;
+  /// Of a failure: no handler ran. Of `stopping`: none ran for any call that has had no answer.
+  static constexpr std::uint8_t never_started = 1;
+  static constexpr std::uint8_t has_application_code = 2;
+
+  [[nodiscard]] bool has(std::uint8_t flag) const noexcept { return (flags & flag) != 0; }
 
   [[nodiscard]] std::array<std::byte, wire_size> encode() const noexcept {
-    std::array<std::byte, wire_size> wire{static_cast<std::byte>(kind),
-                                          static_cast<std::byte>(code)};
+    std::array<std::byte, wire_size> wire{
+        static_cast<std::byte>(kind), static_cast<std::byte>(code), static_cast<std::byte>(flags)};
     put<4>(wire, id);
     return wire;
   }
@@ -91,6 +137,7 @@ struct short_header {
   static std::optional<short_header> decode(std::span<const std::byte> bytes) noexcept {
     if (bytes.size() < wire_size) return std::nullopt;
     short_header header{static_cast<rpc_kind>(bytes[0]), 0, static_cast<errc>(bytes[1])};
+    get<2>(bytes.first<wire_size>(), header.flags);
     get<4>(bytes.first<wire_size>(), header.id);
     return header;
   }
@@ -98,6 +145,14 @@ struct short_header {
   rpc_kind kind;
   std::uint32_t id;
   errc code{};
+  std::uint8_t flags = 0;
 };
+
+/// `header` has the kind, the id and any `never_started`.
+message encode_failure(short_header header, const error& failure, bool has_outcomes,
+                       std::uint64_t max_message_bytes);
+/// `body` is what follows the header.
+error decode_failure(const short_header& header, std::span<const std::byte> body,
+                     role sender) noexcept;
 
 }  // namespace adverb::detail

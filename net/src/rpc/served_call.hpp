@@ -2,6 +2,7 @@
 
 #include "reply_backlog.hpp"
 #include "rpc_wire.hpp"
+#include "served_stream.hpp"
 
 #include <adverb/net/rpc_server.hpp>
 #include <adverb/runtime/detail/stop_boundary.hpp>
@@ -49,6 +50,9 @@ struct served_call : pinned {
   std::size_t request_bytes = 0;
   /// Only a call that is large, or may be, has this.
   std::optional<reply_backlog::entry> counted;
+  /// Ending it may use `stop`, so it goes first.
+  std::optional<handle<served_stream>> stream;
+  bool handler_started = false;
   /// The client may have the answer, and reuse the slot, before the send returns.
   bool answered = false;
   bool overtaken_by_cancel = false;

@@ -25,14 +25,6 @@ cut_cable::~cut_cable() {
   output_of("tc qdisc del dev roce1 root");
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment meanwhile.
-scoped_variable::scoped_variable(const char* name, const char* value) : name_(name) {
-  ::setenv(name, value, 1);
-}
-
-scoped_variable::~scoped_variable() { ::unsetenv(name_); }
-// NOLINTEND(concurrency-mt-unsafe)
-
 channel_options on_devices(std::string_view devices) {
   return {.connection = {.timeout = 30s, .devices = devices}};
 }

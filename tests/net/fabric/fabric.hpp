@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "support/channel_pair.hpp"
+#include "support/environment.hpp"
 #include "support/process.hpp"
 
 namespace adverb::test {
@@ -26,16 +27,6 @@ class cut_cable : adverb::detail::pinned {
  public:
   cut_cable();
   ~cut_cable();
-};
-
-/// Sets an environment variable while it lives.
-class scoped_variable : adverb::detail::pinned {
- public:
-  scoped_variable(const char* name, const char* value);
-  ~scoped_variable();
-
- private:
-  const char* name_;
 };
 
 /// The defaults, with patience for emulation, on these devices only.

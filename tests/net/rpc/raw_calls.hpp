@@ -9,8 +9,11 @@
 
 namespace adverb::test {
 
+// Those of the first release, and those with every feature.
 inline constexpr std::string_view client_hello = "61647672 00 01 0000 00000000";
 inline constexpr std::string_view server_hello = "61647672 01 01 0000 02000000";
+inline constexpr std::string_view current_client_hello = "61647672 00 01 0300 00000000";
+inline constexpr std::string_view current_server_hello = "61647672 01 01 0300 02000000";
 
 inline task<> say(channel& peer, std::string hex) {
   const bytes wire = from_hex(hex);
@@ -22,9 +25,10 @@ inline task<> hear(channel& peer, std::string hex) {
   CHECK(to_hex(got.bytes()) == to_hex(from_hex(hex)));
 }
 
-inline task<channel> greeted(const channel_listener& server) {
+inline task<channel> greeted(const channel_listener& server,
+                             std::string_view hello = client_hello) {
   channel peer = must(co_await channel::connect(server.local_address(), usual_channel_options()));
-  co_await say(peer, std::string{client_hello});
+  co_await say(peer, std::string{hello});
   must(co_await peer.receive());
   co_return peer;
 }

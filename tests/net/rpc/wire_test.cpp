@@ -17,7 +17,7 @@ CONFORMANCE_CASE("a server's bytes are as documented, and a client that breaks a
   auto use = [&]() -> task<> {
     channel good = must(co_await channel::connect(server.local_address(), usual_channel_options()));
     co_await say(good, std::string{client_hello});
-    co_await hear(good, std::string{server_hello});
+    co_await hear(good, std::string{current_server_hello});
     co_await say(good, call_of("wait", ""));
     co_await say(good, "02 000000 00000100");
     co_await hear(good, "04 01 0000 00000100 736c6565703a2063616e63656c6c6564");
@@ -47,7 +47,7 @@ CONFORMANCE_CASE("a client's bytes are as documented, and a reply to no call end
   channel_listener server = co_await listening_for_channels();
   auto play_server = [&]() -> task<> {
     channel peer = must(co_await server.accept());
-    co_await hear(peer, std::string{client_hello});
+    co_await hear(peer, std::string{current_client_hello});
     co_await say(peer, std::string{server_hello});
     co_await hear(peer, call_of("m", "61"));
     co_await say(peer, "04 fe 0000 00000100 6e6f");
@@ -96,7 +96,7 @@ CONFORMANCE_CASE("a client drops the reply to a call that it gave up") {
   channel_listener server = co_await listening_for_channels();
   auto play_server = [&]() -> task<> {
     channel peer = must(co_await server.accept());
-    co_await hear(peer, std::string{client_hello});
+    co_await hear(peer, std::string{current_client_hello});
     co_await say(peer, std::string{server_hello});
     co_await hear(peer, call_of("m", ""));
     arrived.set();

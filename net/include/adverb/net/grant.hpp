@@ -59,9 +59,11 @@ class grant {
   /// released; out_of_resources, if there was no memory to wait in, and so it did not wait.
   task<result<void>> revoke();
 
- private:
-  friend detail::grant_state;
+  /// Stands in for the peer's `channel::release`, where a protocol's own messages tell that the
+  /// peer is done with the memory, or never had the key.
+  void mark_released() noexcept;
 
+ private:
   detail::handle<detail::grant_state> state_;
 };
 

@@ -28,7 +28,8 @@ inline heap_bytes allocate_bytes(std::size_t size) {
 
 }  // namespace detail
 
-/// A message that a channel received. It owns its bytes, so keeping it never holds the channel up.
+/// A message that a channel received, or a handler's reply. It owns its bytes, so keeping it never
+/// holds the channel up.
 ///
 /// It belongs to the channel's reactor, and may outlive both. Its bytes have no alignment.
 class message {
@@ -41,6 +42,9 @@ class message {
     return {std::move(copy), bytes.size()};
   }
   static message copy_of(std::string_view text) { return copy_of(std::as_bytes(std::span{text})); }
+  /// For a reply that is built in place, through `writable_bytes`. Write all that is to be sent:
+  /// the bytes are not cleared, and may hold parts of earlier messages.
+  static message uninitialized(std::size_t size) { return {detail::allocate_bytes(size), size}; }
 
   message() noexcept = default;
   message(detail::heap_bytes copy, std::size_t size) noexcept
@@ -48,6 +52,10 @@ class message {
 
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept {
     return copy_ ? bytes_ : std::span<const std::byte>{};
+  }
+
+  [[nodiscard]] std::span<std::byte> writable_bytes() noexcept {
+    return copy_ ? bytes_ : std::span<std::byte>{};
   }
 
   [[nodiscard]] std::string_view text() const noexcept {
@@ -62,8 +70,14 @@ class message {
     bytes_ = bytes_.subspan(count);
   }
 
+  /// Leaves out the end, such as room that a reply did not need.
+  void remove_suffix(std::size_t count) noexcept {
+    detail::expects(count <= size(), "a suffix must lie within its message");
+    bytes_ = bytes_.first(size() - count);
+  }
+
  private:
-  std::span<const std::byte> bytes_;
+  std::span<std::byte> bytes_;
   detail::heap_bytes copy_;
 };
 

@@ -11,6 +11,8 @@ namespace adverb {
 
 remote_slice grant::remote() const noexcept { return state_->remote(); }
 
+void grant::mark_released() noexcept { state_->mark_released(); }
+
 task<result<void>> grant::revoke() try {
   return detail::grant_state::revoke(state_.share());
 } catch (const std::bad_alloc&) {

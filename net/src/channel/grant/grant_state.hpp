@@ -23,7 +23,6 @@ enum class grant_user : std::uint8_t {
 /// A grant's key is that of a window where one can be bound, and else that of a registration.
 class grant_state final : public counted {
  public:
-  static grant_state& of(const grant& handle) noexcept { return *handle.state_.share(); }
   /// It blocks, and always registers: only a completion could tell that a window is bound.
   static result<grant> create(grant_book& book, const lent_memory& lent);
   static task<result<grant>> create_async(counted_ptr<grant_state> self, grant_user user);
@@ -35,7 +34,6 @@ class grant_state final : public counted {
 
   /// Ends the connection first, unless the peer has released the memory.
   void revoke_now() noexcept;
-  /// For a protocol whose own messages tell that the peer has let go, or never had the key.
   void mark_released() noexcept { entry_.settle(true); }
   [[nodiscard]] remote_slice remote() const noexcept { return remote_; }
 

@@ -5,13 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace adverb::detail {
-
-error memory_budget::exhausted() const noexcept {
-  return error{errc::out_of_resources}
-      .with_cause("the server's budget of {} bytes has no more room for the connection", limit_)
-      .with_remedy("have fewer calls open, or raise the server's serve_options::memory_bytes");
-}
+namespace adverb {
 
 void memory_charge::shrink_to(std::uint64_t bytes) noexcept {
   if (bytes < bytes_) account_->remove(*this, std::exchange(bytes_, bytes) - bytes);
@@ -22,6 +16,16 @@ void memory_charge::swap(memory_charge& other) noexcept {
   std::swap(bytes_, other.bytes_);
   std::swap(kind_, other.kind_);
   std::swap(is_overdraft_, other.is_overdraft_);
+}
+
+}  // namespace adverb
+
+namespace adverb::detail {
+
+error memory_budget::exhausted() const noexcept {
+  return error{errc::out_of_resources}
+      .with_cause("the server's budget of {} bytes has no more room for the connection", limit_)
+      .with_remedy("have fewer calls open, or raise the server's serve_options::memory_bytes");
 }
 
 // A peer overdraws only for more than it could free by waiting. Its unfinished messages don't count
@@ -104,6 +108,14 @@ bool memory_account::has_too_many_small() const noexcept {
   if (small < small_step_bytes) return false;
   const std::uint64_t used = budget_->used_.load(std::memory_order_relaxed);
   return small > budget_->limit_ - std::min(used, budget_->limit_);
+}
+
+std::optional<memory_charge> memory_account::try_charge_buffer(std::uint64_t bytes) noexcept {
+  if (!budget_) return memory_charge{};
+  const std::uint64_t half = budget_->limit_ / 2;
+  const std::uint64_t free = half - std::min(budget_->used_.load(std::memory_order_relaxed), half);
+  if (bytes > free || held(kind::small) > free - bytes) return std::nullopt;
+  return charge_small(bytes);
 }
 
 bool memory_account::is_in_the_way() const noexcept {

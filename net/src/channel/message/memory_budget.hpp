@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/net/memory_charge.hpp>
 #include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
@@ -43,37 +44,6 @@ class memory_budget : pinned {
   std::atomic<time_point> starved_of_share_at_ = time_point::min();
 };
 
-class memory_account;
-
-/// Bytes that count against a peer for as long as this lives.
-class memory_charge {
- public:
-  enum class kind : std::uint8_t { small, request, reply };
-
-  memory_charge() = default;
-  memory_charge(memory_charge&& other) noexcept { swap(other); }
-  memory_charge& operator=(memory_charge other) noexcept {
-    swap(other);
-    return *this;
-  }
-  ~memory_charge() {
-    if (bytes_ > 0) shrink_to(0);
-  }
-
-  [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_; }
-  /// Does nothing if it is no larger than that.
-  void shrink_to(std::uint64_t bytes) noexcept;
-
- private:
-  friend memory_account;
-  void swap(memory_charge& other) noexcept;
-
-  memory_account* account_ = nullptr;
-  std::uint64_t bytes_ = 0;
-  kind kind_ = kind::small;
-  bool is_overdraft_ = false;
-};
-
 /// One connection's part of a `memory_budget`. Until it joins one, everything is admitted and
 /// nothing is counted.
 class memory_account : pinned {
@@ -103,6 +73,8 @@ class memory_account : pinned {
   /// Small messages never wait. They have an eighth of the budget that large ones can't take.
   memory_charge charge_small(std::uint64_t bytes) noexcept;
   [[nodiscard]] bool has_too_many_small() const noexcept;
+  /// Counts as small, but is admitted only to a fair share of the budget's first half.
+  std::optional<memory_charge> try_charge_buffer(std::uint64_t bytes) noexcept;
 
   /// Whether some peer can get no room, and the memory that this one holds could help it.
   [[nodiscard]] bool is_in_the_way() const noexcept;
@@ -113,7 +85,7 @@ class memory_account : pinned {
 
  private:
   friend memory_charge;
-  using kind = memory_charge::kind;
+  using kind = charge_kind;
 
   /// Small messages are counted in steps of this, so that most touch no atomic. The first is free.
   static constexpr std::uint64_t small_step_bytes = 64U << 10U;

@@ -2,6 +2,7 @@
 
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/internal/fork.hpp>
+#include <adverb/runtime/internal/handler_exception.hpp>
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
 #include <adverb/runtime/log.hpp>
@@ -16,7 +17,6 @@
 #include "channel/channel_handshake.hpp"
 #include "channel/link/progress_shield.hpp"
 #include "connect/listener_state.hpp"
-#include "handler_exception.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -47,7 +47,7 @@ task<void> drain_on_stop(counted_ptr<channel_state> state, event& finished) {
   const activity doing{};
   co_await describe_as{doing};
   const result<void> waited = co_await finished.wait();
-  if (!waited) state->reader().drain(true);
+  if (!waited) state->on_server_stopping();
 }
 
 /// Progress of a drain: the channel works off what was under way when the drain period ended. New

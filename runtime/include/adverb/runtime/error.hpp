@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -50,6 +51,8 @@ enum class errc : std::uint8_t {
   already_exists,      ///< The name or key is in use.
   aborted,             ///< The other side, or the program, gave the exchange up.
   system,              ///< Any other failure of a system call; see `error::system_code()`.
+  not_found,           ///< What was asked for does not exist. It is for handlers to return.
+  application,         ///< A program's own failure; see `error::application_code()`.
 };
 
 /// Text that is known to last as long as the program, so that keeping it costs nothing.
@@ -81,6 +84,8 @@ class [[nodiscard]] error {
   [[nodiscard]] errc code() const noexcept { return code_; }
   /// The `errno` value behind it, or 0.
   [[nodiscard]] int system_code() const noexcept { return system_code_; }
+  /// A code whose meaning is the program's own. RPC carries it from a handler to the caller.
+  [[nodiscard]] std::optional<std::int32_t> application_code() const noexcept;
   /// One line, such as "read from 10.0.0.1:7471: remote access error: CAUSE; REMEDY".
   [[nodiscard]] std::string message() const;
 
@@ -92,6 +97,7 @@ class [[nodiscard]] error {
 
   /// Copies that differ in one part. A part for which there is no memory is left out.
   error with_code(errc code) const noexcept;
+  error with_application_code(std::int32_t code) const noexcept;
   error with_operation(literal operation) const noexcept;
   error with_peer(detail::error_text peer) const noexcept;
   error with_cause(detail::error_text cause) const noexcept;

@@ -16,6 +16,7 @@
 #include <new>
 #include <optional>
 #include <span>
+#include <utility>
 
 namespace adverb::detail {
 
@@ -42,6 +43,14 @@ class channel_wait : public waiter, public list_node {
 
   [[nodiscard]] bool calls_back() const noexcept { return on_end_.has_value(); }
 
+  /// Cancels one that calls back, if it is waiting, and does not call back. Only for those that use
+  /// no registered memory, since they end at once.
+  void withdraw() noexcept {
+    if (!linked()) return;
+    on_end_ = callback<>::to<&channel_wait::ignore_end>(this);
+    static_cast<stop_listener&>(*this).on_stop();
+  }
+
   /// Ends one that had to wait.
   void complete() noexcept {
     if (!on_end_) return wake();
@@ -61,6 +70,8 @@ class channel_wait : public waiter, public list_node {
   explicit channel_wait(counted_ptr<channel_state> owner) noexcept : owner_(std::move(owner)) {}
   channel_wait(channel_wait&&) noexcept = default;
   ~channel_wait() = default;
+
+  void ignore_end() noexcept {}
 
   std::optional<callback<>> on_end_;
 };
@@ -238,7 +249,7 @@ class [[nodiscard]] message_receive<message> final : public pending_receive {
 
   result<message> await_resume() noexcept {
     if (failure) [[unlikely]] {
-      return *failure;
+      return *std::exchange(failure, std::nullopt);
     }
     return std::move(received_);
   }
