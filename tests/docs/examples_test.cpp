@@ -65,6 +65,8 @@ CONFORMANCE_CASE("the server of the page on channels greets its client") {
 CONFORMANCE_CASE("the calls of the page on RPC get their replies") {
   rpc_server methods;
   methods.handle("greet", rpc::greet);
+  methods.handle("put", rpc::put);
+  methods.handle("describe", rpc::describe);
   methods.handle("read_block", rpc::read_block);
   event changed;
   changed.set();
@@ -82,6 +84,29 @@ CONFORMANCE_CASE("the calls of the page on RPC get their replies") {
     CHECK(second == "hello world, visit 2");
     const std::vector<std::byte> block = co_await rpc::fetch_block(client);
     CHECK(same(block, std::vector(4096, std::byte{7})));
+    const bool stale = co_await rpc::is_stale(client);
+    CHECK(stale);
+    const message described = must(co_await rpc::send_chunk(client, 0, block));
+    CHECK(described.text() == "4104 bytes");
+  };
+  co_await while_serving(server.serve(methods), use());
+}
+
+CONFORMANCE_CASE("the streams of their page go up and down") {
+  std::string log;
+  rpc_server methods;
+  methods.handle_stream("append", [&](rpc_context& /*call*/, rpc_stream& stream) {
+    return streams::append(log, stream);
+  });
+  methods.handle_stream("count_to", streams::count_to);
+  channel_listener server = co_await listening_for_channels();
+  auto use = [&]() -> task<> {
+    rpc_client client = must(co_await rpc_client::connect(server.local_address()));
+    const std::vector<std::string> lines{"a", "b"};
+    must(co_await streams::upload(client, lines));
+    CHECK(log == "ab");
+    const std::string all = must(co_await streams::download(client));
+    CHECK(all == "123");
   };
   co_await while_serving(server.serve(methods), use());
 }

@@ -7,7 +7,7 @@
 namespace adverb::fuzz {
 namespace {
 
-using namespace std::chrono_literals;
+using namespace std::literals;
 
 constexpr std::string_view victim_address = "sim://victim";
 constexpr std::size_t longest_message = 256U << 10U;
@@ -94,9 +94,25 @@ task<result<void>> face_a_client(std::function<task<void>(channel)> handler, inp
   co_return std::get<0>((co_await race).results);
 }
 
+/// Receives in a hurry, so that messages also queue up, and sends each one back.
+task<result<void>> mirror_stream(rpc_stream& stream) {
+  for (;;) {
+    result<message> next = co_await with_timeout(2ms, stream.receive());
+    if (next == errc::timed_out) {
+      static_cast<void>(co_await sleep_for(3ms));
+      next = co_await stream.receive();
+    }
+    if (!next) co_return next == errc::end_of_stream ? result<void>{} : next.error();
+    const result<void> sent = co_await stream.send(next->bytes());
+    if (!sent) co_return sent;
+  }
+}
+
 task<result<void>> be_an_rpc_server(input bytes) {
   rpc_server methods{{.max_calls = 4}};
   methods.handle("m", read_a_grant);
+  methods.handle_stream("s",
+                        [](rpc_context&, rpc_stream& stream) { return mirror_stream(stream); });
   co_return co_await face_a_client(std::ref(methods), bytes);
 }
 
@@ -128,6 +144,18 @@ task<result<void>> be_an_rpc_client() {
   co_return without_value(std::get<0>(co_await calls));
 }
 
+task<result<void>> be_a_streaming_client() {
+  result<rpc_client> server = co_await rpc_client::connect(victim_address);
+  if (!server) co_return server.error();
+  result<rpc_stream> stream = co_await server->open_stream("s", {.timeout = 5s});
+  if (!stream) co_return stream.error();
+  const std::vector<std::byte> large(40'000);
+  auto all = when_all(mirror_stream(*stream), stream->send(large), server->call("m"));
+  const result<void> mirrored = std::get<0>(co_await all);
+  if (!mirrored) co_return mirrored;
+  co_return co_await stream->close();
+}
+
 task<result<void>> be_a_consumer() {
   result<rendezvous_client> producer = co_await rendezvous_client::connect(victim_address);
   if (!producer) co_return producer.error();
@@ -150,6 +178,19 @@ result<void> feed_rpc(input bytes) {
   }
 }
 
+/// The first byte chooses the victim, whose peer has begun with a hello that has every feature.
+result<void> feed_stream(input bytes) {
+  if (bytes.empty()) return {};
+  const bool is_server = std::to_integer<int>(bytes[0]) % 2 == 0;
+  const std::string_view hello =
+      is_server ? "advr\0\1\3\0\0\0\0\0~~"sv : "advr\1\1\3\0\4\0\0\0~~"sv;
+  const input first = std::as_bytes(std::span{hello});
+  std::vector<std::byte> all{first.begin(), first.end()};
+  all.insert(all.end(), bytes.begin() + 1, bytes.end());
+  simulation world;
+  return world.run(is_server ? be_an_rpc_server(all) : face_a_server(be_a_streaming_client(), all));
+}
+
 }  // namespace
 
 std::vector<target> channel_targets() {
@@ -159,6 +200,8 @@ std::vector<target> channel_targets() {
   const std::string slice = " 0010000000000000 0300000000000000 01000000 ";
   const std::string client = "'advr' 00 01 0000 00000000 '~~'";
   const std::string server = "'advr' 01 01 0000 04000000 '~~'";
+  const std::string opening = "00 05 01 00 00 00000100 ffffffffffffffff 's~~'";
+  const std::string update = "09 00 0000 00000100 0000100000000000 0000010000000000 ";
   const auto call = [](std::string_view id, std::string_view method) {
     return fmt::format("01 {:02x} 00 00 {} ffffffffffffffff 'adverb.rendezvous.v1/{}'",
                        21 + method.size(), id, method);
@@ -191,6 +234,19 @@ std::vector<target> channel_targets() {
              call("02000000", "finish") + "0100000000000000 0000000000000000 0001000000000000"},
         {{}, "03" + server + "03000000 00000100 00 0a03 'abc~~' 03000000 00000200"},
         {errc::remote_access, "03" + server + "03000000 00000100 01" + slice}}},
+      {"stream",
+       feed_stream,
+       {{{},
+         opening + "08000000 00000100 02000000 'hi' 00000000 '~~' 07000000 00000100 'yo~~'" +
+             update + "1000000000000000 '~~' 04220200 00000100 07000000 'no'"},
+        {errc::disconnected, opening + "08000000 00000100 03000000 'hi'"},
+        {errc::disconnected, opening + update + "ffffffffffffffff"},
+        {{},
+         "01" + update +
+             "0000000000000000 '~~' 08000000 00000100 01000000 'a~~' 03000000 00000100"},
+        {errc::application, "01 04220200 00000100 07000000 'no'"},
+        {errc::disconnected, "01 06000000 00000000 '~~' 06000100 00000000"},
+        {violation, "01 07000000 01000100"}}},
   };
 }
 

@@ -72,7 +72,8 @@ TASK_TEST_CASE("adverb-perf runs every test, side by side, through one forwarded
   for (const std::string_view test :
        {"channel_lat --memory ordinary", "channel_lat --memory registered",
         "channel_rate --memory ordinary", "channel_rate --memory registered", "rpc_lat", "rpc_rate",
-        "send_lat", "send_rate", "write_lat", "write_rate", "read_lat", "read_rate"}) {
+        "stream_rate", "send_lat", "send_rate", "write_lat", "write_rate", "read_lat",
+        "read_rate"}) {
     clients.emplace_back(
         fmt::format("adverb-perf run tcp://127.0.0.1:{} --test {} --size 200000 --depth 3 --idle 1 "
                     "--seconds 0.01 --wait sleep --from 127.0.0.1",

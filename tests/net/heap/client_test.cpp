@@ -48,6 +48,11 @@ PLAIN_CONFORMANCE_CASE("each allocation of an RPC client's life may fail") {
   check_client_of(served);
 }
 
+PLAIN_CONFORMANCE_CASE("each allocation of a stream's life may fail") {
+  stream_service served;
+  check_client_of(served);
+}
+
 PLAIN_CONFORMANCE_CASE("each allocation of a rendezvous client's life may fail") {
   rendezvous_service served;
   check_client_of(served);

@@ -106,6 +106,45 @@ class rpc_service final : public service {
   rpc_server methods_;
 };
 
+class stream_service final : public service {
+ public:
+  stream_service() { methods_.handle_stream("mirror", mirror); }
+
+  task<result<void>> serve(channel_listener& listener, serve_options options) override {
+    return listener.serve(methods_, options);
+  }
+
+  task<result<void>> use(visit& own) const override {
+    result<rpc_client> server = co_await rpc_client::connect(own.address, own.options);
+    if (!server) co_return server.error();
+    result<rpc_stream> stream = co_await server->open_stream("mirror", {.timeout = 1h});
+    if (!stream) co_return stream.error();
+    const std::array sizes{std::size_t{100}, std::size_t{5000}, std::size_t{9}, own.large.size()};
+    for (const std::size_t size : sizes) {
+      const result<void> sent = co_await stream->send(std::span{own.large}.first(size));
+      if (!sent) co_return sent;
+    }
+    for (const std::size_t size : sizes) {
+      const result<message> got = co_await stream->receive();
+      if (!got) co_return got.error();
+      if (got->size() != size || !holds(got->bytes(), 1)) co_return wrong_bytes();
+    }
+    co_return co_await stream->close();
+  }
+
+ private:
+  static task<result<void>> mirror(rpc_context& /*call*/, rpc_stream& stream) {
+    for (;;) {
+      const result<message> next = co_await stream.receive();
+      if (!next) co_return next == errc::end_of_stream ? result<void>{} : next.error();
+      const result<void> sent = co_await stream.send(next->bytes());
+      if (!sent) co_return sent;
+    }
+  }
+
+  rpc_server methods_;
+};
+
 /// A producer that provides one key again and again.
 class rendezvous_service final : public service {
  public:

@@ -64,6 +64,11 @@ PLAIN_CONFORMANCE_CASE("an RPC server lives through the failure of each of its a
   check_server_survives(served, false);
 }
 
+PLAIN_CONFORMANCE_CASE("a server of streams lives through the failure of each of its allocations") {
+  stream_service served;
+  check_server_survives(served, false);
+}
+
 PLAIN_CONFORMANCE_CASE("a rendezvous lives through the failure of each of its allocations") {
   rendezvous_service served;
   check_server_survives(served, false);
