@@ -37,8 +37,12 @@ adverb_add_sources(net streams
   src/rpc/stream_inbox.cpp
   src/rpc/stream_outbox.cpp
   src/rpc/stream_state.cpp)
+adverb_add_sources(net reconnecting
+  src/rpc/reconnecting_client.cpp
+  src/rpc/server_set.cpp)
 adverb_add_sources(net control_path
   src/channel/channel.cpp
+  src/channel/channel_connect.cpp
   src/channel/channel_control.cpp
   src/channel/channel_handshake.cpp
   src/channel/grant/grant.cpp
@@ -46,6 +50,8 @@ adverb_add_sources(net control_path
   src/channel/grant/window_pool.cpp
   src/channel/link/channel_wire.cpp
   src/channel/link/packet_memory.cpp
+  src/channel/secret/secret_proof.cpp
+  src/channel/secret/shared_secret.cpp
   src/channel/server/channel_listener.cpp
   src/channel/server/channel_server.cpp
   src/connect/address.cpp
@@ -57,6 +63,7 @@ adverb_add_sources(net control_path
   src/connect/resolver.cpp
   src/connect/transport_choice.cpp
   src/simulation.cpp
+  src/transport/challenge_book.cpp
   src/transport/link_acceptor.cpp
   src/transport/link_greeter.cpp
   src/transport/shm/file_passing.cpp
@@ -64,6 +71,7 @@ adverb_add_sources(net control_path
   src/transport/shm/shm_transport.cpp
   src/transport/sim/cable.cpp
   src/transport/sim/fabric.cpp
+  src/transport/sim/node.cpp
   src/transport/tcp/tcp_transport.cpp
   src/transport/transport_offer.cpp)
 adverb_add_sources(net rdma
@@ -78,4 +86,5 @@ adverb_add_sources(net rdma
   src/transport/rdma/host_ports.cpp
   src/transport/rdma/path_probe.cpp
   src/transport/rdma/setup_wire.cpp)
-target_link_libraries(adverb_net PUBLIC adverb::verbs PRIVATE PkgConfig::adverb_librdmacm)
+target_link_libraries(adverb_net PUBLIC adverb::verbs
+  PRIVATE PkgConfig::adverb_librdmacm PkgConfig::adverb_libsodium)

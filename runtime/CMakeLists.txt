@@ -11,6 +11,7 @@ adverb_add_sources(runtime data_path
 adverb_add_sources(runtime control_path
   src/backend.cpp
   src/block_cache.cpp
+  src/backoff.cpp
   src/blocking.cpp
   src/epoll_backend.cpp
   src/error.cpp
@@ -23,6 +24,7 @@ adverb_add_sources(runtime control_path
   src/nesting.cpp
   src/outstanding.cpp
   src/rare_state.cpp
+  src/quorum.cpp
   src/reactor_group.cpp
   src/readiness.cpp
   src/run_on.cpp

@@ -29,6 +29,7 @@ add_library(adverb_kv STATIC
   kv/resp_budget.cpp
   kv/resp_client.cpp
   kv/resp_connection.cpp
+  kv/resp_login.cpp
   kv/resp_parser.cpp
   kv/resp_server.cpp
   kv/resp_steps.cpp

@@ -60,7 +60,8 @@ class detail::simulated_world : pinned {
   simulated_device device_{quirks_};
   virtual_time clock_{time_point{std::chrono::hours{1}},
                       callback<>::to<&simulated_device::work_alone>(&device_),
-                      callback<>::to<&simulated_world::on_stuck>(this)};
+                      callback<>::to<&simulated_world::on_stuck>(this),
+                      std::minstd_rand{static_cast<std::uint32_t>(options_.seed)}};
   timer watchdog_{callback<>::to<&simulated_world::on_stuck>(this)};
   sim::fabric fabric_{options_, quirks_->random};
   reactor reactor_{clock_};
@@ -74,6 +75,28 @@ task<void> awaited_at(std::source_location where, task<void> work) {
   co_await work;
 }
 
+std::string name_in(std::string_view text, literal operation) {
+  const result<address> parsed = address::parse(text);
+  if (!parsed) throw exception{parsed.error().with_operation(operation)};
+  if (parsed->transport() == transport::sim) return parsed->host();
+  throw exception{error{errc::invalid_address, operation}.with_peer(text).with_cause(
+      "a simulation has only sim:// addresses")};
+}
+
+detail::sim::node& known_node(detail::sim::fabric& fabric, std::string_view text,
+                              literal operation) {
+  if (detail::sim::node* const found = fabric.find_node(name_in(text, operation))) return *found;
+  throw exception{error{errc::invalid_address, operation}.with_peer(text).with_cause(
+      "run_node has made no such node")};
+}
+
+std::string known_name(detail::sim::fabric& fabric, std::string_view text, literal operation) {
+  std::string name = name_in(text, operation);
+  if (fabric.has_had_listener(name) || fabric.find_node(name) != nullptr) return name;
+  throw exception{error{errc::invalid_address, operation}.with_peer(text).with_cause(
+      "no node has that name, and nothing has listened there")};
+}
+
 }  // namespace
 
 simulation::simulation(simulation_options options)
@@ -85,12 +108,35 @@ void simulation::run_watched(task<void> work, std::source_location where) {
   world_->run(awaited_at(where, std::move(work)));
 }
 
+task<void> simulation::run_node_with(std::string_view node, std::function<task<void>()> main) {
+  return world_->fabric().node_named(name_in(node, "run the node")).run(std::move(main));
+}
+
+void simulation::crash(std::string_view node, saturating_duration downtime) {
+  world_->fabric().crash(known_node(world_->fabric(), node, "crash"), downtime);
+}
+
+void simulation::restart(std::string_view node, saturating_duration downtime) {
+  known_node(world_->fabric(), node, "restart").restart(downtime);
+}
+
 void simulation::cut(std::string_view address) {
-  world_->fabric().cut(address::parse(address).value().host());
+  world_->fabric().cut({known_name(world_->fabric(), address, "cut the links of"), std::nullopt});
 }
 
 void simulation::partition(std::string_view address, saturating_duration length) {
-  world_->fabric().partition(address::parse(address).value().host(), length);
+  detail::sim::fabric& fabric = world_->fabric();
+  fabric.partition({known_name(fabric, address, "partition"), std::nullopt}, length);
+}
+
+void simulation::partition(std::string_view one, std::string_view other,
+                           saturating_duration length) {
+  detail::sim::fabric& fabric = world_->fabric();
+  detail::sim::link_selector between{known_name(fabric, one, "partition"),
+                                     known_name(fabric, other, "partition")};
+  // No link joins two listeners, so the fault would have no effect.
+  if (fabric.find_node(between.one) == nullptr) known_node(fabric, other, "partition");
+  fabric.partition(std::move(between), length);
 }
 
 std::uint64_t simulation::random(std::uint64_t limit) noexcept {

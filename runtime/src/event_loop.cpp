@@ -11,7 +11,7 @@ namespace adverb {
 namespace {
 
 constinit thread_local detail::event_loop* this_thread_loop = nullptr;
-constinit thread_local const detail::virtual_time* this_thread_clock = nullptr;
+constinit thread_local detail::virtual_time* this_thread_clock = nullptr;
 constinit thread_local detail::event_loop* inherited_loop = nullptr;
 constinit thread_local std::uint64_t reactors_made = 0;
 
@@ -34,7 +34,7 @@ constinit thread_local stop_state never_stopped;
 
 std::uint64_t serial_of_this_reactor() noexcept { return reactors_made; }
 
-bool in_virtual_time() noexcept { return this_thread_clock != nullptr; }
+virtual_time* this_thread_virtual_time() noexcept { return this_thread_clock; }
 
 void shutdown_hook::enable() noexcept { event_loop::current().add_shutdown_hook(*this); }
 

@@ -121,7 +121,7 @@ class event_loop : pinned {
   void disarm_pollers() noexcept;
 
   reactor* owner_;
-  const virtual_time* clock_;
+  virtual_time* clock_;
   scheduler scheduler_;
   chosen_backend backend_;
   backend* kernel_ = backend_.kernel.get();

@@ -1,4 +1,5 @@
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/virtual_time.hpp>
 #include <adverb/runtime/run_on.hpp>
 #include <adverb/runtime/stop.hpp>
 #include <adverb/runtime/when.hpp>
@@ -54,6 +55,10 @@ task<result<void>> run_task_on(mailbox target, task<void> work) {
   const bool stopped = co_await stop_requested();
   if (stopped) co_return error{errc::cancelled, "run on another reactor"};
   const auto call = std::make_shared<remote_call>();
+  if (in_virtual_time() && &mail_queue::of(target) != &mail_queue::of(call->caller)) {
+    co_return error{errc::unsupported, "run on another reactor"}.with_cause(
+        "a simulation has only one reactor");
+  }
   std::unique_ptr<letter> stop = make_letter([call] { call->stopped.set(); });
   const bool posted = target.post(
       [call, work = std::move(work)]() mutable { start_hosting(call, std::move(work)); });

@@ -11,6 +11,7 @@ class task_group::member : public list_node, public pooled_frame {
  public:
   member(task_group& group, const task<void>& /*work*/) noexcept : group_(group) {
     group_.members_.push_back(*this);
+    stop_.node = group_.node_;
     if (group_.stopping_) stop_.request();
   }
 
@@ -50,6 +51,11 @@ void task_group::spawn(task<void> work) { run(*this, std::move(work)); }
 void task_group::request_stop() noexcept {
   if (std::exchange(stopping_, true)) return;
   for (list_node& node : members_) static_cast<member&>(node).adverb_stop_state().request();
+}
+
+void task_group::move_to(node_id node) noexcept {
+  node_ = node;
+  for (list_node& each : members_) static_cast<member&>(each).adverb_stop_state().node = node;
 }
 
 void task_group::report(const wait_report& above) {

@@ -188,6 +188,19 @@ command& command::ip(const std::string& name, std::optional<adverb::socket_addre
   return *this;
 }
 
+command& command::secret_file(std::optional<adverb::shared_secret>& value) {
+  const auto store = [&value](const std::string& path) {
+    const auto secret = adverb::shared_secret::from_file(path);
+    if (!secret) refuse_argument("--secret-file", secret.error().message());
+    value = *secret;
+  };
+  parser_
+      .add_option_function<std::string>("--secret-file", store,
+                                        "Talk only to a peer that has the secret in this file")
+      ->type_name("PATH");
+  return *this;
+}
+
 command& command::cores(core_options& value, const std::string& help) {
   count("--cores", value.count, help + "; by default 1, or one for each of --cpus", most_cores);
   const auto store = [&value](const std::string& text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <adverb/net/shared_secret.hpp>
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/runtime/task.hpp>
@@ -43,6 +44,8 @@ class command {
   command& seconds(const std::string& name, adverb::duration& value, const std::string& help);
   command& ip(const std::string& name, std::optional<adverb::socket_address>& value,
               const std::string& help);
+  /// `--secret-file`.
+  command& secret_file(std::optional<adverb::shared_secret>& value);
   /// `--cores` and `--cpus`.
   command& cores(core_options& value, const std::string& help);
 

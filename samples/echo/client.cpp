@@ -24,7 +24,8 @@ task<result<adverb::message>> round_trip(adverb::channel& server,
 
 task<void> send(std::string address, client_options options) {
   const adverb::channel_options setup{
-      .connection = {.source = options.source, .timeout = options.timeout}};
+      .connection = {.source = options.source, .timeout = options.timeout},
+      .secret = options.secret};
   adverb::channel server = (co_await adverb::channel::connect(address, setup)).value();
   fmt::print("connected to {} from {}; transport {}, device {}\n", server.peer_address(),
              server.local_address(), to_string(server.transport()), server.device().name());

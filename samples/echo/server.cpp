@@ -14,10 +14,10 @@ adverb::task<void> send_back(adverb::channel peer) {
 
 }  // namespace
 
-adverb::task<void> serve(std::string address, const sample::core_options& cores) {
+adverb::task<void> serve(std::string address, const server_options& options) {
   sample::server_process process;
-  const adverb::reactor_group reactors{cores.group()};
-  auto listener = (co_await adverb::channel::listen(address)).value();
+  const adverb::reactor_group reactors{options.cores.group()};
+  auto listener = (co_await adverb::channel::listen(address, {.secret = options.secret})).value();
   co_await process.run(listener.local_address(), listener.serve(send_back, {.reactors = &reactors}),
                        &reactors);
 }

@@ -52,22 +52,22 @@ asio::awaitable<void> keep_ticking(std::chrono::milliseconds interval) {
   }
 }
 
-asio::awaitable<void> start_service(asio::io_context& loop, std::string address) {
-  auto listening = in_asio(adverb::channel::listen(address));
+asio::awaitable<void> start_service(asio::io_context& loop, embed::settings given) {
+  auto listening = in_asio(adverb::channel::listen(given.address, given.channel));
   adverb::result<adverb::channel_listener> listener = co_await std::move(listening);
   adverb::reactor::current().start(embed::serve_echo(std::move(listener).value()),
                                    [&loop] { loop.stop(); });
 }
 
-void run_in_asio(const std::string& address, std::chrono::milliseconds interval) {
+void run_in_asio(const embed::settings& given) {
   asio::io_context loop;
   adverb::reactor reactor;
   const auto rethrow = [](const std::exception_ptr& failure) {
     if (failure) std::rethrow_exception(failure);
   };
   asio::co_spawn(loop, drive(reactor), rethrow);
-  asio::co_spawn(loop, keep_ticking(interval), rethrow);
-  asio::co_spawn(loop, start_service(loop, address), rethrow);
+  asio::co_spawn(loop, keep_ticking(given.tick_interval), rethrow);
+  asio::co_spawn(loop, start_service(loop, given), rethrow);
   loop.run();
 }
 

@@ -7,9 +7,10 @@
 
 namespace {
 
-void run_in_epoll(const std::string& address, std::chrono::milliseconds interval) {
+void run_in_epoll(const embed::settings& given) {
   const adverb::file_descriptor timer{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
-  const timespec period{interval.count() / 1000, interval.count() % 1000 * 1'000'000};
+  const timespec period{given.tick_interval.count() / 1000,
+                        given.tick_interval.count() % 1000 * 1'000'000};
   const itimerspec schedule{period, period};
   ::timerfd_settime(timer.get(), 0, &schedule, nullptr);
 
@@ -22,7 +23,7 @@ void run_in_epoll(const std::string& address, std::chrono::milliseconds interval
     }
   }
 
-  const adverb::task_handle service = reactor.start(embed::listen_and_serve_echo(address), [] {});
+  const adverb::task_handle service = reactor.start(embed::listen_and_serve_echo(given), [] {});
   while (!service.finished()) {
     epoll_event ready{};
     if (::epoll_wait(loop.get(), &ready, 1, -1) != 1)

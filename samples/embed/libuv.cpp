@@ -32,16 +32,16 @@ struct guest {
   std::exception_ptr failure;
 };
 
-void run_in_libuv(const std::string& address, std::chrono::milliseconds interval) {
+void run_in_libuv(const embed::settings& given) {
   uv_loop_t* const loop = uv_default_loop();
   guest self;
-  const auto period = static_cast<std::uint64_t>(interval.count());
+  const auto period = static_cast<std::uint64_t>(given.tick_interval.count());
   uv_timer_init(loop, &self.timer);
   uv_timer_start(&self.timer, [](uv_timer_t* /*timer*/) { embed::tick(); }, period, period);
 
   uv_poll_init(loop, &self.watcher, self.reactor.fd());
   uv_poll_start(&self.watcher, UV_READABLE, guest::on_readable);
-  self.reactor.start(embed::listen_and_serve_echo(address), [&self] { self.leave(); });
+  self.reactor.start(embed::listen_and_serve_echo(given), [&self] { self.leave(); });
 
   uv_run(loop, UV_RUN_DEFAULT);
   uv_loop_close(loop);

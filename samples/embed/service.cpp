@@ -26,8 +26,8 @@ adverb::task<void> serve_echo(adverb::channel_listener listener) {
   co_await process.run(listener.local_address(), listener.serve(echo));
 }
 
-adverb::task<void> listen_and_serve_echo(std::string address) {
-  co_await serve_echo((co_await adverb::channel::listen(address)).value());
+adverb::task<void> listen_and_serve_echo(settings given) {
+  co_await serve_echo((co_await adverb::channel::listen(given.address, given.channel)).value());
 }
 
 void tick() {
@@ -39,13 +39,16 @@ void tick() {
 
 int main_with(const std::string& host_name, host_loop run, int argc, const char* const* argv) {
   adverb::duration interval = std::chrono::seconds{1};
+  adverb::channel_options channel;
   sample::command_line line{"adverb-embed-" + host_name,
                             "Serves echo from inside a loop of " + host_name + "."};
-  line.add_plain_command("serve", "Serve clients until SIGINT or SIGTERM",
-                         [&](const std::string& at) {
-                           run(at, std::chrono::ceil<std::chrono::milliseconds>(interval));
-                         })
-      .seconds("--tick", interval, "How often the host's own timer prints a line");
+  line.add_plain_command(
+          "serve", "Serve clients until SIGINT or SIGTERM",
+          [&](const std::string& at) {
+            run({at, channel, std::chrono::ceil<std::chrono::milliseconds>(interval)});
+          })
+      .seconds("--tick", interval, "How often the host's own timer prints a line")
+      .secret_file(channel.secret);
   return line.run(argc, argv);
 }
 

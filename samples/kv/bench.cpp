@@ -78,7 +78,7 @@ class benchmark {
 }  // namespace
 
 adverb::task<void> bench(std::string address, bench_options options) {
-  benchmark self{(co_await client::connect(address)).value(), options};
+  benchmark self{(co_await client::connect(address, options.channel)).value(), options};
   fmt::print("{} keys with values of {} bytes, {} at a time, over {}\n", options.keys, options.size,
              options.depth, to_string(self.store().channel().transport()));
   co_await self.measure("SET", &benchmark::set_keys);

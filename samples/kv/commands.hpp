@@ -17,6 +17,7 @@ struct server_options {
   sample::core_options cores;
   std::uint64_t memory = std::uint64_t{256} << 20U;
   std::optional<adverb::socket_address> resp;
+  std::optional<adverb::shared_secret> secret;
 };
 
 /// Serves clients until SIGINT or SIGTERM.
@@ -27,6 +28,7 @@ struct bench_options {
   std::uint64_t size = 64;
   std::uint64_t depth = 128;
   adverb::duration time = std::chrono::seconds{2};
+  adverb::channel_options channel;
 };
 
 /// Sets the keys "bench:N", and prints the rates of SET and of GET, whose values it checks.

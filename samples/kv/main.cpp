@@ -25,7 +25,7 @@ std::string read_value() {
 
 struct key_command {
   task<void> get(std::string address) const {
-    kv::client store = (co_await kv::client::connect(address)).value();
+    kv::client store = (co_await kv::client::connect(address, channel)).value();
     std::string stored;
     const bool found = (co_await store.get(*key, stored)).value();
     if (!found) throw std::runtime_error{fmt::format("there is no key {:?}", *key)};
@@ -34,16 +34,17 @@ struct key_command {
 
   task<void> set(std::string address) {
     if (!value) value = read_value();
-    kv::client store = (co_await kv::client::connect(address)).value();
+    kv::client store = (co_await kv::client::connect(address, channel)).value();
     (co_await store.set(*key, *value)).value();
   }
 
   task<void> del(std::string address) const {
-    kv::client store = (co_await kv::client::connect(address)).value();
+    kv::client store = (co_await kv::client::connect(address, channel)).value();
     const bool found = (co_await store.del(*key)).value();
     fmt::print("{}\n", found ? "deleted" : "there was no such key");
   }
 
+  adverb::channel_options channel;
   std::optional<std::string> key;
   std::optional<std::string> value;
 };
@@ -61,20 +62,25 @@ int main(int argc, char** argv) {
                    [&server](std::string at) { return kv::serve(std::move(at), server); })
       .cores(server.cores, "How many reactors have a shard each")
       .size("--memory", server.memory, UINT64_MAX, "For all keys, values and tables together")
-      .tcp_address("--resp", server.resp, "Where to serve Redis clients too");
+      .tcp_address("--resp", server.resp, "Where to serve Redis clients too")
+      .secret_file(server.secret);
   line.add_command("get", "Print a key's value, or exit with 1 if there is none",
                    std::bind_front(&key_command::get, &one))
+      .secret_file(one.channel.secret)
       .required_word("KEY", one.key, "Up to 1 KiB");
   line.add_command("set", "Set a key's value", std::bind_front(&key_command::set, &one))
+      .secret_file(one.channel.secret)
       .required_word("KEY", one.key, "Up to 1 KiB")
       .word("VALUE", one.value, "Up to 1 MiB; by default all of standard input");
   line.add_command("del", "Delete a key", std::bind_front(&key_command::del, &one))
+      .secret_file(one.channel.secret)
       .required_word("KEY", one.key, "Up to 1 KiB");
   line.add_command("bench", "Set the keys bench:N, and measure SET and GET",
                    [&bench](std::string to) { return kv::bench(std::move(to), bench); })
       .count("--keys", bench.keys, "How many keys", 100'000'000)
       .size("--size", bench.size, kv::max_value_bytes, "The size of their values")
       .count("--depth", bench.depth, "How many operations are under way at once", 65'536)
-      .seconds("--seconds", bench.time, "How long to measure GET");
+      .seconds("--seconds", bench.time, "How long to measure GET")
+      .secret_file(bench.channel.secret);
   return line.run(argc, argv);
 }

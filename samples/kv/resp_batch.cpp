@@ -12,11 +12,15 @@ namespace {
 
 using words_view = std::span<const std::string_view>;
 
-std::string complaint_about(std::string_view name, words_view words) {
+bool is_data_command(std::string_view name) noexcept {
   constexpr std::array<std::string_view, 10> known{"ping",   "echo", "get",  "set",  "del",
                                                    "exists", "mget", "mset", "incr", "dbsize"};
+  return std::ranges::find(known, name) != known.end();
+}
+
+std::string complaint_about(std::string_view name, words_view words) {
   if (name == "set" && words.size() > 3) return "ERR syntax error";
-  if (std::ranges::find(known, name) != known.end()) {
+  if (is_data_command(name)) {
     return fmt::format("ERR wrong number of arguments for '{}' command", name);
   }
   constexpr std::size_t most_quoted = 128;
@@ -52,7 +56,9 @@ void resp_batch::add(words_view words) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   const std::string_view name{lowered.data(), start.size()};
-  if (add_keyed(name, words.subspan(1)) || add_keyless(name, words.subspan(1))) return;
+  const words_view arguments = words.subspan(1);
+  if (login_.is_logged_in() && (add_keyed(name, arguments) || add_keyless(name, arguments))) return;
+  if (add_connection_command(name, arguments)) return;
   if (!is_http(name, words)) return add_error(complaint_about(name, words));
   static sample::log_once log_request;
   log_request("closing connections that send HTTP to the Redis port");
@@ -88,13 +94,26 @@ bool resp_batch::add_keyless(std::string_view name, words_view arguments) {
     add_steps({step::verb::count, step::ending::sum, data_.shape().shards});
   } else if ((name == "ping" || name == "echo") && count == 1) {
     add_text(step::verb::echo, arguments[0]);
-  } else if ((name == "ping" && count == 0) || name == "quit") {
-    last_ = name == "quit";
-    add_text(step::verb::say, last_ ? "+OK\r\n" : "+PONG\r\n");
+  } else if (name == "ping" && count == 0) {
+    add_text(step::verb::say, "+PONG\r\n");
   } else {
     return false;
   }
   return true;
+}
+
+bool resp_batch::add_connection_command(std::string_view name, words_view arguments) {
+  std::string_view reply;
+  if (name == "auth") {
+    reply = login_.authenticate(arguments);
+  } else if (name == "quit") {
+    reply = "+OK\r\n";
+  } else if (!login_.is_logged_in() && is_data_command(name)) {
+    reply = resp_login::refusal;
+  }
+  last_ = name == "quit" || (!login_.is_logged_in() && login_.count_command());
+  if (!reply.empty()) add_text(step::verb::say, reply);
+  return !reply.empty();
 }
 
 void resp_batch::add_last(const std::string& text) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kv/resp_login.hpp"
 #include "kv/resp_steps.hpp"
 #include "kv/store.hpp"
 
@@ -17,8 +18,8 @@ namespace kv {
 /// order.
 class resp_batch {
  public:
-  explicit resp_batch(store& data)
-      : data_(data), own_shard_(static_cast<std::uint32_t>(data.own_index())) {}
+  resp_batch(store& data, resp_login& login)
+      : data_(data), login_(login), own_shard_(static_cast<std::uint32_t>(data.own_index())) {}
 
   /// The batch must not be full. The words must last until it is empty.
   void add(std::span<const std::string_view> words);
@@ -57,6 +58,8 @@ class resp_batch {
   /// These say whether the command is one of theirs, and has the right number of words.
   bool add_keyed(std::string_view name, std::span<const std::string_view> arguments);
   bool add_keyless(std::string_view name, std::span<const std::string_view> arguments);
+  /// These are all that a client can do before it has logged in.
+  bool add_connection_command(std::string_view name, std::span<const std::string_view> arguments);
   void add_steps(const remainder& command);
   void add_pairs(std::span<const std::string_view> keys_and_values);
   step& add_text(step::verb action, std::string_view text);
@@ -66,6 +69,7 @@ class resp_batch {
   void append_reply(std::string& out, const step& done);
 
   store& data_;
+  resp_login& login_;
   std::uint32_t own_shard_;
   std::vector<step> steps_;
   std::size_t answered_ = 0;

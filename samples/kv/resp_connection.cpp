@@ -51,8 +51,12 @@ class piece_queue {
 class resp_connection {
  public:
   resp_connection(adverb::stream_socket& socket, resp_client& client, store& data,
-                  resp_budget& budget)
-      : socket_(socket), client_(client), budget_(budget), batch_(data) {}
+                  resp_budget& budget, const std::optional<adverb::shared_secret>& secret)
+      : socket_(socket),
+        client_(client),
+        budget_(budget),
+        login_(secret, socket),
+        batch_(data, login_) {}
 
   task<void> answer_commands() {
     while (!gone_) {
@@ -108,7 +112,13 @@ class resp_connection {
     }
     if (found == status::malformed)
       batch_.add_last(fmt::format("ERR Protocol error: {}", parser_.fault()));
-    if (!batch_.empty()) client_.has_sent_command.store(true, std::memory_order_relaxed);
+    if (login_.is_logged_in()) {
+      if (!batch_.empty()) client_.has_sent_command.store(true, std::memory_order_relaxed);
+    } else if (found == status::many_words ||
+               (found == status::incomplete &&
+                parser_.unparsed_bytes() >= resp_parser::usual_capacity)) {
+      batch_.add_last("ERR Protocol error: unauthenticated command is too long");
+    }
     answered_bytes_ += before - parser_.unparsed_bytes();
     return found == status::incomplete;
   }
@@ -300,6 +310,7 @@ class resp_connection {
   std::size_t taken_ = 0;   ///< Of its first piece.
   std::size_t filled_ = 0;  ///< Of its last piece.
   resp_parser parser_;
+  resp_login login_;
   resp_batch batch_;
   std::size_t rounds_in_turn_ = 0;
   piece_queue unsent_;
@@ -315,8 +326,9 @@ class resp_connection {
 }  // namespace
 
 task<void> answer_resp_client(adverb::stream_socket& socket, resp_client& client, store& data,
-                              resp_budget& budget) {
-  resp_connection connection{socket, client, data, budget};
+                              resp_budget& budget,
+                              const std::optional<adverb::shared_secret>& secret) {
+  resp_connection connection{socket, client, data, budget, secret};
   co_await adverb::when_any(connection.send_replies(), connection.answer_commands());
 }
 

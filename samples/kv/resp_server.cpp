@@ -37,8 +37,11 @@ std::size_t clients_in_a_crowd() noexcept {
 /// Accepts Redis clients, and hands them to the cores in turn.
 class resp_server {
  public:
-  resp_server(adverb::socket_listener listener, store& data, std::size_t budget_bytes)
-      : listener_(std::move(listener)), data_(data), budget_(budget_bytes, clients_) {}
+  resp_server(adverb::socket_listener listener, store& data, const resp_options& options)
+      : listener_(std::move(listener)),
+        data_(data),
+        secret_(options.secret),
+        budget_(options.budget_bytes, clients_) {}
 
   task<void> operator()(adverb::scope& tasks) {
     tasks.spawn(budget_.run());
@@ -121,7 +124,7 @@ class resp_server {
     auto client = clients_.end();
     const auto serve = [&]() -> task<void> {
       try {
-        co_await answer_resp_client(socket, *client, data_, budget_);
+        co_await answer_resp_client(socket, *client, data_, budget_, secret_);
       } catch (const std::bad_alloc&) {
         log_no_memory();
       }
@@ -159,6 +162,7 @@ class resp_server {
 
   adverb::socket_listener listener_;
   store& data_;
+  std::optional<adverb::shared_secret> secret_;
   std::list<resp_client> clients_;  ///< The oldest first.
   resp_budget budget_;
   std::size_t next_core_ = 0;
@@ -173,13 +177,13 @@ class resp_server {
 
 }  // namespace
 
-task<void> serve_resp(adverb::socket_listener listener, store& data, std::size_t budget_bytes) {
+task<void> serve_resp(adverb::socket_listener listener, store& data, resp_options options) {
   // Otherwise the kernel takes megabytes of replies for each client that does not read, outside the
   // budget. Accepted sockets inherit it.
   const int most_unsent = 128 << 10;
   ::setsockopt(listener.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
                sizeof most_unsent);
-  resp_server server{std::move(listener), data, budget_bytes};
+  resp_server server{std::move(listener), data, options};
   co_await adverb::with_scope(server);
 }
 

@@ -6,9 +6,15 @@
 
 namespace kv {
 
-/// Serves Redis clients on the store's cores, until it is stopped. Beyond a little of their own,
-/// they share `budget_bytes` for their requests and replies.
+struct resp_options {
+  /// What the clients share for their requests and replies, beyond a little of their own.
+  std::size_t budget_bytes = std::size_t{256} << 20U;
+  /// What a client must give with AUTH.
+  std::optional<adverb::shared_secret> secret;
+};
+
+/// Serves Redis clients on the store's cores, until it is stopped.
 adverb::task<void> serve_resp(adverb::socket_listener listener, store& data,
-                              std::size_t budget_bytes = std::size_t{256} << 20U);
+                              resp_options options = {});
 
 }  // namespace kv

@@ -20,9 +20,10 @@ adverb::protection_domain domain_for(const adverb::address& where) {
 }
 
 adverb::task<adverb::result<void>> serve_both(adverb::task<adverb::result<void>> native,
-                                              adverb::socket_listener resp, store& data) {
+                                              adverb::socket_listener resp, store& data,
+                                              resp_options options) {
   sample::announce(fmt::format("resp on {}", resp.local_address()));
-  auto race = adverb::when_any(std::move(native), serve_resp(std::move(resp), data));
+  auto race = adverb::when_any(std::move(native), serve_resp(std::move(resp), data, options));
   co_return std::get<0>((co_await race).results);
 }
 
@@ -35,12 +36,13 @@ adverb::task<void> serve(std::string address, const server_options& options) {
   const adverb::rpc_server methods = methods_of(data);
 
   const adverb::channel_options setup{.max_message_bytes = max_entry_bytes + 1024,
-                                      .connection = {.domain = &domain, .incoming_reads = 128}};
+                                      .connection = {.domain = &domain, .incoming_reads = 128},
+                                      .secret = options.secret};
   auto listener = (co_await adverb::channel::listen(address, setup)).value();
   auto serving = listener.serve(methods, {.reactors = &data.cores()});
   if (options.resp) {
     serving = serve_both(std::move(serving), adverb::socket_listener::listen(*options.resp).value(),
-                         data);
+                         data, {.secret = options.secret});
   }
   co_await process.run(listener.local_address(), std::move(serving), &data.cores());
 }

@@ -76,7 +76,7 @@ adverb::task<void> run(std::string address, run_options options) {
     sample::refuse_argument("--memory",
                             fmt::format("{} can use only {} memory", which.name, which.memory));
   }
-  const destination main{std::move(address), options.source};
+  const destination main{std::move(address), options.source, options.secret};
   const adverb::channel_options usual = main.channel_options();
   std::vector<adverb::channel> idle;
   while (options.idle != unset && idle.size() < options.idle) {

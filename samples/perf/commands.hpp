@@ -17,6 +17,7 @@ struct run_options {
   std::string test = "channel_lat";
   std::optional<std::string> memory;
   std::optional<adverb::socket_address> source;
+  std::optional<adverb::shared_secret> secret;
   std::uint64_t size = unset;   ///< Then it sweeps.
   std::uint64_t depth = unset;  ///< Then it is the test's usual one.
   adverb::duration time = std::chrono::seconds{1};
@@ -25,7 +26,7 @@ struct run_options {
 };
 
 /// Serves clients until SIGINT or SIGTERM.
-adverb::task<void> serve(std::string address);
+adverb::task<void> serve(std::string address, std::optional<adverb::shared_secret> secret);
 
 /// Prints each result as it comes.
 adverb::task<void> run(std::string address, run_options options);

@@ -20,9 +20,11 @@ int main(int argc, char** argv) {
   perf::run_options options;
 
   sample::command_line line{"adverb-perf", "Measures latency and rate between two processes."};
-  line.add_plain_command("serve", "Serve clients until SIGINT or SIGTERM",
-                         [&](const std::string& at) { on_a_reactor(perf::serve(at)); })
-      .choice("--wait", policy, policies, "What the reactor does when idle");
+  line.add_plain_command(
+          "serve", "Serve clients until SIGINT or SIGTERM",
+          [&](const std::string& at) { on_a_reactor(perf::serve(at, options.secret)); })
+      .choice("--wait", policy, policies, "What the reactor does when idle")
+      .secret_file(options.secret);
   line.add_plain_command("run", "Run one test, and print its results",
                          [&](const std::string& to) { on_a_reactor(perf::run(to, options)); })
       .choice("--test", options.test, test_names, "What to measure")
@@ -39,6 +41,7 @@ int main(int argc, char** argv) {
       .count("--idle", options.idle, "How many idle connections to keep open meanwhile", 4000)
       .choice("--wait", policy, policies, "What the reactor does when idle")
       .ip("--from", options.source, "The local address to connect from")
+      .secret_file(options.secret)
       .flag("--json", options.json, "Print one JSON object for each result");
   return line.run(argc, argv);
 }

@@ -59,7 +59,8 @@ task<void> answer_on_another_port(std::string main, channel& control, const test
 /// Takes control channels and trials' connections from one listener.
 class server {
  public:
-  explicit server(adverb::listener& listener) noexcept : listener_(listener) {}
+  server(adverb::listener& listener, const std::optional<adverb::shared_secret>& secret) noexcept
+      : listener_(listener), options_{.secret = secret} {}
 
   task<void> attend(connection_request request) {
     if (connections_ == max_connections) co_return;
@@ -89,7 +90,7 @@ class server {
       std::from_chars(shown.begin() + token_prefix.size(), shown.end(), token);
       co_return hand_to_trial(token, std::move(request));
     }
-    auto accepting = channel::accept(std::move(request));
+    auto accepting = channel::accept(std::move(request), options_);
     channel peer = (co_await accepting).value();
     const std::uint64_t token = peer.max_message_bytes();
     if (token != no_token) co_return hand_to_trial(token, std::move(peer));
@@ -119,8 +120,9 @@ class server {
     std::istringstream{std::string{as_text(request).substr(0, *size)}} >> name >> how.size >>
         how.depth >> memory;
     const test* const wanted = find_test(name, memory.empty() ? registered : memory);
-    if (wanted == nullptr || (!memory.empty() && memory != wanted->memory) || how.size > max_size ||
-        how.depth == 0 || how.depth > max_depth) {
+    if (wanted == nullptr || (!memory.empty() && memory != wanted->memory) ||
+        (memory.empty() && options_.secret) || how.size > max_size || how.depth == 0 ||
+        how.depth > max_depth) {
       throw std::runtime_error{"the client asked for an impossible trial"};
     }
     const trial_share share{budget_left_, how};
@@ -158,6 +160,7 @@ class server {
   }
 
   adverb::listener& listener_;
+  adverb::channel_options options_;
   std::size_t connections_ = 0;
   std::uint64_t budget_left_ = budget_bytes;
   sample::log_once log_shortage_;
@@ -177,10 +180,10 @@ const test* find_test(std::string_view name, std::string_view memory) noexcept {
   return found;
 }
 
-task<void> serve(std::string address) {
+task<void> serve(std::string address, std::optional<adverb::shared_secret> secret) {
   sample::server_process process;
   adverb::listener listener = (co_await adverb::listen(address)).value();
-  server trials{listener};
+  server trials{listener, secret};
   const auto attend = std::bind_front(&server::attend, &trials);
   const auto take_peers = [&](adverb::scope& peers) {
     return sample::take_requests(peers, listener, attend);

@@ -41,11 +41,12 @@ inline constexpr std::uint64_t no_token = adverb::channel_options{}.max_message_
 /// Where a client makes a trial's connection.
 struct destination {
   [[nodiscard]] adverb::channel_options channel_options() const {
-    return {.max_message_bytes = token, .connection = {.source = source}};
+    return {.max_message_bytes = token, .connection = {.source = source}, .secret = secret};
   }
 
   std::string address;
   std::optional<adverb::socket_address> source;
+  std::optional<adverb::shared_secret> secret;
   std::uint64_t token = no_token;
 };
 

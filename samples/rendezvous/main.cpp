@@ -42,14 +42,15 @@ task<result<void>> serve_while_providing(adverb::channel_listener& listener, ten
   co_return std::get<0>(race.results) ? std::get<1>(race.results) : std::get<0>(race.results);
 }
 
-task<void> produce(std::string address, tensors wanted) {
+task<void> produce(std::string address, tensors wanted, adverb::channel_options options) {
   sample::server_process process;
-  auto listener = (co_await adverb::channel::listen(address)).value();
+  auto listener = (co_await adverb::channel::listen(address, options)).value();
   co_await process.run(listener.local_address(), serve_while_providing(listener, wanted));
 }
 
-task<void> consume(std::string address, tensors wanted) {
-  auto producer = (co_await adverb::rendezvous_client::connect(address)).value();
+task<void> consume(std::string address, tensors wanted, adverb::channel_options options) {
+  auto producer =
+      (co_await adverb::rendezvous_client::connect(address, {.channel = options})).value();
   std::vector<std::byte> tensor(wanted.size);
   std::vector<std::byte> expected(wanted.size);
   std::chrono::duration<double> took{};
@@ -73,17 +74,19 @@ task<void> consume(std::string address, tensors wanted) {
 
 int main(int argc, char** argv) {
   tensors wanted;
+  adverb::channel_options options;
   sample::command_line line{"adverb-rendezvous",
                             "Moves tensors from a producer to a consumer, by key."};
   for (sample::command each :
        {line.add_command("serve", "Provide the tensors, and exit once they are taken",
-                         [&wanted](std::string at) { return produce(std::move(at), wanted); }),
+                         [&](std::string at) { return produce(std::move(at), wanted, options); }),
         line.add_command(
             "receive", "Take the tensors, verify them and print the rate",
-            [&wanted](std::string from) { return consume(std::move(from), wanted); })}) {
+            [&](std::string from) { return consume(std::move(from), wanted, options); })}) {
     each.count("--count", wanted.count, "How many tensors")
         .size("--size", wanted.size, std::uint64_t{64} << 30U,
-              "Their size, which both sides must agree on");
+              "Their size, which both sides must agree on")
+        .secret_file(options.secret);
   }
   return line.run(argc, argv);
 }

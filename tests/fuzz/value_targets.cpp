@@ -4,6 +4,7 @@
 
 #include "builtin/wire.hpp"
 #include "channel/link/channel_wire.hpp"
+#include "channel/secret/secret_proof.hpp"
 #include "kv/resp_batch.hpp"
 #include "kv/resp_parser.hpp"
 #include "target.hpp"
@@ -73,10 +74,13 @@ result<void> feed_extra(input bytes) {
 }
 
 /// What a fresh store answers to input that arrives `step` bytes at a time.
-task<result<std::string>> replies_to(input bytes, std::size_t step) {
+task<result<std::string>> replies_to(input bytes, std::size_t step,
+                                     std::optional<shared_secret> secret = {}) {
   kv::store data{protection_domain::create().value(), 64U << 10U, 0};
   kv::resp_parser parser;
-  kv::resp_batch batch{data};
+  const stream_socket client{file_descriptor{}};
+  kv::resp_login login{secret, client};
+  kv::resp_batch batch{data, login};
   std::string replies;
   while (!batch.is_last()) {
     const kv::resp_parser::status found = parser.next();
@@ -97,7 +101,36 @@ task<result<std::string>> replies_to(input bytes, std::size_t step) {
     parser.commit(count);
     bytes = bytes.subspan(count);
   }
+  expects(login.is_logged_in() || data.own_shard().size() == 0, "a stranger stores nothing");
   co_return replies;
+}
+
+result<void> feed_login(input bytes) {
+  const shared_secret secret = shared_secret::from_text("sesame").value();
+  const result<std::string> replies = simulation{}.run(replies_to(bytes, bytes.size(), secret));
+  if (!replies) return replies.error();
+  return replies->starts_with('-') ? error{errc::permission_denied} : result<void>{};
+}
+
+/// As the private data of each step of a handshake with a secret.
+result<void> feed_secret(input bytes) {
+  using detail::challenge_book;
+  if (challenge_book::is_asked_for(bytes) || challenge_book::read_notice(bytes)) return {};
+  if (const auto denied = detail::decode_denial(bytes)) return explain(*denied);
+
+  const shared_secret secret = shared_secret::from_text("sesame").value();
+  challenge_book book;
+  const auto challenge = challenge_book::read_notice(book.issue()).value();
+  const detail::secret_proof client{secret, challenge, {}};
+  expects(!client.is_answered_by(bytes), "no answer is right by chance");
+  // So that the check gets as far as the tag.
+  constexpr std::size_t id_offset = detail::channel_greeting::wire_size;
+  std::vector request(bytes.begin(), bytes.end());
+  if (request.size() >= id_offset + challenge_book::id_size)
+    std::copy_n(challenge.begin(), challenge_book::id_size, &request[id_offset]);
+  const auto checked = detail::secret_proof::check_request(secret, request, book);
+  expects(!checked, "no request is right by chance");
+  return checked.error();
 }
 
 result<void> feed_resp(input bytes) {
@@ -144,6 +177,16 @@ std::vector<target> value_targets() {
         {{}, "'MSET a 1 b 2\nEXISTS a b\nGET a\nPING\nECHO x\nCONFIG GET save\nQUIT\n'"},
         {violation, "'*1\r\n$9999999999999\r\n'"},
         {violation, "'*9999999999\r\n'"}}},
+      {"resp_login",
+       feed_login,
+       {{{}, "'*3\r\n$4\r\nAUTH\r\n$7\r\ndefault\r\n$6\r\nsesame\r\nSET a 1\nGET a\n'"},
+        {errc::permission_denied, "'SET a 1\nAUTH barley\nINCR a\nAUTH\nQUIT\n'"}}},
+      {"secret",
+       feed_secret,
+       {{{}, "'adv:challenge' 0000"},
+        {{}, "'adv:challenge' '0123456789abcdef'"},
+        {errc::permission_denied, "'advs' 03"},
+        {errc::permission_denied, "'advc' 01 10" + std::string(100, '0')}}},
       {"address",
        feed_address,
        {{{}, "'rdma://[fe80::1]:7471'"},

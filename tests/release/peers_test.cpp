@@ -101,6 +101,35 @@ task<> check_rendezvous(const pairing& ends) {
   co_await check_succeeds(server.program, "provided 2");
 }
 
+/// Only today's end can have a secret.
+task<> check_secret(const pairing& ends) {
+  constexpr std::string_view secret = "--secret-file /proc/sys/kernel/ostype";
+  const bool at_server = ends.server_folder.empty();
+  running_server server = co_await ends.serve("adverb-echo", at_server ? secret : "");
+  process client = ends.client("adverb-echo send", server,
+                               fmt::format("--timeout 120 {}", at_server ? "" : secret));
+  co_await check_fails(client, 1, at_server ? "" : "permission denied");
+  CHECK(client.output() == "");
+  co_await stop_server(server);
+  CHECK((!at_server || server.program.errors().find("permission denied") != std::string::npos));
+}
+
+CONFORMANCE_CASE("an end with a secret does not talk to the release's") {
+  return in_each_pairing(check_secret);
+}
+
+TASK_TEST_CASE("the release's server takes a reconnecting client's calls, and no stream") {
+  if (!std::filesystem::exists(ADVERB_RELEASED_BIN_DIR)) {
+    co_return skip("this checkout's history does not have the release");
+  }
+  running_server server = co_await await_listening(
+      process{ADVERB_RELEASED_BIN_DIR "/adverb-kv serve tcp://127.0.0.1:0 --memory 8MiB"});
+  reconnecting_client client{server.address};
+  attached<handler_error>(error_of(co_await client.call("absent"), errc::unsupported));
+  attached<not_executed>(error_of(co_await client.open_stream("absent"), errc::unsupported));
+  co_await stop_server(server);
+}
+
 CONFORMANCE_CASE("adverb-echo talks to the release's") { return in_each_pairing(check_echo); }
 CONFORMANCE_CASE("adverb-kv talks to the release's") { return in_each_pairing(check_store); }
 CONFORMANCE_CASE("adverb-perf talks to the release's") { return in_each_pairing(check_perf); }

@@ -9,6 +9,7 @@ set(sources
   mailbox_test.cpp
   memory_test.cpp
   nesting_test.cpp
+  quorum_test.cpp
   reactor_group_test.cpp
   reactor_test.cpp
   readiness_test.cpp

@@ -1,5 +1,5 @@
 set(conformance echo_test.cpp embed_test.cpp
-  failing_process_test.cpp operations_test.cpp perf_test.cpp rendezvous_test.cpp)
+  failing_process_test.cpp operations_test.cpp perf_test.cpp rendezvous_test.cpp secret_test.cpp)
 set(others arguments_test.cpp demo_test.cpp info_test.cpp transport_test.cpp)
 adverb_add_connection_test_program(samples ${conformance} ${others})
 target_compile_definitions(adverb-test-samples PRIVATE

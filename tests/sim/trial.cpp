@@ -16,6 +16,10 @@ simulation_options options_for(std::uint64_t seed, bool has_faults, links kind) 
     options.bytes_per_second = 64 * kib << (seed / 3 % 5 * 2);
     options.longest_delay = 40'000us / (1 << (seed / 15 % 4 * 3));
   }
+  if (kind == links::varied) {
+    options.bytes_per_second = seed / 3 % 2 * 1024 * mib;
+    options.longest_delay = 800us / (1 << (seed / 6 % 4 * 2));
+  }
   if (has_faults) {
     const std::uint64_t rare = std::uint64_t{100} << (seed / 6 % 5);
     options.faults = {.cut_link = 2 * rare,
@@ -49,9 +53,9 @@ constexpr std::size_t usual_seeds = 600;
 constexpr std::size_t usual_seeds = fewest_seeds;
 #endif
 
-std::pair<std::uint64_t, std::uint64_t> chosen_seeds(links kind) {
+std::pair<std::uint64_t, std::uint64_t> chosen_seeds(links kind, std::uint64_t seeds_in_soak) {
   // A run on slow links moves megabytes.
-  const std::size_t count = scaled(usual_seeds, 100'000) / (kind == links::slow ? 4 : 1);
+  const std::size_t count = scaled(usual_seeds, seeds_in_soak) / (kind == links::slow ? 4 : 1);
   std::pair<std::uint64_t, std::uint64_t> seeds{0, count - 1};
   if (const char* const text = std::getenv("ADVERB_TEST_SEEDS")) {
     char dash = 0;
@@ -134,9 +138,9 @@ void trial::check(bool holds, std::string_view promise) {
 }
 
 void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach,
-                   links kind) {
+                   links kind, std::uint64_t seeds_in_soak) {
   const std::size_t descriptors = open_descriptors();
-  const auto [first, last] = chosen_seeds(kind);
+  const auto [first, last] = chosen_seeds(kind, seeds_in_soak);
   const rare_state_counts reached;
   for (std::uint64_t seed = first, failures = 0; seed <= last && failures < 5; ++seed) {
     CAPTURE(seed);

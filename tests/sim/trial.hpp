@@ -15,6 +15,8 @@ enum class links : std::uint8_t {
   fast,
   /// From 64 KiB/s to 16 MiB/s, with delays of up to 40 ms, and never with faults.
   slow,
+  /// Of 1 GiB/s or more, with delays of up to 0.8 ms, and with only the workload's own faults.
+  varied,
 };
 
 /// One seed's run of a workload: its choices, its memory, and the checks that all workloads share.
@@ -38,6 +40,7 @@ class trial : adverb::detail::pinned {
   [[nodiscard]] queue_pair_options any_queue_pair_options() noexcept;
   [[nodiscard]] channel_options any_channel_options() noexcept;
 
+  [[nodiscard]] simulation& world() noexcept { return world_; }
   [[nodiscard]] const simulation_options& fabric() const noexcept { return fabric_; }
   [[nodiscard]] bool has_faults() const noexcept { return has_faults_; }
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
@@ -76,7 +79,7 @@ std::optional<T> if_any(result<T> outcome) {
 /// Prints how often each rare state was reached, and fails if one of `must_reach` never was,
 /// provided that the seeds include 0 to 119.
 void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach,
-                   links kind = links::fast);
+                   links kind = links::fast, std::uint64_t seeds_in_soak = 100'000);
 
 /// Awaits from 1 to `most` tasks of `make(args...)`, side by side.
 template <class Make, class... Args>

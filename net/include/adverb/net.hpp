@@ -12,10 +12,12 @@
 #include <adverb/net/connection_request.hpp>
 #include <adverb/net/grant.hpp>
 #include <adverb/net/listener.hpp>
+#include <adverb/net/reconnecting_client.hpp>
 #include <adverb/net/recv_buf_resp_extra.hpp>
 #include <adverb/net/rendezvous.hpp>
 #include <adverb/net/rendezvous_client.hpp>
 #include <adverb/net/rpc_client.hpp>
 #include <adverb/net/rpc_server.hpp>
 #include <adverb/net/rpc_stream.hpp>
+#include <adverb/net/shared_secret.hpp>
 #include <adverb/net/simulation.hpp>

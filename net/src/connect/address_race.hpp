@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/event.hpp>
+#include <adverb/runtime/internal/backoff.hpp>
 #include <adverb/runtime/scope.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/runtime/stop.hpp>

@@ -1,9 +1,9 @@
 #include "dial.hpp"
 
+#include <adverb/runtime/internal/backoff.hpp>
 #include <adverb/runtime/stop.hpp>
 
 #include <algorithm>
-#include <array>
 
 #include "address_race.hpp"
 #include "dialer.hpp"
@@ -97,13 +97,6 @@ task<result<void>> dialer::finish(std::unique_ptr<endpoint> reached) {
   if (!connection) co_return connection.error();
   task<result<void>> finishing = finish_(std::move(*connection));
   co_return co_await finishing;
-}
-
-bool may_pass(const error& failure) noexcept {
-  constexpr std::array passing{errc::refused,        errc::rejected,        errc::unreachable,
-                               errc::no_route,       errc::timed_out,       errc::disconnected,
-                               errc::name_not_found, errc::out_of_resources};
-  return std::ranges::find(passing, failure.code()) != passing.end();
 }
 
 task<result<void>> dial(const address& peer, const queue_pair_setup& setup,

@@ -13,9 +13,6 @@ namespace adverb::detail {
 /// Takes an unconnected queue pair as far as its caller wants it, and keeps it on success.
 using handshake = std::function<task<result<void>>(queue_pair)>;
 
-/// Whether a later attempt to connect may end otherwise.
-[[nodiscard]] bool may_pass(const error& failure) noexcept;
-
 /// Finds the way to `peer` and runs `finish` on it, all within the options' timeout. Without a
 /// scheme it goes on to the next transport when one fails, unless the listener itself has answered.
 task<result<void>> dial(const address& peer, const queue_pair_setup& setup,

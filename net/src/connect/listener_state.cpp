@@ -54,6 +54,8 @@ task<result<void>> listener_state::bind(const address& where) {
   const std::optional<transport> way = where.transport();
   const transport_calls& calls = calls_of(way.value_or(transport::tcp));
   if (calls.listen_at_name != nullptr) {
+    promise_base* const self = co_await this_promise{};
+    arrivals_.node = self->adverb_stop_state().node;
     result<std::unique_ptr<acceptor>> source = calls.listen_at_name(where.host(), arrivals_);
     if (!source) co_return source.error();
     sources_.push_back(std::move(*source));
@@ -166,6 +168,7 @@ std::optional<result<connection_request>> listener_state::try_take_request() noe
   for (const auto& source : sources_) source->admit();
   try {
     auto pending = std::make_unique<pending_connection>(peer->info, setup_);
+    pending->challenges = arrivals_.challenges;
     pending->unanswered = std::move(peer);
     return connection_request{std::move(pending)};
   } catch (const std::bad_alloc&) {

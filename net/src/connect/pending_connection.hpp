@@ -6,6 +6,8 @@
 
 #include <memory>
 
+#include "transport/challenge_book.hpp"
+
 namespace adverb::detail {
 
 struct pending_connection {
@@ -25,6 +27,7 @@ struct pending_connection {
 
   connection_info info;
   queue_pair_setup listener_setup;
+  std::shared_ptr<challenge_book> challenges;  ///< The listener's.
   std::unique_ptr<endpoint> unanswered;
 };
 

@@ -24,6 +24,7 @@
 #include <string>
 #include <utility>
 
+#include "challenge_book.hpp"
 #include "transport_offer.hpp"
 
 // What each transport provides: endpoints for the connections that we make, and an acceptor that
@@ -59,6 +60,9 @@ struct accept_queue {
 
   void add(std::unique_ptr<endpoint> request) noexcept {
     try {
+      if (challenge_book::is_asked_for(request->info.peer_private_data)) {
+        return request->reject(challenges->issue());
+      }
       requests.push_back(std::move(request));
       changed.set();
     } catch (const std::bad_alloc&) {
@@ -95,6 +99,7 @@ struct accept_queue {
   }
 
   duration greeting_timeout{};
+  node_id node = node_id::none;  ///< The listener's, in a simulation.
   /// Peers wait in the kernel meanwhile, since the offer is not complete.
   bool is_opening = false;
   /// The listener has one transport only, and nothing beside it.
@@ -106,7 +111,8 @@ struct accept_queue {
   std::optional<error> interruption;
   event changed;
   intrusive_list<newcomer> newcomers;
-  /// A server's connections use it too, and may outlive it.
+  /// Requests and a server's connections use these too, and may outlive it.
+  std::shared_ptr<challenge_book> challenges = std::make_shared<challenge_book>();
   std::shared_ptr<shortage_log> shortages = std::make_shared<shortage_log>();
 };
 

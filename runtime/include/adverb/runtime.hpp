@@ -15,6 +15,7 @@
 #include <adverb/runtime/mutex.hpp>
 #include <adverb/runtime/outstanding.hpp>
 #include <adverb/runtime/poller.hpp>
+#include <adverb/runtime/quorum.hpp>
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/runtime/reactor_group.hpp>
 #include <adverb/runtime/readiness.hpp>

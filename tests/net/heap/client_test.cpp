@@ -58,6 +58,29 @@ PLAIN_CONFORMANCE_CASE("each allocation of a rendezvous client's life may fail")
   check_client_of(served);
 }
 
+PLAIN_CONFORMANCE_CASE("each allocation of a reconnecting client with a secret may fail") {
+  rpc_service served;
+  reconnect_options options{.give_up_after = 20ms, .channel = usual_channel_options()};
+  options.channel.secret = must(shared_secret::from_text("one"));
+  const server_thread server{served, nullptr, options.channel};
+  const int trials = for_each_fault([&](heap_fault fault) {
+    reactor here{{.wait = wait_policy::sleep}};
+    reconnecting_client client{server.address(), options};
+    const auto call = [&]() -> task<result<void>> {
+      const result<message> reply = co_await client.call("echo", "text");
+      co_return reply ? result<void>{} : reply.error();
+    };
+    bool any_failed = false;
+    result<void> outcome = here.run(with_fault(fault, any_failed, call()));
+    if (!outcome) must_fail(outcome, {errc::out_of_resources, errc::disconnected, errc::timed_out});
+    // It gets over it.
+    for (int left = 10'000; !outcome && left > 0; --left) outcome = here.run(call());
+    must(outcome);
+    return any_failed && (!in_vm() || fault.first < 20);
+  });
+  CHECK(trials >= 20);
+}
+
 task<> lend_memory_to_each(std::promise<std::string>* address) {
   listener server = (co_await listen(address_under_test(), usual_options())).value();
   address->set_value(server.local_address());

@@ -10,8 +10,9 @@ namespace adverb::test {
 /// Runs a service on a reactor of its own for as long as it lives.
 class server_thread : adverb::detail::pinned {
  public:
-  explicit server_thread(service& served, const reactor_group* handlers = nullptr)
-      : options_(usual_channel_options()), address_(address_under_test()) {
+  explicit server_thread(service& served, const reactor_group* handlers = nullptr,
+                         const channel_options& options = usual_channel_options())
+      : options_(options), address_(address_under_test()) {
     ended_ = submit(thread_[0], &server_thread::serve, this, &served, handlers);
     ready_.get_future().get();
   }

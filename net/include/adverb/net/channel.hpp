@@ -40,7 +40,8 @@ class channel {
                                                const channel_options& options = {});
   /// Accepts a request that came to a plain `listener`, so that one port can serve both channels
   /// and queue pairs. Errors: those of `connection_request::accept`; protocol_violation or
-  /// unsupported, if the peer is no channel of this version, which rejects it.
+  /// unsupported, if the peer is no channel of this version; permission_denied, for its secret.
+  /// Those three reject it.
   static task<result<channel>> accept(connection_request request,
                                       const channel_options& options = {});
 

@@ -48,7 +48,8 @@ class channel_listener {
                    const channel_options& options) noexcept
       : state_(std::move(state)), options_(options) {}
 
-  /// Accepts the next peer, passing over those that go away or are no channel of this version.
+  /// Accepts the next peer, passing over those that go away or are no channel of this version,
+  /// and those that it denies for their secret, of which the log hook hears.
   /// Errors: cancelled, closed, out_of_resources.
   task<result<channel>> accept();
 
@@ -58,8 +59,9 @@ class channel_listener {
   ///
   /// Stop: closes the listener and drains. A handler's `receive` gives what has begun to arrive,
   /// and then `cancelled`; all else that it awaits is stopped only after the drain period.
-  /// Errors: out_of_resources, if it can't start; closed, in a child of `fork`. A stop gives
-  /// success. If the listener's device is removed, it waits for that to come back.
+  /// Errors: out_of_resources, if it can't start; closed, in a child of `fork`; unsupported, for
+  /// a group of reactors in a simulation. A stop gives success. If the listener's device is
+  /// removed, it waits for that to come back.
   template <class Handler>
     requires std::same_as<std::invoke_result_t<Handler&, channel>, task<void>>
   task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <adverb/net/shared_secret.hpp>
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/saturating_duration.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 namespace adverb {
 
-/// How a channel is set up. The two ends need not agree. A value outside its range is
+/// How a channel is set up. The two ends need agree only on `secret`. A value outside its range is
 /// `invalid_argument`.
 struct channel_options {
   /// The longest message. Both ends keep to the lower of their two limits.
@@ -32,6 +34,9 @@ struct channel_options {
   /// it chooses those too, so as to ride out most of `liveness_limit`. On InfiniBand and RoCE the
   /// default `grace_period` then becomes three of those timeouts.
   queue_pair_options connection;
+  /// If either end has one, both must prove that they have the same before the channel is made.
+  /// Otherwise `connect` fails as `permission_denied`. It does not encrypt or sign what follows.
+  std::optional<shared_secret> secret;
 };
 
 }  // namespace adverb

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <adverb/runtime/detail/callable.hpp>
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/runtime/saturating_duration.hpp>
 
 #include <chrono>
+#include <concepts>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -74,16 +77,38 @@ class simulation : detail::pinned {
     if constexpr (!std::is_void_v<T>) return std::move(*outcome);
   }
 
-  /// Faults at a moment of the test's choice, for the connections to the listener at `address`.
+  /// Runs the task `main()` as a process with the address `node`, which is a `sim://NAME` too. The
+  /// listeners and connections that it makes are that node's, as are those of the tasks in its
+  /// scopes. It ends with `main`, unless a `crash` or a `restart` has it call `main` again.
+  ///
+  /// A named `main` is used in place; a temporary one must own nothing.
+  template <class Main>
+    requires std::same_as<std::invoke_result_t<Main&>, task<void>>
+  task<void> run_node(std::string_view node, Main&& main) {
+    return run_node_with(node, detail::hold_callable(std::forward<Main>(main)));
+  }
+
+  // Faults at a moment of the test's choice. Each throws an `adverb::exception` with
+  // `invalid_address` for an address that has never been a node's or a listener's.
+
+  /// Ends the connections of a node or a listener. Both ends hear of it.
   void cut(std::string_view address);
   /// Silences them, those that are made meanwhile included, for so long.
   void partition(std::string_view address, saturating_duration length);
+  /// The same for only those between a node and another node or a listener, given in either order.
+  void partition(std::string_view one, std::string_view other, saturating_duration length);
+  /// Asks a node's tasks to stop, as SIGTERM would, and starts it `downtime` after they have ended.
+  void restart(std::string_view node, saturating_duration downtime);
+  /// The same, but as SIGKILL would: its connections end first, and it can make and take no more.
+  /// What its tasks throw from then on is dropped.
+  void crash(std::string_view node, saturating_duration downtime);
 
   /// A number below `limit` that follows from the seed, for the test's own choices.
   [[nodiscard]] std::uint64_t random(std::uint64_t limit) noexcept;
 
  private:
   void run_watched(task<void> work, std::source_location where);
+  task<void> run_node_with(std::string_view node, std::function<task<void>()> main);
 
   std::unique_ptr<detail::simulated_world> world_;
 };

@@ -1,12 +1,11 @@
 #include "channel_wire.hpp"
 
+#include <adverb/verbs/internal/wire_features.hpp>
 #include <adverb/verbs/internal/wire_version.hpp>
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <string_view>
-#include <utility>
 
 #include "transport/packet_link.hpp"
 
@@ -21,30 +20,9 @@ constexpr std::chrono::milliseconds shortest_liveness_limit{10};
 /// A greeting without `lane` may end before the lane's size.
 constexpr std::size_t shortest_greeting = 24;
 
-constexpr std::array<std::pair<std::string_view, channel_feature>, 4> feature_names{
-    {{"elastic", channel_feature::elastic},
-     {"interleaving", channel_feature::interleaving},
-     {"lane", channel_feature::lane},
-     {"progress", channel_feature::progress}}};
-
-result<void> choose_features(channel_greeting& own) {
-  for (const auto& each : feature_names) own.features |= static_cast<std::uint8_t>(each.second);
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): adverb never changes the environment.
-  const char* const disabled = std::getenv("ADVERB_CHANNEL_DISABLE");
-  for (std::string_view rest = disabled != nullptr ? disabled : ""; !rest.empty();) {
-    const std::string_view name = rest.substr(0, rest.find(','));
-    rest.remove_prefix(std::min(rest.size(), name.size() + 1));
-    const auto* const known =
-        std::ranges::find(feature_names, name, &decltype(feature_names)::value_type::first);
-    if (known == feature_names.end()) {
-      return error{errc::invalid_argument}
-          .with_cause("ADVERB_CHANNEL_DISABLE has the unknown name \"{}\"", name)
-          .with_remedy("use elastic, interleaving, lane and progress, with commas between them");
-    }
-    own.remove(known->second);
-  }
-  return {};
-}
+/// Those that can be turned off, in the order of their bits.
+constexpr std::array<std::string_view, 4> channel_feature_names{"elastic", "interleaving", "lane",
+                                                                "progress"};
 
 /// The size of the packets of a channel that is not elastic.
 std::uint32_t fixed_packet_bytes(std::uint64_t buffer_bytes) noexcept {
@@ -84,7 +62,10 @@ result<channel_greeting> channel_greeting::from(const channel_options& options) 
                        .lane_bytes = std::min(
                            std::bit_floor(static_cast<std::uint32_t>(options.buffer_bytes * 2 / 5)),
                            lane_provider::largest_lane_bytes)};
-  if (const result<void> chosen = choose_features(own); !chosen) return chosen.error();
+  const auto offered = offered_features("ADVERB_CHANNEL_DISABLE", channel_feature_names);
+  if (!offered) return offered.error();
+  own.features = *offered;
+  if (options.secret) own.features |= static_cast<std::uint8_t>(channel_feature::secret);
   return own;
 }
 

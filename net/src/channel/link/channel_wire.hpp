@@ -31,6 +31,7 @@ enum class channel_feature : std::uint8_t {
   interleaving = 1U << 1U,  ///< Messages may overtake each other, if both ends allow it.
   lane = 1U << 2U,          ///< Records go through the transport's lane.
   progress = 1U << 3U,      ///< An end tells, when asked, how far its READs and WRITEs have come.
+  secret = 1U << 4U,        ///< A proof follows the greeting. Both ends have it, or neither.
 };
 
 /// What an end says of itself as it connects, accepts or rejects.

@@ -16,6 +16,7 @@ class progress_boundary final : stop_listener, pinned {
       : owner_(owner),
         outer_(owner.adverb_stop_state()),
         grace_(source, period, callback<>::to<&stop_state::request>(&inner_)) {
+    inner_.node = outer_.node;
     owner_.use_stop_state(inner_);
     outer_.listen(*this);
     if (outer_.requested()) grace_.start();

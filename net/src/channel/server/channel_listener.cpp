@@ -1,5 +1,6 @@
 #include <adverb/net/channel_listener.hpp>
 #include <adverb/runtime/internal/out_of_memory.hpp>
+#include <adverb/runtime/log.hpp>
 
 #include "channel/channel_handshake.hpp"
 #include "channel_server.hpp"
@@ -27,8 +28,10 @@ task<result<channel>> accept_next_channel(detail::counted_ptr<detail::listener_s
     if (!request) co_return request.error();
     auto state = co_await detail::accept_channel(std::move(*request), options);
     if (state) co_return channel{std::move(*state)};
-    if (state != errc::disconnected && state != errc::timed_out &&
-        state != errc::protocol_violation && state != errc::unsupported) {
+    if (state == errc::permission_denied) {
+      detail::log(state.error());
+    } else if (state != errc::disconnected && state != errc::timed_out &&
+               state != errc::protocol_violation && state != errc::unsupported) {
       co_return state.error();
     }
   }

@@ -5,6 +5,7 @@
 #include <adverb/runtime/internal/handler_exception.hpp>
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/shortage_log.hpp>
+#include <adverb/runtime/internal/virtual_time.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/runtime/run_on.hpp>
 #include <adverb/runtime/scope.hpp>
@@ -151,6 +152,11 @@ class dispatcher : pinned {
 
 task<result<void>> serve_channels(counted_ptr<listener_state> listener, channel_options options,
                                   channel_handler handler, serve_options serving) {
+  if (serving.reactors != nullptr && in_virtual_time()) {
+    co_return error{errc::unsupported, "serve on a group of reactors"}
+        .with_cause("a simulation has only one reactor")
+        .with_remedy("leave serve_options::reactors null");
+  }
   // A group outlives `serve`, so it takes no mail only in a child of `fork`.
   if (serving.reactors != nullptr && !(*serving.reactors)[0].post([] {})) {
     co_return inherited_error("serve on a group of reactors");

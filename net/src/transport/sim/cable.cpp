@@ -77,9 +77,8 @@ class cable::plug_end final : public byte_link {
   timer alarm_{callback<>::to<&plug_end::ring>(this)};
 };
 
-cable::cable(std::string listener, const simulation_options& options,
-             random_source& random) noexcept
-    : listener_(std::move(listener)),
+cable::cable(link_names names, const simulation_options& options, random_source& random) noexcept
+    : names_(std::move(names)),
       faults_(options.faults),
       longest_delay_(std::max(options.longest_delay, duration::zero())),
       bytes_per_second_(options.bytes_per_second),
@@ -183,6 +182,13 @@ void cable::cut() noexcept {
     side.dead = true;
     if (side.plugged != nullptr) side.plugged->wake_at(now());
   }
+}
+
+void cable::kill(role side) noexcept {
+  const auto index = static_cast<std::size_t>(side);
+  terminal& own = sides_[index];
+  hang_up(own, sides_[1 - index]);
+  if (own.plugged != nullptr) own.plugged->wake_at(now());
 }
 
 void cable::abandon() noexcept {

@@ -8,8 +8,9 @@
 
 #include <array>
 #include <deque>
-#include <string>
 #include <vector>
+
+#include "link_names.hpp"
 
 namespace adverb::detail::sim {
 
@@ -17,17 +18,19 @@ namespace adverb::detail::sim {
 /// come.
 class cable final : public counted, public list_node {
  public:
-  cable(std::string listener, const simulation_options& options, random_source& random) noexcept;
+  cable(link_names names, const simulation_options& options, random_source& random) noexcept;
 
   /// Once for each side.
   std::unique_ptr<byte_link> plug(role side);
 
   void cut() noexcept;
+  /// That side dies. The other gets what was sent, and then the end.
+  void kill(role side) noexcept;
   void silence_until(time_point time) noexcept;
   /// The simulation is over.
   void abandon() noexcept;
 
-  [[nodiscard]] const std::string& listener() const noexcept { return listener_; }
+  [[nodiscard]] const link_names& names() const noexcept { return names_; }
 
  private:
   class plug_end;
@@ -55,7 +58,7 @@ class cable final : public counted, public list_node {
   void hang_up(terminal& own, terminal& other) noexcept;
   [[nodiscard]] std::optional<time_point> next_arrival(const terminal& at) const noexcept;
 
-  std::string listener_;
+  link_names names_;
   fault_rates faults_;
   duration longest_delay_;
   std::uint64_t bytes_per_second_;

@@ -1,5 +1,9 @@
 #include "fabric.hpp"
 
+#include <adverb/runtime/sleep.hpp>
+
+#include <algorithm>
+
 #include "cable.hpp"
 
 namespace adverb::detail {
@@ -18,7 +22,7 @@ result<void> check_simulation_scope(std::optional<transport> way) {
 }
 
 task<result<std::unique_ptr<endpoint>>> reach_by_sim(std::string name) {
-  co_return this_thread_fabric->connect(name);
+  return this_thread_fabric->connect(std::move(name));
 }
 
 result<std::unique_ptr<acceptor>> listen_by_sim(const std::string& name, accept_queue& arrivals) {
@@ -30,17 +34,16 @@ namespace sim {
 /// Its listener closes with the reactor at the latest, and so before the fabric goes.
 class fabric::sim_acceptor final : public link_greeter {
  public:
-  sim_acceptor(fabric& owner, std::string name, accept_queue& arrivals)
-      : link_greeter(arrivals), owner_(owner), name_(std::move(name)) {
-    owner_.listeners_.emplace(name_, this);
+  sim_acceptor(listener_entry& entry, accept_queue& arrivals)
+      : link_greeter(arrivals), entry_(entry) {
+    entry_ = {this, arrivals.node};
   }
-  ~sim_acceptor() override { owner_.listeners_.erase(name_); }
+  ~sim_acceptor() override { entry_.acceptor = nullptr; }
 
   void admit() noexcept override {}
 
  private:
-  fabric& owner_;
-  std::string name_;
+  listener_entry& entry_;
 };
 
 fabric::fabric(const simulation_options& options, random_source& random) noexcept
@@ -55,37 +58,95 @@ fabric::~fabric() {
 }
 
 result<std::unique_ptr<acceptor>> fabric::listen(const std::string& name, accept_queue& arrivals) {
-  if (listeners_.contains(name)) return error{errc::address_in_use};
-  return std::make_unique<sim_acceptor>(*this, name, arrivals);
+  listener_entry& entry = listeners_[name];
+  if (entry.acceptor != nullptr) return error{errc::address_in_use};
+  return std::make_unique<sim_acceptor>(entry, arrivals);
 }
 
-result<std::unique_ptr<endpoint>> fabric::connect(const std::string& name) {
-  const auto found = listeners_.find(name);
-  if (found == listeners_.end() || !found->second->queue_has_room() || !found->second->can_greet())
-    return error{errc::refused};
-  const auto between = make_counted<cable>(name, options_, random_);
+task<result<std::unique_ptr<endpoint>>> fabric::connect(std::string name) {
+  promise_base* const self = co_await this_promise{};
+  const node_id client = self->adverb_stop_state().node;
+  for (;;) {
+    if (has_crashed(client)) co_return error{errc::unreachable}.with_cause("this node has crashed");
+    const auto found = listeners_.find(name);
+    const listener_entry server = found != listeners_.end() ? found->second : listener_entry{};
+    link_names names{name_of(client), name_of(server.owner), name};
+    if (server.acceptor != nullptr && !has_crashed(server.owner) &&
+        server.acceptor->queue_has_room() && server.acceptor->can_greet()) {
+      co_return add_link(std::move(names), *server.acceptor);
+    }
+    // Not even a refusal crosses a partition.
+    const time_point healed = end_of_silence(names);
+    if (healed <= now()) co_return error{errc::refused};
+    const result<void> waited = co_await sleep_for(healed - now());
+    if (!waited) co_return waited.error();
+  }
+}
+
+std::unique_ptr<endpoint> fabric::add_link(link_names names, sim_acceptor& server) {
+  const std::string listener = "sim://" + names.listener;
+  const std::string client =
+      fmt::format("sim://{}#{}", names.client_node.empty() ? names.listener : names.client_node,
+                  ++connections_);
+  const auto between = make_counted<cable>(std::move(names), options_, random_);
   cables_.push_back(*between);
-  if (const auto silence = silent_until_.find(name); silence != silent_until_.end())
-    between->silence_until(silence->second);
-
-  const std::string server = "sim://" + name;
-  const std::string client = fmt::format("{}#{}", server, ++connections_);
-  found->second->greet({between->plug(role::accepting), transport::sim, server, client});
+  between->silence_until(end_of_silence(between->names()));
+  server.greet({between->plug(role::accepting), transport::sim, listener, client});
   return make_connecting_endpoint(
-      device::builtin(), {between->plug(role::connecting), transport::sim, client, server});
+      device::builtin(), {between->plug(role::connecting), transport::sim, client, listener});
 }
 
-void fabric::cut(std::string_view name) noexcept {
+// Nodes
+
+node& fabric::node_named(const std::string& name) {
+  if (node* const known = find_node(name)) return *known;
+  return nodes_.emplace_back(name, static_cast<node_id>(nodes_.size() + 1));
+}
+
+node* fabric::find_node(std::string_view name) noexcept {
+  const auto found = std::ranges::find(nodes_, name, &node::name);
+  return found != nodes_.end() ? &*found : nullptr;
+}
+
+std::string fabric::name_of(node_id id) const {
+  return id == node_id::none ? "" : nodes_[static_cast<std::size_t>(id) - 1].name();
+}
+
+bool fabric::has_crashed(node_id id) const noexcept {
+  return id != node_id::none && nodes_[static_cast<std::size_t>(id) - 1].has_crashed();
+}
+
+// Faults
+
+void fabric::cut(const link_selector& links) noexcept {
   for (cable& each : cables_) {
-    if (each.listener() == name) each.cut();
+    if (links.selects(each.names())) each.cut();
   }
 }
 
-void fabric::partition(std::string_view name, duration length) {
-  const time_point until = silent_until_[std::string{name}] = deadline_after(length);
+void fabric::partition(link_selector links, duration length) {
+  const time_point until = deadline_after(length);
   for (cable& each : cables_) {
-    if (each.listener() == name) each.silence_until(until);
+    if (links.selects(each.names())) each.silence_until(until);
   }
+  std::erase_if(silences_, [](const silence& each) { return each.until <= now(); });
+  silences_.push_back({std::move(links), until});
+}
+
+time_point fabric::end_of_silence(const link_names& link) const noexcept {
+  time_point end;
+  for (const silence& each : silences_) {
+    if (each.links.selects(link)) end = std::max(end, each.until);
+  }
+  return end;
+}
+
+void fabric::crash(node& victim, duration downtime) noexcept {
+  for (cable& each : cables_) {
+    if (each.names().client_node == victim.name()) each.kill(role::connecting);
+    if (each.names().server_node == victim.name()) each.kill(role::accepting);
+  }
+  victim.crash(downtime);
 }
 
 }  // namespace sim

@@ -29,7 +29,7 @@ enum class errc : std::uint8_t {
   length_mismatch,     ///< Two lengths that must agree don't, or a message outgrew its receive.
   unsupported,         ///< The device or the peer lacks the operation, method or version.
   out_of_resources,    ///< A limit is reached, here or at the listener. The message names it.
-  permission_denied,   ///< The system forbids it.
+  permission_denied,   ///< The system forbids it, or the ends do not share a secret.
   invalid_address,     ///< The address is malformed, or is not one of this host's.
   name_not_found,      ///< The host name has no address.
   address_in_use,      ///< Something else listens there.

@@ -14,6 +14,7 @@ class stop_boundary final : stop_listener, pinned {
  public:
   stop_boundary(promise_base& owner, duration delay)
       : owner_(owner), outer_(owner.adverb_stop_state()), delay_(delay) {
+    inner_.node = outer_.node;
     owner_.use_stop_state(inner_);
     outer_.listen(*this);
     if (outer_.requested()) on_stop();

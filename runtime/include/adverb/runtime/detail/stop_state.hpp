@@ -3,9 +3,13 @@
 #include <adverb/runtime/detail/wait_report.hpp>
 
 #include <coroutine>
+#include <cstdint>
 #include <utility>
 
 namespace adverb::detail {
+
+/// A node of a `simulation`.
+enum class node_id : std::uint32_t { none = 0 };  // NOLINT(performance-enum-size): it is a number.
 
 /// Whatever a chain of coroutines is suspended on.
 class stop_listener {
@@ -51,6 +55,10 @@ class stop_state {
   stop_listener* listener_ = nullptr;
   stop_state* next_postponed_ = nullptr;
   bool requested_ = false;
+
+ public:
+  /// Where the chain runs. It is kept here since it is inherited exactly as a stop request is.
+  node_id node = node_id::none;
 };
 
 /// Stands in for the stop state of other libraries' coroutines, which adverb cannot stop.

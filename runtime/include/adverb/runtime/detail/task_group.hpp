@@ -29,6 +29,7 @@ class task_group : pinned {
     bool await_suspend(std::coroutine_handle<Promise> coroutine,
                        std::source_location where = std::source_location::current()) noexcept {
       stop_state& stop = stop_state_of(coroutine);
+      if (stop.node != group_.node_) group_.move_to(stop.node);
       if (stop.requested()) on_stop();
       group_.joiner_ = this;
       return suspend(coroutine, stop, where);
@@ -65,11 +66,14 @@ class task_group : pinned {
   struct detached;
 
   static detached run(task_group& group, task<void> work);
+  /// The tasks run in the node of whoever joins them.
+  void move_to(node_id node) noexcept;
 
   intrusive_list<list_node> members_;
   join_operation* joiner_ = nullptr;
   std::exception_ptr exception_;
   bool stopping_ = false;
+  node_id node_ = node_id::none;
 };
 
 template <class T>
