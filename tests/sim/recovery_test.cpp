@@ -15,12 +15,15 @@ constexpr std::uint64_t million = 1'000'000;
 /// Faults during the first moments of a trial, and the options that it runs with.
 class bad_spell {
  public:
-  explicit bad_spell(trial& run) : run_(run), features_(any_features_off(run)) {}
+  explicit bad_spell(trial& run) : run_(run) {
+    constexpr std::array choices{"elastic", "interleaving", "progress",
+                                 "elastic,interleaving,progress"};
+    if (run.one_in(2)) features_.emplace(choices[run.below(choices.size())]);
+  }
 
   task<> strike() {
     for (std::uint64_t left = run_.below(4); left > 0; --left) {
-      co_await run_.pause();
-      co_await run_.pause();
+      static_cast<void>(co_await sleep_for(run_.fabric().longest_delay * run_.below(64) / 4));
       if (run_.one_in(4)) {
         run_.world().cut(server_address);
         ++cuts_;
@@ -58,8 +61,8 @@ class bad_spell {
 
   /// Enough to use up a channel's credits, and now and then a stream's window.
   std::vector<std::size_t> any_sizes() {
-    std::vector<std::size_t> sizes(run_.below(run_.one_in(4) ? 32 : 4));
-    const std::uint64_t largest = run_.one_in(64) ? 40'000 : 4000 >> run_.below(5);
+    std::vector<std::size_t> sizes(run_.below(run_.one_in(2) ? 48 : 4));
+    const std::uint64_t largest = run_.one_in(12) ? 40'000 : 4000 >> run_.below(5);
     for (std::size_t& each : sizes) each = run_.below(run_.one_in(1000) ? 300'000 : largest);
     return sizes;
   }
@@ -67,12 +70,6 @@ class bad_spell {
  private:
   /// Less than the time between heartbeats, and than a quiet stream keeps its credit.
   static constexpr duration soon = 900ms;
-
-  static const char* any_features_off(trial& run) noexcept {
-    constexpr std::array choices{
-        "", "", "elastic", "interleaving", "progress", "elastic,interleaving,progress"};
-    return choices[run.below(choices.size())];
-  }
 
   /// Three partitions in a row are still shorter than any liveness limit or timeout.
   duration any_delay() noexcept {
@@ -85,7 +82,7 @@ class bad_spell {
   }
 
   trial& run_;
-  without_features features_;
+  std::optional<without_features> features_;
   time_point calm_since_ = now();
   int cuts_ = 0;
   int stalls_left_ = 3;
@@ -242,7 +239,8 @@ task<> recovery(trial& run) {
 }
 
 TEST_CASE("a channel delivers all and closes, soon after the faults stop") {
-  for_each_seed(recovery<channel_recovery>, {}, links::varied, million);
+  for_each_seed(recovery<channel_recovery>, {"records moved to the heap", "receives grown"},
+                links::varied, million);
 }
 
 TEST_CASE("streams deliver all and end, soon after the faults stop") {
