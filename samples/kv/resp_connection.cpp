@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "common/output.hpp"
 #include "kv/resp_batch.hpp"
 #include "kv/resp_parser.hpp"
 
@@ -52,11 +53,7 @@ class resp_connection {
  public:
   resp_connection(adverb::stream_socket& socket, resp_client& client, store& data,
                   resp_budget& budget, const std::optional<adverb::shared_secret>& secret)
-      : socket_(socket),
-        client_(client),
-        budget_(budget),
-        login_(secret, socket),
-        batch_(data, login_) {}
+      : socket_(socket), client_(client), budget_(budget), login_(secret), batch_(data, login_) {}
 
   task<void> answer_commands() {
     while (!gone_) {
@@ -105,6 +102,7 @@ class resp_connection {
   bool fill_batch() {
     using status = resp_parser::status;
     const std::size_t before = parser_.unparsed_bytes();
+    const bool had_failed = login_.has_failed();
     status found = status::command;
     while (found == status::command && !batch_.full() && !batch_.is_last()) {
       found = parser_.next();
@@ -112,15 +110,25 @@ class resp_connection {
     }
     if (found == status::malformed)
       batch_.add_last(fmt::format("ERR Protocol error: {}", parser_.fault()));
-    if (login_.is_logged_in()) {
-      if (!batch_.empty()) client_.has_sent_command.store(true, std::memory_order_relaxed);
-    } else if (found == status::many_words ||
-               (found == status::incomplete &&
-                parser_.unparsed_bytes() >= resp_parser::usual_capacity)) {
+    if (login_.has_failed() && !had_failed) log_wrong_secret();
+    if (!login_.is_logged_in() && needs_more_memory(found))
       batch_.add_last("ERR Protocol error: unauthenticated command is too long");
-    }
+    if (!batch_.empty() && login_.is_logged_in())
+      client_.has_sent_command.store(true, std::memory_order_relaxed);
     answered_bytes_ += before - parser_.unparsed_bytes();
     return found == status::incomplete;
+  }
+
+  [[nodiscard]] bool needs_more_memory(resp_parser::status found) const noexcept {
+    return found == resp_parser::status::many_words ||
+           (found == resp_parser::status::incomplete &&
+            parser_.unparsed_bytes() >= resp_parser::usual_capacity);
+  }
+
+  void log_wrong_secret() const {
+    const auto peer = socket_.peer_address();
+    sample::log("Redis client {}: permission denied: wrong secret",
+                peer ? peer->to_string() : "that has gone");
   }
 
   /// A command is not interrupted while it fits in a turn, so that on one core it is atomic.

@@ -1,9 +1,5 @@
 #include "kv/resp_login.hpp"
 
-#include <utility>
-
-#include "common/output.hpp"
-
 namespace kv {
 
 std::string_view resp_login::authenticate(std::span<const std::string_view> arguments) {
@@ -16,11 +12,7 @@ std::string_view resp_login::authenticate(std::span<const std::string_view> argu
     is_logged_in_ = true;
     return "+OK\r\n";
   }
-  if (!std::exchange(has_failed_, true)) {
-    const auto peer = client_.peer_address();
-    sample::log("Redis client {}: permission denied: wrong password",
-                peer ? peer->to_string() : "that has gone");
-  }
+  has_failed_ = true;
   return "-WRONGPASS invalid username-password pair or user is disabled.\r\n";
 }
 

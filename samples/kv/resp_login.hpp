@@ -11,12 +11,13 @@ namespace kv {
 /// Whether a Redis client has given the store's secret, and the replies that concern that.
 class resp_login {
  public:
-  /// Both must outlive it. Without a secret, every client is logged in.
-  resp_login(const std::optional<adverb::shared_secret>& secret,
-             const adverb::stream_socket& client) noexcept
-      : secret_(secret), client_(client), is_logged_in_(!secret) {}
+  /// `secret` must outlive it. Without one, every client is logged in.
+  explicit resp_login(const std::optional<adverb::shared_secret>& secret) noexcept
+      : secret_(secret), is_logged_in_(!secret) {}
 
   [[nodiscard]] bool is_logged_in() const noexcept { return is_logged_in_; }
+  /// Whether it has ever given a wrong secret.
+  [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
 
   /// Takes `AUTH [default] PASSWORD`, and gives its reply.
   std::string_view authenticate(std::span<const std::string_view> arguments);
@@ -31,7 +32,6 @@ class resp_login {
   static constexpr int most_commands = 64;
 
   const std::optional<adverb::shared_secret>& secret_;
-  const adverb::stream_socket& client_;
   bool is_logged_in_;
   bool has_failed_ = false;
   int commands_ = 0;

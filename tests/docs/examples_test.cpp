@@ -123,6 +123,48 @@ TEST_CASE("the simulation finds the double deposit, and none once that is cured"
   CHECK_FALSE(::simulation::first_bad_seed(true).has_value());
 }
 
+TEST_CASE("the simulation's client gets over a crash") {
+  const duration took = ::simulation::time_to_get_over_a_crash();
+  CHECK(took > 2s);
+  CHECK(took < 3100ms);
+}
+
+CONFORMANCE_CASE("the clients of the page on several servers read what they wrote") {
+  std::string stored;
+  rpc_server methods;
+  methods.handle("set", [&](rpc_context&, message value) -> task<result<message>> {
+    stored = value.text();
+    co_return message{};
+  });
+  methods.handle("get", [&](rpc_context&, message) -> task<result<message>> {
+    co_return message::copy_of(stored);
+  });
+  channel_listener server = co_await listening_for_channels();
+  const std::vector addresses{server.local_address()};
+  std::vector<reconnecting_client> copies;
+  while (copies.size() < 3) copies.emplace_back(addresses);
+  auto use = [&]() -> task<> {
+    const message first = must(co_await services::set_then_get(addresses));
+    CHECK(first.text() == "blue");
+    auto writing = with_scope(services::write_most, std::span{copies}, std::string{"green"});
+    must(co_await writing);
+    const std::string second = must(co_await services::read_any(copies));
+    CHECK(second == "green");
+  };
+  co_await while_serving(server.serve(methods), use());
+}
+
+CONFORMANCE_CASE("the client of the page on security connects with its secret") {
+  const std::string path = "/proc/sys/kernel/ostype";
+  const rpc_server methods;
+  channel_listener server =
+      co_await listening_for_channels({.secret = must(shared_secret::from_file(path))});
+  auto use = [&]() -> task<> {
+    must(co_await security::connect_with(server.local_address(), path));
+  };
+  co_await while_serving(server.serve(methods), use());
+}
+
 TEST_CASE("a host stops a task that it started") { CHECK(embedding::stop_a_long_sleep()); }
 
 CONFORMANCE_CASE("a block of a file is sent") {

@@ -78,8 +78,7 @@ task<result<std::string>> replies_to(input bytes, std::size_t step,
                                      std::optional<shared_secret> secret = {}) {
   kv::store data{protection_domain::create().value(), 64U << 10U, 0};
   kv::resp_parser parser;
-  const stream_socket client{file_descriptor{}};
-  kv::resp_login login{secret, client};
+  kv::resp_login login{secret};
   kv::resp_batch batch{data, login};
   std::string replies;
   while (!batch.is_last()) {

@@ -88,9 +88,8 @@ TASK_TEST_CASE("the Redis port demands the secret through AUTH") {
   co_await check_succeeds(native, "mine");
 
   // A large value may follow AUTH in the same write.
-  const std::string large = co_await replies_to(
-      store.port,
-      "auth open-sesame\n" + as_array({"set", "k", std::string(100'000, 'x')}) + "quit\n");
+  const std::string set = as_array({"set", "k", std::string(100'000, 'x')});
+  const std::string large = co_await replies_to(store.port, "auth open-sesame\n" + set + "quit\n");
   CHECK(large == "+OK\r\n+OK\r\n+OK\r\n");
   co_await stop_server(store.server);
 }

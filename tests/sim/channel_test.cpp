@@ -147,7 +147,8 @@ TEST_CASE("channels keep their promises for every seed") {
   for_each_seed(conversations,
                 {"offer declined", "receive stopped mid-message", "partial message dropped",
                  "region destroyed under a receive", "region destroyed under a send", "peer silent",
-                 "post refused", "requests wait for room", "stale CQE discarded"});
+                 "post refused", "requests wait for room", "stale CQE discarded"},
+                links::fast, million);
 }
 
 TEST_CASE("offered messages keep their promises for every seed") {

@@ -1,5 +1,6 @@
 // Credits, closing and stream windows. Once the faults have stopped, all must finish with success,
-// and soon: what moves on only because a heartbeat or a timeout came to its help is a failure.
+// and never pause: what moves on only because a heartbeat or a timeout came to its help is a
+// failure.
 
 #include <array>
 #include <functional>
@@ -10,7 +11,6 @@ namespace adverb::test {
 namespace {
 
 constexpr std::string_view server_address = "sim://server";
-constexpr std::uint64_t million = 1'000'000;
 
 /// Faults during the first moments of a trial, and the options that it runs with.
 class bad_spell {
@@ -49,7 +49,12 @@ class bad_spell {
       if (outcome) break;
       if (cuts_ == cuts_before) co_return run_.check(false, outcome.error().message());
     }
-    run_.check(now() < calm_since_ + soon, "all finishes soon after the last fault");
+    note_progress();
+  }
+
+  void note_progress() {
+    run_.check(now() < calm_since_ + soon, "only a fault holds things up");
+    hold_up(duration::zero());
   }
 
   channel_options any_options() noexcept {
@@ -109,6 +114,7 @@ task<result<void>> receive_all(trial& run, bad_spell& faults, End& end,
     co_await faults.dawdle();
     const result<message> next = co_await end.receive();
     if (!next) co_return next.error();
+    faults.note_progress();
     run.check(same(next->bytes(), message_number(i, sizes[i])),
               "messages arrive whole and in order");
   }

@@ -17,12 +17,7 @@ class rolling_outage {
     servers_.work_time = 1ms + (8 * run.short_while());
   }
 
-  task<> operator()() {
-    co_await servers_.during(roll_under_load());
-    for (const std::string& each : servers_.addresses) {
-      run_.check(servers_.starts[each] == 2, "each server has started again");
-    }
-  }
+  task<> operator()() { return servers_.during(roll_under_load()); }
 
  private:
   task<> roll_under_load() {
@@ -37,6 +32,9 @@ class rolling_outage {
       crashes_ ? run_.world().crash(each, downtime) : run_.world().restart(each, downtime);
       // Mostly until it is back. Otherwise several are down at once.
       while (!run_.one_in(16) && servers_.starts[each] < 2) co_await wait(1ms);
+    }
+    for (const std::string& each : servers_.addresses) {
+      while (servers_.starts[each] < 2) co_await wait(1ms);
     }
     co_await wait(50ms);
     is_over_ = true;

@@ -178,9 +178,11 @@ task<> streams(trial& run) {
 }
 
 TEST_CASE("streams keep their promises for every seed") {
-  for_each_seed(streams, {"stream send waits for credit", "stream window grown",
-                          "stream aborted by its client", "stream past its deadline",
-                          "message for a stream that has ended"});
+  for_each_seed(
+      streams,
+      {"stream send waits for credit", "stream window grown", "stream aborted by its client",
+       "stream past its deadline", "message for a stream that has ended"},
+      links::fast, million);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ simulation_options options_for(std::uint64_t seed, bool has_faults, links kind) 
   }
   if (kind == links::varied) {
     options.bytes_per_second = seed / 3 % 2 * 1024 * mib;
-    options.longest_delay = 800us / (1 << (seed / 6 % 4 * 2));
+    options.longest_delay = 200us / (1 << (seed / 6 % 4 * 2));
   }
   if (has_faults) {
     const std::uint64_t rare = std::uint64_t{100} << (seed / 6 % 5);

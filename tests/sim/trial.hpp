@@ -15,7 +15,7 @@ enum class links : std::uint8_t {
   fast,
   /// From 64 KiB/s to 16 MiB/s, with delays of up to 40 ms, and never with faults.
   slow,
-  /// Of 1 GiB/s or more, with delays of up to 0.8 ms, and with only the workload's own faults.
+  /// Of 1 GiB/s or more, with delays of up to 0.2 ms, and with only the workload's own faults.
   varied,
 };
 
@@ -73,6 +73,8 @@ std::optional<T> if_any(result<T> outcome) {
   if (!outcome) return std::nullopt;
   return std::move(*outcome);
 }
+
+inline constexpr std::uint64_t million = 1'000'000;
 
 /// Runs `workload` for each seed, and checks that it leaks no descriptor or registration.
 /// ADVERB_TEST_SEEDS=FIRST-LAST chooses other seeds than the usual ones.

@@ -61,7 +61,8 @@ struct simulation_options {
 /// clients run unchanged. The same seed gives the same run.
 ///
 /// It is this thread's reactor, and has the only device. Its tasks must not wait for anything
-/// outside it, such as another thread or a socket.
+/// outside it, such as another thread or a socket. Files and `run_blocking` are real, and take no
+/// virtual time.
 class simulation : detail::pinned {
  public:
   explicit simulation(simulation_options options = {});

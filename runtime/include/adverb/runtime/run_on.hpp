@@ -87,6 +87,7 @@ task<void> report_exception(task<void> work, std::shared_ptr<std::promise<T>> pr
 ///
 /// A named `function` is used in place; a temporary one must own nothing. Neither the arguments nor
 /// the value may be things that belong to one reactor.
+/// In a `simulation` it fails as `unsupported`.
 /// Stop: is passed on to the task, which is waited for.
 /// Errors, on which nothing ran: cancelled; closed, if that reactor is gone.
 template <class Function, class... Args>
