@@ -29,6 +29,7 @@ adverb_add_sources(net calls
   src/rpc/rpc_client_state.cpp
   src/rpc/rpc_server.cpp
   src/rpc/rpc_session.cpp
+  src/rpc/rpc_session_admission.cpp
   src/rpc/rpc_wire.cpp)
 adverb_add_sources(net streams
   src/rpc/client_stream.cpp

@@ -204,6 +204,7 @@ std::string_view to_string(errc code) noexcept {
     case errc::system: return "system error";
     case errc::not_found: return "not found";
     case errc::application: return "application error";
+    case errc::no_quorum: return "no quorum";
   }
   return "unknown error";
 }

@@ -25,10 +25,10 @@ result<void> quorum_tally::verdict(bool stopped) const noexcept {
                                                                needed_, branches_);
   }
   if (stopped || !deciding_failure_) return error{errc::cancelled, operation};
-  // A new error, since what is attached to one branch's does not hold for the others.
-  return error{deciding_failure_->code(), operation}.with_cause(
-      "{} of {} branches failed, the last with: {}", branches_ - needed_ + 1, branches_,
-      *deciding_failure_);
+  // A new error, since one branch's code and attachment do not hold for the others.
+  return error{errc::no_quorum, operation}.with_cause("{} of {} branches failed, the last with: {}",
+                                                      branches_ - needed_ + 1, branches_,
+                                                      *deciding_failure_);
 }
 
 }  // namespace adverb::detail

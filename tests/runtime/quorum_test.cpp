@@ -55,8 +55,9 @@ TASK_TEST_CASE("a quorum fails as soon as too few branches are left") {
   auto branches = list_of(votes_after(never, ended), votes(1, error{errc::refused}),
                           votes(2, error{errc::not_found}.with_attachment(7)));
   const auto [reached, results] = co_await when_quorum(2, std::move(branches));
-  REQUIRE(reached == errc::not_found);
-  CHECK(reached.error().message().find("2 of 3 branches failed") != std::string::npos);
+  REQUIRE(reached == errc::no_quorum);
+  CHECK(reached.error().message().find("2 of 3 branches failed, the last with: not found") !=
+        std::string::npos);
   CHECK(reached.error().attachment<int>() == nullptr);
   CHECK(ended == 1);
 }
@@ -136,7 +137,7 @@ TEST_CASE("a branch's exception goes to the caller, or to the scope that has the
     heard = outcome.reached.error().code();
   };
   CHECK_THROWS_AS(here.run(with_scope(body)), std::runtime_error);
-  CHECK(heard == errc::aborted);
+  CHECK(heard == errc::no_quorum);
 }
 
 TASK_TEST_CASE("a quorum takes operations, and values that can only be moved") {

@@ -45,6 +45,24 @@ TEST_CASE("a silent server delays no call while another answers") {
   world.run(servers.during(world.run_node("sim://client", use)));
 }
 
+TEST_CASE("a connected server that falls silent gets one call a second") {
+  simulation world;
+  cluster servers{world, 2};
+  reconnecting_client client{servers.addresses};
+  auto use = [&]() -> task<> {
+    must(co_await client.call("work"));
+    co_await wait(1s);
+    world.partition("sim://s0", 1h);
+    int failures = 0;
+    for (const time_point end = now() + 8s; now() < end;) {
+      const result<message> reply = co_await client.call("work", "", {.timeout = 20ms});
+      if (!reply) ++failures;
+    }
+    CHECK(failures == 8);
+  };
+  world.run(servers.during(use()));
+}
+
 TEST_CASE("a call whose outcome is unknown is sent again only if it is idempotent") {
   for (const bool idempotent : {false, true}) {
     simulation world;
@@ -87,6 +105,8 @@ TEST_CASE("a handler's error, an unknown method and a timeout are final") {
     attached<handler_error>(error_of(co_await client.call("fail", "", again), errc::disconnected));
     attached<not_executed>(error_of(co_await client.call("absent", "", again), errc::unsupported));
     must_fail(co_await client.call("work", "it", again), errc::timed_out);
+    attached<not_executed>(
+        error_of(co_await client.call("work", "it", {.timeout = 0s}), errc::timed_out));
     CHECK(now() - start < 510ms);
     CHECK(servers.runs["fail"] == 1);
     CHECK(servers.runs["it"] == 1);

@@ -41,13 +41,17 @@ class bad_spell {
     static_cast<void>(co_await sleep_for(hold_up(any_delay())));
   }
 
-  /// Repeats `attempt`, which may fail only if a link was cut meanwhile.
+  /// Repeats `attempt`, which may fail only if a link was cut meanwhile, or a server with a small
+  /// budget refused a stream.
   task<> see_through(const std::function<task<result<void>>()>& attempt) {
     for (;;) {
       const int cuts_before = cuts_;
       const result<void> outcome = co_await attempt();
       if (outcome) break;
-      if (cuts_ == cuts_before) co_return run_.check(false, outcome.error().message());
+      const bool is_refused = outcome == errc::out_of_resources &&
+                              outcome.error().attachment<not_executed>() != nullptr;
+      if (cuts_ == cuts_before && !is_refused)
+        co_return run_.check(false, outcome.error().message());
     }
     note_progress();
   }
@@ -128,12 +132,21 @@ task<result<void>> await_end(End& end) {
   co_return next == errc::end_of_stream ? result<void>{} : next.error();
 }
 
+/// Gives the failure that stopped the others, if there was one.
+task<result<void>> all_succeed(std::vector<task<result<void>>> all) {
+  const std::size_t count = all.size();
+  const auto outcome = co_await when_quorum(count, std::move(all));
+  for (const auto& each : outcome.results) {
+    if (each && !*each && *each != errc::cancelled) co_return *each;
+  }
+  co_return outcome.reached;
+}
+
 task<result<void>> both_succeed(task<result<void>> one, task<result<void>> other) {
   std::vector<task<result<void>>> both;
   both.push_back(std::move(one));
   both.push_back(std::move(other));
-  const auto outcome = co_await when_quorum(2, std::move(both));
-  co_return outcome.reached;
+  return all_succeed(std::move(both));
 }
 
 /// Both ends send, and one or both close while the other may still be receiving.
@@ -197,8 +210,7 @@ class stream_recovery {
     if (!client) co_return client.error();
     std::vector<task<result<void>>> streams;
     while (streams.size() < scripts_.size()) streams.push_back(use(*client, streams.size()));
-    const auto outcome = co_await when_quorum(scripts_.size(), std::move(streams));
-    co_return outcome.reached;
+    co_return co_await all_succeed(std::move(streams));
   }
 
   task<result<void>> use(rpc_client& client, std::size_t number) {

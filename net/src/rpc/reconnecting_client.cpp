@@ -27,8 +27,9 @@ class server_use : pinned {
 /// One call's tries: whether there may be another, and what the caller is told if not.
 class call_tries {
  public:
-  call_tries(server_set& servers, optional_duration timeout, bool idempotent) noexcept
-      : servers_(servers), idempotent_(idempotent) {
+  call_tries(server_set& servers, literal operation, optional_duration timeout,
+             bool idempotent) noexcept
+      : servers_(servers), operation_(operation), idempotent_(idempotent) {
     if (timeout) deadline_ = deadline_after(*timeout);
   }
 
@@ -65,7 +66,7 @@ class call_tries {
 
   /// The error of a call that ends while no try is open.
   [[nodiscard]] error between_tries(const error& reason) const noexcept {
-    error failure = reason.with_operation("call").with_peer(servers_.names());
+    error failure = reason.with_operation(operation_).with_peer(servers_.names());
     if (may_pass(reason) && time_left() == duration::zero()) {
       failure = failure.with_code(errc::timed_out);
     }
@@ -74,6 +75,7 @@ class call_tries {
 
  private:
   server_set& servers_;
+  literal operation_;
   bool idempotent_;
   bool may_have_run_ = false;
   std::optional<time_point> deadline_;
@@ -83,13 +85,13 @@ class call_tries {
 
 /// `attempt(client, time_left)` makes one try.
 template <class Value, class Attempt>
-task<result<Value>> try_servers(counted_ptr<server_set> servers, optional_duration timeout,
-                                bool idempotent, Attempt attempt) try {
+task<result<Value>> try_servers(counted_ptr<server_set> servers, literal operation,
+                                optional_duration timeout, bool idempotent, Attempt attempt) try {
   promise_base* const self = co_await this_promise{};
   const stop_state& stop = self->adverb_stop_state();
-  const activity doing{"call", &servers->names()};
+  const activity doing{operation, &servers->names()};
   co_await describe_as{doing};
-  call_tries tries{*servers, timeout, idempotent};
+  call_tries tries{*servers, operation, timeout, idempotent};
   for (server_set::server* tried = nullptr; !stop.requested();) {
     server_set::server* const chosen = servers->pick(tried, stop.node);
     if (chosen == nullptr) {
@@ -98,21 +100,26 @@ task<result<Value>> try_servers(counted_ptr<server_set> servers, optional_durati
       continue;
     }
 
+    if (tries.time_left() == duration::zero()) co_return tries.between_tries(errc::timed_out);
     std::optional<server_use> use{*(tried = chosen)};
     task<result<Value>> trying = attempt(*chosen->client, tries.time_left());
     result<Value> outcome = co_await trying;
-    if (outcome) co_return outcome;
+    if (outcome) {
+      chosen->suspect_until.reset();
+      co_return outcome;
+    }
+    if (outcome == errc::timed_out) chosen->note_timeout();
     const bool lost_connection = use->has_lost_connection();
     use.reset();
     if (!tries.may_repeat_after(outcome.error(), lost_connection)) {
-      co_return tries.after_try(outcome.error());
+      co_return tries.after_try(outcome.error().with_peer(chosen->address));
     }
     note_rare_state("call sent again");
     if (!lost_connection) static_cast<void>(co_await sleep_for(tries.next_pause()));
   }
   co_return tries.between_tries(errc::cancelled);
 } catch (const std::bad_alloc&) {
-  co_return out_of_memory("call");
+  co_return out_of_memory(operation);
 }
 
 template <class Request>
@@ -123,7 +130,7 @@ task<result<message>> call_any(const counted_ptr<server_set>& servers, std::stri
     return client.call(method, request, {.timeout = left, .grants = grants});
   };
   return or_out_of_memory("call", [&] {
-    return try_servers<message>(servers, options.timeout, options.idempotent, attempt);
+    return try_servers<message>(servers, "call", options.timeout, options.idempotent, attempt);
   });
 }
 
@@ -153,7 +160,8 @@ task<result<rpc_stream>> reconnecting_client::open_stream(std::string_view metho
     return client.open_stream(method, {.timeout = left, .window_bytes = window});
   };
   return detail::or_out_of_memory("open a stream", [&] {
-    return detail::try_servers<rpc_stream>(servers_.share(), options.timeout, false, attempt);
+    return detail::try_servers<rpc_stream>(servers_.share(), "open a stream to", options.timeout,
+                                           false, attempt);
   });
 }
 

@@ -42,6 +42,9 @@ class rpc_session : pinned {
   using method_entry = served_call::method_entry;
   class reader_role;
 
+  /// A larger request has a charge from the channel, and a smaller one needs one from here.
+  static constexpr std::size_t small_request_bytes = std::size_t{16} << 10U;
+
   task<void> read_and_answer(bool yields_first);
   void spawn_reader() noexcept;
   /// For a call that begins to wait, and so keeps its memory while others come in.

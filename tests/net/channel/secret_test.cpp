@@ -145,8 +145,9 @@ CONFORMANCE_CASE("a client does not talk to a listener that only sends its own p
   auto pretend = [&]() -> task<> {
     connection_request request = must(co_await server.next_request());
     const std::span<const std::byte> theirs = request.peer_private_data();
-    std::vector answer(theirs.begin(), theirs.begin() + 25);
-    answer.insert(answer.end(), theirs.begin() + 40, theirs.begin() + 56);
+    std::array<std::byte, 25 + 16> answer{};
+    std::ranges::copy(theirs.subspan(40, 16),
+                      std::ranges::copy(theirs.first(25), answer.begin()).out);
     result<queue_pair> peer = co_await request.accept(answer);
     if (peer) must(co_await peer->wait_closed());
   };

@@ -6,6 +6,7 @@
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <span>
 #include <string_view>
@@ -32,8 +33,9 @@ class rpc_stream {
   detail::stream_send send(std::span<const std::byte> bytes) noexcept {
     return {state_.share(), bytes};
   }
-  detail::stream_send send(std::string_view text) noexcept {
-    return send(std::as_bytes(std::span{text}));
+  template <std::convertible_to<std::string_view> Text>
+  detail::stream_send send(const Text& text) noexcept {
+    return send(std::as_bytes(std::span{std::string_view{text}}));
   }
   /// One message from several parts. The list, too, must outlive the await.
   detail::stream_send send(std::span<const std::span<const std::byte>> parts) noexcept {

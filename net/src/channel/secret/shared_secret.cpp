@@ -14,7 +14,7 @@ result<shared_secret> shared_secret::from_text(std::string_view secret) noexcept
   constexpr literal operation = "make a secret";
   if (secret.empty()) return error{errc::invalid_argument, operation}.with_cause("it is empty");
   if (secret.size() > max_bytes) {
-    return error{errc::too_large, operation}.with_cause("it may have {} bytes", max_bytes);
+    return error{errc::too_large, operation}.with_cause("the limit is {} bytes", max_bytes);
   }
   detail::expects(::sodium_init() >= 0, "libsodium must start");
   shared_secret made;

@@ -53,6 +53,7 @@ enum class errc : std::uint8_t {
   system,              ///< Any other failure of a system call; see `error::system_code()`.
   not_found,           ///< What was asked for does not exist. It is for handlers to return.
   application,         ///< A program's own failure; see `error::application_code()`.
+  no_quorum,           ///< Too many branches of `when_quorum` failed.
 };
 
 /// Text that is known to last as long as the program, so that keeping it costs nothing.

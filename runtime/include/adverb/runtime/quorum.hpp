@@ -18,8 +18,8 @@ namespace adverb {
 /// The outcome of `when_quorum`.
 template <class Result>
 struct quorum_result {
-  /// Errors: the code of the failure that left too few branches; cancelled; invalid_argument, if
-  /// the list is shorter than the quorum, and then no branch has started.
+  /// Errors: no_quorum; cancelled; invalid_argument, if the list is shorter than the quorum, and
+  /// then no branch has started.
   result<void> reached;
   /// Each branch's own result, by position. That of a branch that has not ended is empty.
   std::vector<std::optional<Result>> results;
