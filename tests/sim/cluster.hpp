@@ -57,6 +57,9 @@ class cluster : adverb::detail::pinned {
       ++runs["fail"];
       co_return error{errc::disconnected};
     });
+    methods.handle_stream("idle", [](rpc_context&, rpc_stream&) -> task<result<void>> {
+      co_return co_await sleep_for(1h);
+    });
     channel_listener door = (co_await channel::listen(address, options)).value();
     (co_await door.serve(methods, serving)).value();
   }

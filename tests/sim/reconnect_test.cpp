@@ -45,7 +45,7 @@ TEST_CASE("a silent server delays no call while another answers") {
   world.run(servers.during(world.run_node("sim://client", use)));
 }
 
-TEST_CASE("a connected server that falls silent gets one call a second") {
+TEST_CASE("a connected server that falls silent gets only one more call") {
   simulation world;
   cluster servers{world, 2};
   reconnecting_client client{servers.addresses};
@@ -58,20 +58,58 @@ TEST_CASE("a connected server that falls silent gets one call a second") {
       const result<message> reply = co_await client.call("work", "", {.timeout = 20ms});
       if (!reply) ++failures;
     }
-    CHECK(failures == 8);
+    CHECK(failures == 1);
   };
   world.run(servers.during(use()));
+}
+
+TEST_CASE("open streams count as a server's load") {
+  simulation world;
+  cluster servers{world, 2};
+  reconnecting_client client{servers.addresses};
+  auto use = [&]() -> task<> {
+    world.crash("sim://s1", 1s);
+    const rpc_stream open = must(co_await client.open_stream("idle"));
+    co_await wait(3s);
+    must(co_await client.call("work"));
+    co_await wait(1s);
+    for (int i = 0; i < 4; ++i) {
+      const message reply = must(co_await client.call("work"));
+      CHECK(reply.text() == "sim://s1");
+    }
+  };
+  world.run(servers.during(use()));
+}
+
+TEST_CASE("a server that stops at any moment of a connect is waited for") {
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    simulation world{{.seed = seed}};
+    cluster servers{world, 1};
+    servers.serving.drain_period = 0s;
+    reconnecting_client client{servers.addresses};
+    auto restart = [&]() -> task<> {
+      co_await wait(1us * world.random(400));
+      world.restart("sim://s0", 100ms);
+    };
+    auto use = [&]() -> task<> {
+      const auto both = co_await when_all(client.call("work", "", {.idempotent = true}), restart());
+      const result<message>& reply = std::get<0>(both);
+      // With no time to drain, a handler that has begun is stopped.
+      if (!reply) attached<handler_error>(reply.error());
+    };
+    world.run(servers.during(use()));
+  }
 }
 
 TEST_CASE("a call whose outcome is unknown is sent again only if it is idempotent") {
   for (const bool idempotent : {false, true}) {
     simulation world;
     cluster servers{world, 1};
-    servers.work_time = 1s;
+    servers.work_time = 1min;
     reconnecting_client client{servers.addresses};
     auto use = [&]() -> task<> {
       const auto both = co_await when_all(client.call("work", "it", {.idempotent = idempotent}),
-                                          crash_after(world, 500ms, "sim://s0", 2s));
+                                          crash_after(world, 30s, "sim://s0", 2s));
       const result<message>& reply = std::get<0>(both);
       CHECK(reply.has_value() == idempotent);
       if (!reply) CHECK(reply.error().attachment<not_executed>() == nullptr);

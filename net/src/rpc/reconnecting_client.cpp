@@ -11,19 +11,6 @@ namespace adverb {
 namespace detail {
 namespace {
 
-/// Counts a call as open at a server for as long as it lives.
-class server_use : pinned {
- public:
-  explicit server_use(server_set::server& used) noexcept : server_(used) { ++server_.open_calls; }
-  ~server_use() { --server_.open_calls; }
-
-  [[nodiscard]] bool has_lost_connection() const { return !server_.is_usable(generation_); }
-
- private:
-  server_set::server& server_;
-  std::uint64_t generation_ = server_.generation;
-};
-
 /// One call's tries: whether there may be another, and what the caller is told if not.
 class call_tries {
  public:
@@ -38,7 +25,7 @@ class call_tries {
     return std::max(*deadline_ - now(), duration::zero());
   }
 
-  /// The first call of this starts the clock of `give_up_after`.
+  /// It starts the clock of `give_up_after`, if that is not running.
   time_point last_moment() noexcept {
     if (!give_up_at_) give_up_at_ = deadline_after(servers_.give_up_after());
     return std::min(*give_up_at_, deadline_.value_or(time_point::max()));
@@ -46,6 +33,8 @@ class call_tries {
 
   /// Notes how a try failed, and says whether another is safe and may do better.
   bool may_repeat_after(const error& failure, bool lost_connection) noexcept {
+    // The wait for the first connection must not count against a long call's second try.
+    if (!std::exchange(has_failed_, true)) give_up_at_.reset();
     const bool is_unsent = failure.attachment<not_executed>() != nullptr;
     may_have_run_ = may_have_run_ || !is_unsent;
     if (failure == errc::cancelled || failure.attachment<handler_error>() != nullptr) return false;
@@ -77,6 +66,7 @@ class call_tries {
   server_set& servers_;
   literal operation_;
   bool idempotent_;
+  bool has_failed_ = false;
   bool may_have_run_ = false;
   std::optional<time_point> deadline_;
   std::optional<time_point> give_up_at_;
@@ -101,16 +91,12 @@ task<result<Value>> try_servers(counted_ptr<server_set> servers, literal operati
     }
 
     if (tries.time_left() == duration::zero()) co_return tries.between_tries(errc::timed_out);
-    std::optional<server_use> use{*(tried = chosen)};
+    tried = chosen;
+    const std::uint64_t generation = chosen->generation;
     task<result<Value>> trying = attempt(*chosen->client, tries.time_left());
     result<Value> outcome = co_await trying;
-    if (outcome) {
-      chosen->suspect_until.reset();
-      co_return outcome;
-    }
-    if (outcome == errc::timed_out) chosen->note_timeout();
-    const bool lost_connection = use->has_lost_connection();
-    use.reset();
+    if (outcome) co_return outcome;
+    const bool lost_connection = !chosen->is_usable(generation);
     if (!tries.may_repeat_after(outcome.error(), lost_connection)) {
       co_return tries.after_try(outcome.error().with_peer(chosen->address));
     }

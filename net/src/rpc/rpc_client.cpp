@@ -17,7 +17,11 @@ task<result<rpc_client>> greet_server(task<result<channel>> connecting, duration
   const result<detail::rpc_terms> terms =
       co_await with_timeout(timeout, exchange_hellos(*server, detail::role::connecting, 0));
   if (!terms) {
-    co_return terms.error().with_operation("connect to").with_peer(server->peer_address());
+    error failure = terms.error();
+    if (failure == errc::end_of_stream) {
+      failure = error{errc::disconnected}.with_cause("the server closed the connection");
+    }
+    co_return failure.with_operation("connect to").with_peer(server->peer_address());
   }
   co_return rpc_client{detail::make_counted<rpc_client_state>(std::move(*server), *terms)};
 }

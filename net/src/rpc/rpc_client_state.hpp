@@ -82,6 +82,11 @@ class rpc_client_state final : public counted {
   /// Why no new call can be made.
   [[nodiscard]] const std::optional<error>& refusal() const noexcept { return refusal_; }
 
+  /// The calls and streams that the server has yet to answer, those that timed out included.
+  [[nodiscard]] std::size_t open_calls() const noexcept {
+    return terms_.max_calls - call_permits_.available();
+  }
+
   /// These take a permit for a call.
   [[nodiscard]] bool try_admit() noexcept { return !refusal_ && call_permits_.try_acquire(); }
   task<result<void>> admit();

@@ -6,7 +6,11 @@
 namespace adverb {
 
 void rpc_stream::finish() noexcept { state_->finish(); }
-void rpc_stream::abort(const error& reason) noexcept { state_->abort(reason); }
+
+void rpc_stream::abort(const error& reason) noexcept {
+  // It may be another call's error, whose `not_executed` says nothing of this stream.
+  state_->abort(reason.with_attachment(std::any{}));
+}
 
 task<result<void>> rpc_stream::close() {
   return detail::or_out_of_memory("close a stream",

@@ -9,7 +9,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <tuple>
+
+#include "rpc_client_state.hpp"
 
 namespace adverb::detail {
 namespace {
@@ -63,13 +64,12 @@ void server_set::on_handle_gone() noexcept {
 server_set::server* server_set::pick(const server* avoided, node_id node) {
   if (is_closed_) return nullptr;
   const auto load = [avoided](const server& each) {
-    return std::tuple{&each == avoided, each.suspect_until.has_value(), each.open_calls};
+    return std::pair{&each == avoided, each.client->state_->open_calls()};
   };
   server* best = nullptr;
   for (std::size_t i = 0; i < servers_.size(); ++i) {
     server& each = servers_[(first_choice_ + i) % servers_.size()];
     if (each.client && !each.client->status()) leave(each);
-    if (each.suspect_until && *each.suspect_until <= now()) each.suspect_until.reset();
     if (each.client) {
       if (best == nullptr || load(each) < load(*best)) best = &each;
     } else if (!each.connecting && each.next_try <= now()) {

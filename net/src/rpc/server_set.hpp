@@ -23,15 +23,10 @@ class server_set final : public counted {
       return generation == seen && client && client->status();
     }
 
-    void note_timeout() noexcept { suspect_until = now() + backoff::longest_pause; }
-
     std::string address;
     std::optional<rpc_client> client;
     std::uint64_t generation = 0;  ///< Counts its connections.
-    std::size_t open_calls = 0;
     time_point connected_at;
-    /// After a call has timed out, the others are preferred until then, or until it replies.
-    std::optional<time_point> suspect_until;
     std::optional<task_handle> connecting;
     std::optional<error> failure;  ///< Of the last try to connect.
     backoff pauses;
@@ -41,8 +36,8 @@ class server_set final : public counted {
   server_set(std::vector<std::string> addresses, const reconnect_options& options);
   void on_handle_gone() noexcept override;
 
-  /// The connected server with the fewest open calls, or null. It is `avoided` or suspect only if
-  /// there is no other. Begins the connects that are due, in the caller's node of a simulation.
+  /// The connected server with the fewest open calls, or null. It is `avoided` only if there is no
+  /// other. Begins the connects that are due, in the caller's node of a simulation.
   server* pick(const server* avoided, node_id node);
   /// For when `pick` gave null. Succeeds when it is worth calling that again.
   /// Errors: cancelled; closed; why there is no server, at `deadline` or if waiting can't help.

@@ -95,6 +95,8 @@ task<result<void>> stream_state::send_in_turn(counted_ptr<stream_state> self,
 }
 
 task<result<void>> stream_state::send(message_parts parts) {
+  // It may have waited for its turn until after the channel had gone.
+  if (outcome_) co_return check_sendable();
   const std::size_t size = size_of(parts);
   if (outbox_.try_append(parts, size)) co_return {};
   if (const auto limit = channel_.max_message_bytes() - short_header::wire_size; size > limit) {

@@ -40,24 +40,25 @@ challenge_book::notice challenge_book::issue() {
 
   const std::scoped_lock held{mutex_};
   // Of two with the same id, an answer could not say which it is for.
-  std::erase_if(open_, [&fresh](const challenge& each) {
-    return std::equal(fresh.begin(), fresh.begin() + id_size, each.begin());
+  std::erase_if(open_, [&fresh](const entry& each) {
+    return std::equal(fresh.begin(), fresh.begin() + id_size, each.bytes.begin());
   });
   if (open_.size() == capacity) open_.erase(open_.begin());
-  open_.push_back(fresh);
+  open_.push_back({fresh, now() + lifetime});
   return wire;
 }
 
 std::optional<challenge_book::challenge> challenge_book::redeem(
     std::span<const std::byte, id_size> id) noexcept {
   const std::scoped_lock held{mutex_};
-  const auto found = std::ranges::find_if(open_, [id](const challenge& each) {
-    return std::equal(id.begin(), id.end(), each.begin());
+  const auto found = std::ranges::find_if(open_, [id](const entry& each) {
+    return std::equal(id.begin(), id.end(), each.bytes.begin());
   });
   if (found == open_.end()) return std::nullopt;
-  const challenge taken = *found;
+  const entry taken = *found;
   open_.erase(found);
-  return taken;
+  if (taken.expiry < now()) return std::nullopt;
+  return taken.bytes;
 }
 
 }  // namespace adverb::detail

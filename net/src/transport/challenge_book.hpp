@@ -1,6 +1,9 @@
 #pragma once
 
+#include <adverb/runtime/clock.hpp>
+
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <mutex>
 #include <optional>
@@ -21,6 +24,8 @@ class challenge_book {
   static constexpr std::string_view magic = "adv:challenge";
   /// Beyond this, the oldest is forgotten.
   static constexpr std::size_t capacity = 4096;
+  /// A false server can collect answers, and must not be able to keep them for later.
+  static constexpr std::chrono::seconds lifetime{30};
   /// An answer names its challenge by so many of the first bytes.
   static constexpr std::size_t id_size = 4;
 
@@ -33,12 +38,17 @@ class challenge_book {
 
   /// Makes a challenge, and gives the private data to reject with.
   [[nodiscard]] notice issue();
-  /// Takes a challenge out of the book, if it is there.
+  /// Takes a challenge out of the book, if it is there and has not expired.
   [[nodiscard]] std::optional<challenge> redeem(std::span<const std::byte, id_size> id) noexcept;
 
  private:
+  struct entry {
+    challenge bytes;
+    time_point expiry;
+  };
+
   std::mutex mutex_;
-  std::vector<challenge> open_;  ///< Oldest first.
+  std::vector<entry> open_;  ///< Oldest first.
 };
 
 }  // namespace adverb::detail

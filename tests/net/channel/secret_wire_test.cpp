@@ -28,6 +28,17 @@ TEST_CASE("a listener keeps only its newest challenges, and takes each once") {
   CHECK_FALSE(is_open_in(book, newest));
 }
 
+TEST_CASE("a challenge expires") {
+  simulation world;
+  challenge_book book;
+  const challenge_book::challenge first = issue_from(book);
+  const challenge_book::challenge second = issue_from(book);
+  must(world.run(as_task(sleep_for(29s))));
+  CHECK(is_open_in(book, first));
+  must(world.run(as_task(sleep_for(2s))));
+  CHECK_FALSE(is_open_in(book, second));
+}
+
 TEST_CASE("a change to any byte of a request or an answer spoils its proof") {
   const shared_secret secret = must(shared_secret::from_text("one"));
   const auto greeting = must(detail::channel_greeting::from({.secret = secret}));

@@ -18,8 +18,8 @@ class server_set;
 }
 
 struct reconnect_options {
-  /// How long a call may wait for a server and be sent again, from when it first finds none or
-  /// fails. It must be positive. It never stops a call that is open; `call_options::timeout` does.
+  /// How long a call may wait for a server, and from its first failure, go on being sent again. It
+  /// must be positive. It never stops a call that is open; `call_options::timeout` does.
   saturating_duration give_up_after = std::chrono::seconds{10};
   /// For each connection. A domain that it names must outlive the client.
   channel_options channel;

@@ -15,7 +15,8 @@ namespace adverb {
 
 namespace detail {
 class rpc_client_state;
-}
+class server_set;
+}  // namespace detail
 
 struct call_options {
   /// Like `with_timeout`, but the handler knows of it, and is stopped by its own clock too.
@@ -99,6 +100,8 @@ class rpc_client {
   [[nodiscard]] adverb::channel& channel() const noexcept;
 
  private:
+  friend detail::server_set;
+
   task<result<message>> call_with_parts(std::string_view method,
                                         std::span<const std::span<const std::byte>> request,
                                         call_options options);

@@ -45,7 +45,7 @@ result<secret_proof> secret_proof::check_request(const shared_secret& secret,
       challenges.redeem(private_data.subspan<id_offset, challenge_book::id_size>());
   if (!challenge) {
     return error{errc::not_found}.with_cause(
-        "the client answered a challenge that is used up, forgotten or another listener's");
+        "the client answered a challenge that is used up, too old or another listener's");
   }
   secret_proof proof{secret, *challenge};
   std::copy_n(private_data.begin(), proof.request_.size(), proof.request_.begin());
