@@ -38,6 +38,9 @@ class detail::simulated_world : pinned {
   [[nodiscard]] sim::fabric& fabric() noexcept { return fabric_; }
   [[nodiscard]] random_source& random() noexcept { return quirks_->random; }
 
+  /// Addresses that must be known by the end of the run.
+  std::vector<std::string> partitioned;
+
  private:
   void on_stuck() {
     // They would never end, and a task can't be destroyed before that.
@@ -105,7 +108,17 @@ simulation::simulation(simulation_options options)
 simulation::~simulation() = default;
 
 void simulation::run_watched(task<void> work, std::source_location where) {
-  world_->run(awaited_at(where, std::move(work)));
+  std::exception_ptr thrown;
+  try {
+    world_->run(awaited_at(where, std::move(work)));
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  // First, since a partition that struck nothing may be why the run failed.
+  for (const std::string& each : std::exchange(world_->partitioned, {})) {
+    known_name(world_->fabric(), each, "partition");
+  }
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 task<void> simulation::run_node_with(std::string_view node, std::function<task<void>()> main) {
@@ -125,8 +138,8 @@ void simulation::cut(std::string_view address) {
 }
 
 void simulation::partition(std::string_view address, saturating_duration length) {
-  detail::sim::fabric& fabric = world_->fabric();
-  fabric.partition({known_name(fabric, address, "partition"), std::nullopt}, length);
+  world_->fabric().partition({name_in(address, "partition"), std::nullopt}, length);
+  world_->partitioned.emplace_back(address);
 }
 
 void simulation::partition(std::string_view one, std::string_view other,

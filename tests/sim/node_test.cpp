@@ -114,7 +114,10 @@ TEST_CASE("a fault that names an unknown address throws") {
   world.run(world.run_node("sim://node", []() -> task<> { co_return; }));
   for (const char* unknown : {"sim://typo", "shm://gone", "gone"}) {
     CHECK(thrown_by([&] { world.cut(unknown); }) == errc::invalid_address);
-    CHECK(thrown_by([&] { world.partition(unknown, 1s); }) == errc::invalid_address);
+    CHECK(thrown_by([&] {
+            world.partition(unknown, 1s);
+            must(world.run(as_task(sleep_for(2s))));
+          }) == errc::invalid_address);
     CHECK(thrown_by([&] { world.partition("sim://node", unknown, 1s); }) == errc::invalid_address);
     CHECK(thrown_by([&] { world.partition(unknown, "sim://node", 1s); }) == errc::invalid_address);
     CHECK(thrown_by([&] { world.crash(unknown, 1s); }) == errc::invalid_address);

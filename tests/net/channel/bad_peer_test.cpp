@@ -140,7 +140,7 @@ CONFORMANCE_CASE("a misspelt name of a feature is an error that lists the names"
   const error failure =
       error_of(co_await channel::listen(address_under_test()), errc::invalid_argument);
   check_mentions(failure, "\"lanes\"");
-  check_mentions(failure, "elastic, interleaving, lane and progress");
+  check_mentions(failure, "elastic,interleaving,lane,progress");
 }
 
 CONFORMANCE_CASE("a packet that breaks a rule ends its channel as a protocol violation") {

@@ -1,5 +1,5 @@
 set(conformance client_test.cpp history_test.cpp program_test.cpp)
-set(others resp_limits_test.cpp resp_test.cpp shard_test.cpp)
+set(others resp_limits_test.cpp resp_login_test.cpp resp_test.cpp shard_test.cpp)
 adverb_add_connection_test_program(kv ${conformance} ${others})
 target_link_libraries(adverb-test-kv PRIVATE adverb_kv)
 target_compile_definitions(adverb-test-kv PRIVATE ADVERB_BIN_DIR="$<TARGET_FILE_DIR:adverb-kv>")
@@ -7,4 +7,4 @@ add_dependencies(adverb-test-kv adverb-kv)
 
 adverb_add_conformance_tests(kv ${conformance})
 adverb_add_test_cases(kv SOURCES ${others})
-adverb_add_test_cases(kv SOURCES resp_limits_test.cpp VARIANT epoll ENVIRONMENT ADVERB_BACKEND=epoll)
+adverb_add_test_cases(kv SOURCES resp_limits_test.cpp resp_login_test.cpp VARIANT epoll ENVIRONMENT ADVERB_BACKEND=epoll)

@@ -94,7 +94,8 @@ class simulation : detail::pinned {
 
   /// Ends the connections of a node or a listener. Both ends hear of it.
   void cut(std::string_view address);
-  /// Silences them, those that are made meanwhile included, for so long.
+  /// Silences them, those that are made meanwhile included, for so long. It may come before the
+  /// listener does, so for an unknown address it is `run` that throws, as it ends.
   void partition(std::string_view address, saturating_duration length);
   /// The same for only those between a node and another node or a listener, given in either order.
   void partition(std::string_view one, std::string_view other, saturating_duration length);
