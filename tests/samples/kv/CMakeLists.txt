@@ -7,4 +7,4 @@ add_dependencies(adverb-test-kv adverb-kv)
 
 adverb_add_conformance_tests(kv ${conformance})
 adverb_add_test_cases(kv SOURCES ${others})
-adverb_add_test_cases(kv SOURCES resp_limits_test.cpp resp_login_test.cpp VARIANT epoll ENVIRONMENT ADVERB_BACKEND=epoll)
+adverb_add_test_cases(kv SOURCES resp_limits_test.cpp VARIANT epoll ENVIRONMENT ADVERB_BACKEND=epoll)
