@@ -22,6 +22,7 @@ class cluster : adverb::detail::pinned {
   /// Runs the nodes while `use` does.
   task<> during(task<> use) {
     std::vector<task<>> nodes;
+    nodes.reserve(addresses.size());
     for (const std::string& each : addresses) {
       nodes.push_back(world_.run_node(each, [this, &each] { return serve(each); }));
     }

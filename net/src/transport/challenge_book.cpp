@@ -25,8 +25,9 @@ bool challenge_book::is_asked_for(std::span<const std::byte> private_data) noexc
 
 std::optional<challenge_book::challenge> challenge_book::read_notice(
     std::span<const std::byte> private_data) noexcept {
-  if (private_data.size() < sizeof(notice) || !has_challenge_magic(private_data))
+  if (private_data.size() < sizeof(notice) || !has_challenge_magic(private_data)) {
     return std::nullopt;
+  }
   challenge found{};
   std::ranges::copy(private_data.subspan(magic.size(), found.size()), found.begin());
   return found;

@@ -186,9 +186,8 @@ CONFORMANCE_CASE("a request goes in parts, and a reply is built in place") {
     const std::vector<std::byte> whole = pattern(300'000, 4);
     const std::array lent{lent_memory{std::span{whole}}};
     for (const std::size_t count : {0U, 1U, 2U, 9U, 10U, 300U}) {
-      std::vector<std::span<const std::byte>> parts;
-      for (std::size_t i = 0; i < count; ++i)
-        parts.push_back(std::span{whole}.subspan(i * 1000, 1000));
+      std::vector<std::span<const std::byte>> parts(count);
+      for (std::size_t i = 0; i < count; ++i) parts[i] = std::span{whole}.subspan(i * 1000, 1000);
       const call_options options{.timeout = 1h, .grants = std::span{lent}.first(count % 2)};
       const message reply = must(co_await client.call("frame", parts, options));
       CHECK(reply.bytes()[0] == static_cast<std::byte>(count % 2));

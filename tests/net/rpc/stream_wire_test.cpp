@@ -38,7 +38,7 @@ CONFORMANCE_CASE("a stream's bytes are as documented, and a client that breaks a
     const message answer = must(co_await good.receive());
     CHECK(to_hex(answer.bytes().first(8)) == to_hex(from_hex("04 1f 0000 00000100")));
 
-    const std::string beyond_window = "07 000000 00000100" + std::string(2 * (32'768 - 71), '0');
+    const std::string beyond_window = "07 000000 00000100" + std::string(2UL * (32'768 - 71), '0');
     const std::vector<std::vector<std::string>> faults{
         {beyond_window},
         {"08 000000 00000100"},

@@ -93,7 +93,7 @@ std::optional<denial> decode_denial(std::span<const std::byte> private_data) noe
 }
 
 error explain(denial reason) noexcept {
-  const error denied{errc::permission_denied};
+  error denied{errc::permission_denied};
   switch (reason) {
     case denial::client_has_none:
       return denied.with_cause("the listener has a secret, and the client has none");
