@@ -144,6 +144,7 @@ void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string
   const rare_state_counts reached;
   for (std::uint64_t seed = first, failures = 0; seed <= last && failures < 5; ++seed) {
     CAPTURE(seed);
+    restart_watchdog();
     const std::string broken = trial{seed, kind}.run(workload);
     CHECK(broken == "");
     if (!broken.empty()) ++failures;

@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -23,6 +24,10 @@ std::size_t scaled(std::size_t quick, std::size_t full) noexcept {
   if (is_on("ADVERB_TEST_SOAK")) return full;
   // Emulation is that much slower.
   return in_vm() ? (quick + 4) / 5 : quick;
+}
+
+void restart_watchdog() noexcept {
+  ::alarm((in_vm() ? 180U : 60U) * static_cast<unsigned>(scaled(1, 20)));
 }
 
 reactor_options default_options() noexcept {

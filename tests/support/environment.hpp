@@ -17,6 +17,9 @@ namespace adverb::test {
 /// How often to repeat something: `full` in a soak run, which sets ADVERB_TEST_SOAK=1.
 [[nodiscard]] std::size_t scaled(std::size_t quick, std::size_t full) noexcept;
 
+/// Gives the test case its usual time limit again, from now on.
+void restart_watchdog() noexcept;
+
 /// Marks the run as skipped, unless something fails; the caller then returns. In the VM, which has
 /// all that the tests need, it is a failure.
 void skip(std::string_view reason);

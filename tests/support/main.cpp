@@ -25,9 +25,8 @@ class watchdog final : public doctest::IReporter {
 
   void test_case_start(const doctest::TestCaseData& test) override {
     any_case_ran = true;
-    const double usual_seconds =
-        (adverb::test::in_vm() ? 180 : 60) * static_cast<double>(adverb::test::scaled(1, 20));
-    ::alarm(static_cast<unsigned>(std::ceil(test.m_timeout > 0 ? test.m_timeout : usual_seconds)));
+    adverb::test::restart_watchdog();
+    if (test.m_timeout > 0) ::alarm(static_cast<unsigned>(std::ceil(test.m_timeout)));
   }
 
   void test_case_reenter(const doctest::TestCaseData& test) override { test_case_start(test); }
