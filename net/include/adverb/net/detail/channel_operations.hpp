@@ -157,7 +157,8 @@ class [[nodiscard]] message_send {
     return make_pending().await_suspend(coroutine, where);
   }
 
-  result<void> await_resume() const noexcept {
+  // Left to itself, g++ calls this in a large file, which slows small messages by a quarter.
+  [[gnu::always_inline]] result<void> await_resume() const noexcept {
     if (pending_ && pending_->failure) [[unlikely]] {
       return *pending_->failure;
     }
@@ -227,7 +228,7 @@ class [[nodiscard]] message_receive final : public pending_receive {
   message_receive(const counted_ptr<channel_state>& owner, const registered_slice& memory) noexcept
       : pending_receive(owner, memory) {}
 
-  result<Value> await_resume() const noexcept {
+  [[gnu::always_inline]] result<Value> await_resume() const noexcept {
     if (failure) [[unlikely]] {
       return *failure;
     }
@@ -247,7 +248,7 @@ class [[nodiscard]] message_receive<message> final : public pending_receive {
     owned = &received_;
   }
 
-  result<message> await_resume() noexcept {
+  [[gnu::always_inline]] result<message> await_resume() noexcept {
     if (failure) [[unlikely]] {
       return *std::exchange(failure, std::nullopt);
     }

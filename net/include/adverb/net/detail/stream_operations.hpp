@@ -38,7 +38,7 @@ class [[nodiscard]] stream_send {
     return waiting_.emplace(send_in_turn()).await_suspend(coroutine, where);
   }
 
-  result<void> await_resume() {
+  [[gnu::always_inline]] result<void> await_resume() {
     if (waiting_) [[unlikely]] {
       return waiting_->await_resume();
     }
@@ -72,7 +72,7 @@ class [[nodiscard]] stream_receive {
     return waiting_.emplace(await_message()).await_suspend(coroutine, where);
   }
 
-  result<message> await_resume() {
+  [[gnu::always_inline]] result<message> await_resume() {
     if (waiting_) [[unlikely]] {
       return waiting_->await_resume();
     }
