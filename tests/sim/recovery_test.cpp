@@ -41,17 +41,13 @@ class bad_spell {
     static_cast<void>(co_await sleep_for(hold_up(any_delay())));
   }
 
-  /// Repeats `attempt`, which may fail only if a link was cut meanwhile, or a server with a small
-  /// budget refused a stream.
+  /// Repeats `attempt`, which may fail only if a link was cut meanwhile.
   task<> see_through(const std::function<task<result<void>>()>& attempt) {
     for (;;) {
       const int cuts_before = cuts_;
       const result<void> outcome = co_await attempt();
       if (outcome) break;
-      const bool is_refused = outcome == errc::out_of_resources &&
-                              outcome.error().attachment<not_executed>() != nullptr;
-      if (cuts_ == cuts_before && !is_refused)
-        co_return run_.check(false, outcome.error().message());
+      if (cuts_ == cuts_before) co_return run_.check(false, outcome.error().message());
     }
     note_progress();
   }
@@ -209,8 +205,20 @@ class stream_recovery {
     result<rpc_client> client = co_await rpc_client::connect(server_address, faults_.any_options());
     if (!client) co_return client.error();
     std::vector<task<result<void>>> streams;
-    while (streams.size() < scripts_.size()) streams.push_back(use(*client, streams.size()));
+    while (streams.size() < scripts_.size()) {
+      streams.push_back(use_once_admitted(*client, streams.size()));
+    }
     co_return co_await all_succeed(std::move(streams));
+  }
+
+  /// A small budget has no room for one more stream while another holds a large message.
+  task<result<void>> use_once_admitted(rpc_client& client, std::size_t number) {
+    for (;;) {
+      result<void> outcome = co_await use(client, number);
+      if (outcome != errc::out_of_resources) co_return outcome;
+      if (outcome.error().attachment<not_executed>() == nullptr) co_return outcome;
+      static_cast<void>(co_await sleep_for(10ms));
+    }
   }
 
   task<result<void>> use(rpc_client& client, std::size_t number) {
