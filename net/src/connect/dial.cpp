@@ -57,7 +57,14 @@ task<result<void>> dialer::call_by_ip(const address& peer, const transport_calls
   auto candidates = co_await candidates_for(peer);
   if (!candidates) co_return candidates.error();
   std::optional<socket_address> silent;
-  result<void> outcome = co_await call_in_turn(std::move(*candidates), calls, silent);
+  const std::optional<socket_address>& source = setup.options.source;
+  const bool chooses_port = calls.way == transport::rdma && (!source || source->port() == 0);
+  result<void> outcome = error{errc::address_in_use};
+  for (int left = chooses_port ? most_chosen_ports : 1; left > 0 && outcome == errc::address_in_use;
+       --left) {
+    task<result<void>> calling = call_in_turn(*candidates, calls, silent);
+    outcome = co_await calling;
+  }
   if (!silent || is_final(outcome)) co_return outcome;
   // No other address did better, so it may be a slow listener's.
   std::vector<socket_address> last(1, *silent);

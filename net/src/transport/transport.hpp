@@ -32,6 +32,9 @@
 
 namespace adverb::detail {
 
+/// rdma_cm chooses a port without asking TCP, so Soft-iWARP can find it taken. This many are tried.
+inline constexpr int most_chosen_ports = 8;
+
 /// A peer that has connected, and has yet to ask for anything.
 class newcomer : public list_node {
  public:

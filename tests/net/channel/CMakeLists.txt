@@ -16,8 +16,8 @@ set(conformance
   server_test.cpp
   transfer_test.cpp)
 adverb_add_connection_test_program(channel
-  ${conformance} choice_test.cpp fabric_faults_test.cpp last_device_test.cpp locked_memory_test.cpp
-  secret_wire_test.cpp shm_test.cpp)
+  ${conformance} choice_test.cpp fabric_faults_test.cpp free_port_test.cpp last_device_test.cpp
+  locked_memory_test.cpp secret_wire_test.cpp shm_test.cpp)
 target_link_libraries(adverb-test-channel PRIVATE PkgConfig::adverb_libsodium)
 target_include_directories(adverb-test-channel PRIVATE ${PROJECT_SOURCE_DIR}/net/src)
 
@@ -36,6 +36,7 @@ adverb_add_test_cases(channel SOURCES secret_wire_test.cpp)
 adverb_add_test_cases(channel SOURCES shm_test.cpp choice_test.cpp LABELS rdma)
 adverb_add_device_test(channel fabric_faults DEVICES rxe SOURCES fabric_faults_test.cpp)
 adverb_add_device_test(channel last_device DEVICES rxe SOURCES last_device_test.cpp)
+adverb_add_device_test(channel free_port DEVICES siw SOURCES free_port_test.cpp)
 adverb_add_device_test(channel locked_memory DEVICES rxe siw SOURCES locked_memory_test.cpp)
 # Under a sanitizer the VM runs these alone, in place of all the conformance cases.
 if(NOT CMAKE_BUILD_TYPE STREQUAL Release)

@@ -27,12 +27,13 @@ result<std::shared_ptr<cm_id>> open_listening_id(const socket_address& local,
     return no_device_because(errc::invalid_address,
                              "rdma_cm would open a loopback listener to the whole fabric");
   }
-  result<std::shared_ptr<cm_id>> id = create_id(settings);
-  if (!id) return id;
-  if (const result<void> bound = bind_id(**id, local, settings); !bound) return bound.error();
-  if (rdma_listen((*id)->native(), accept_queue::capacity) != 0)
-    return explain_bind_error(errno, local);
-  return id;
+  for (int ports_left = local.port() == 0 ? most_chosen_ports : 1;;) {
+    result<std::shared_ptr<cm_id>> id = create_id(settings);
+    if (!id) return id;
+    if (const result<void> bound = bind_id(**id, local, settings); !bound) return bound.error();
+    if (rdma_listen((*id)->native(), accept_queue::capacity) == 0) return id;
+    if (errno != EADDRINUSE || --ports_left == 0) return explain_bind_error(errno, local);
+  }
 }
 
 /// It takes each event off the reactor, since a request's may make librdmacm open its device.
