@@ -41,6 +41,27 @@ adverb_add_sources(net streams
 adverb_add_sources(net reconnecting
   src/rpc/reconnecting_client.cpp
   src/rpc/server_set.cpp)
+adverb_add_sources(net segments
+  src/transfer/owner/engine_state.cpp
+  src/transfer/owner/own_addresses.cpp
+  src/transfer/owner/segment_state.cpp
+  src/transfer/owner/session.cpp
+  src/transfer/owner/transfer_engine.cpp
+  src/transfer/protocol/lease_token.cpp
+  src/transfer/protocol/rail_settings.cpp
+  src/transfer/protocol/segment_file.cpp
+  src/transfer/protocol/transfer_wire.cpp)
+adverb_add_sources(net rails
+  src/transfer/initiator/checked_plan.cpp
+  src/transfer/initiator/peer_state.cpp
+  src/transfer/initiator/rail.cpp
+  src/transfer/initiator/rail_handshake.cpp
+  src/transfer/initiator/request_log.cpp
+  src/transfer/initiator/routes.cpp
+  src/transfer/initiator/running_transfer.cpp
+  src/transfer/initiator/striper.cpp
+  src/transfer/initiator/transfer_peer.cpp
+  src/transfer/initiator/transfer_work.cpp)
 adverb_add_sources(net control_path
   src/channel/channel.cpp
   src/channel/channel_connect.cpp

@@ -20,6 +20,9 @@ target_link_libraries(adverb-operations PRIVATE adverb_sample_common)
 adverb_add_program(adverb-rendezvous rendezvous/main.cpp)
 target_link_libraries(adverb-rendezvous PRIVATE adverb_sample_common)
 
+adverb_add_program(adverb-transfer transfer/main.cpp transfer/pull.cpp transfer/serve.cpp)
+target_link_libraries(adverb-transfer PRIVATE adverb_sample_common)
+
 pkg_check_modules(libxxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 add_library(adverb_kv STATIC
   kv/client.cpp
@@ -68,6 +71,7 @@ adverb_add_program(adverb-perf
   perf/client.cpp
   perf/main.cpp
   perf/meter.cpp
+  perf/pages_tests.cpp
   perf/server.cpp
   perf/verbs_tests.cpp)
 target_link_libraries(adverb-perf PRIVATE adverb_sample_common)

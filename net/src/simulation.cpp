@@ -152,6 +152,10 @@ void simulation::partition(std::string_view one, std::string_view other,
   fabric.partition(std::move(between), length);
 }
 
+void simulation::set_bandwidth(std::string_view address, std::uint64_t bytes_per_second) {
+  world_->fabric().set_bandwidth(name_in(address, "set the bandwidth of"), bytes_per_second);
+}
+
 std::uint64_t simulation::random(std::uint64_t limit) noexcept {
   return world_->random().below(limit);
 }

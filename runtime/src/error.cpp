@@ -205,6 +205,9 @@ std::string_view to_string(errc code) noexcept {
     case errc::not_found: return "not found";
     case errc::application: return "application error";
     case errc::no_quorum: return "no quorum";
+    case errc::lease_ended: return "lease ended";
+    case errc::withdrawn: return "segment withdrawn";
+    case errc::peer_restarted: return "peer restarted";
   }
   return "unknown error";
 }

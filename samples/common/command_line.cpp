@@ -98,17 +98,24 @@ std::string with_default(const std::string& help, std::uint64_t value, std::uint
   return value > limit ? help : fmt::format("{} (default {})", help, value);
 }
 
+std::string fault_of_address(const std::string& text) {
+  const auto parsed = adverb::address::parse(text);
+  return parsed ? std::string{} : parsed.error().message();
+}
+
+adverb::socket_address ip_in(const std::string& name, const std::string& text) {
+  const auto parsed = adverb::socket_address::parse(CLI::detail::trim_copy(text));
+  if (!parsed) refuse(name, text, "an IPv4 or IPv6 address");
+  return *parsed;
+}
+
 CLI::Option& add_address(CLI::App& parser, std::string& address) {
-  const auto check = [](const std::string& text) {
-    const auto parsed = adverb::address::parse(text);
-    return parsed ? std::string{} : parsed.error().message();
-  };
   return *parser
               .add_option("ADDRESS", address,
                           "HOST:PORT for the best transport, or rdma://HOST:PORT, tcp://HOST:PORT "
                           "or shm://NAME")
               ->type_name("")
-              ->check(check);
+              ->check(fault_of_address);
 }
 
 }  // namespace
@@ -179,12 +186,24 @@ command& command::seconds(const std::string& name, adverb::duration& value,
 
 command& command::ip(const std::string& name, std::optional<adverb::socket_address>& value,
                      const std::string& help) {
-  const auto store = [name, &value](const std::string& text) {
-    const auto parsed = adverb::socket_address::parse(CLI::detail::trim_copy(text));
-    if (!parsed) refuse(name, text, "an IPv4 or IPv6 address");
-    value = *parsed;
-  };
+  const auto store = [name, &value](const std::string& text) { value = ip_in(name, text); };
   parser_.add_option_function<std::string>(name, store, help)->type_name("LOCAL_IP");
+  return *this;
+}
+
+command& command::ips(const std::string& name, std::vector<adverb::socket_address>& values,
+                      const std::string& help) {
+  const auto store = [name, &values](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) values.push_back(ip_in(name, text));
+  };
+  parser_.add_option_function<std::vector<std::string>>(name, store, help)
+      ->type_name("LOCAL_IP")
+      ->allow_extra_args(false);
+  return *this;
+}
+
+command& command::more_addresses(std::vector<std::string>& values, const std::string& help) {
+  parser_.add_option("MORE", values, help)->type_name("")->check(fault_of_address);
   return *this;
 }
 

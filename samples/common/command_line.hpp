@@ -44,6 +44,11 @@ class command {
   command& seconds(const std::string& name, adverb::duration& value, const std::string& help);
   command& ip(const std::string& name, std::optional<adverb::socket_address>& value,
               const std::string& help);
+  /// It may be given several times.
+  command& ips(const std::string& name, std::vector<adverb::socket_address>& values,
+               const std::string& help);
+  /// Any number of addresses after the command's own.
+  command& more_addresses(std::vector<std::string>& values, const std::string& help);
   /// `--secret-file`.
   command& secret_file(std::optional<adverb::shared_secret>& value);
   /// `--cores` and `--cpus`.

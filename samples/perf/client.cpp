@@ -74,7 +74,7 @@ adverb::task<void> run(std::string address, run_options options) {
   const test& which = *find_test(options.test, options.memory.value_or(""));
   if (options.memory && *options.memory != which.memory) {
     sample::refuse_argument("--memory",
-                            fmt::format("{} can use only {} memory", which.name, which.memory));
+                            fmt::format("{} can't use {} memory", which.name, *options.memory));
   }
   const destination main{std::move(address), options.source, options.secret};
   const adverb::channel_options usual = main.channel_options();

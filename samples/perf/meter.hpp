@@ -38,6 +38,12 @@ class meter {
     return time;
   }
 
+  /// In place of `begin` and `end`, for `count` operations that are timed as one.
+  void add(std::uint64_t count, adverb::time_point began) noexcept {
+    operations_ += count;
+    end(began);
+  }
+
   [[nodiscard]] std::uint64_t operations() const noexcept { return operations_; }
   [[nodiscard]] adverb::duration took() const noexcept { return took_; }
   /// In nanoseconds, to within a hundredth.

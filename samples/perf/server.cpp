@@ -26,8 +26,9 @@ constexpr std::uint64_t budget_bytes = std::uint64_t{1} << 30U;
 class trial_share {
  public:
   /// It gets at most half of what is left, so large trials can't keep small ones out.
-  trial_share(std::uint64_t& left, trial how) noexcept : left_(left) {
-    const std::uint64_t wanted = how.size + (how.depth << 10U) + (std::uint64_t{1} << 20U);
+  trial_share(std::uint64_t& left, const test& which, trial how) noexcept : left_(left) {
+    const std::uint64_t wanted = std::max(how.size, which.listen != nullptr ? pool_bytes : 0) +
+                                 (how.depth << 10U) + (std::uint64_t{1} << 20U);
     if (wanted <= left_ / 2) bytes_ = wanted;
     left_ -= bytes_;
   }
@@ -45,11 +46,15 @@ std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+std::string free_address_beside(const std::string& main) {
+  if (main.starts_with("shm://")) return fmt::format("shm://perf-{:x}", std::random_device{}());
+  return main.substr(0, main.rfind(':')) + ":0";
+}
+
 /// For a client of the first release.
 task<void> answer_on_another_port(std::string main, channel& control, const test& which,
                                   trial how) {
-  std::string at = main.substr(0, main.rfind(':')) + ":0";
-  if (main.starts_with("shm://")) at = fmt::format("shm://perf-{:x}", std::random_device{}());
+  const std::string at = free_address_beside(main);
   adverb::listener listener = (co_await adverb::listen(at)).value();
   (co_await control.send(listener.local_address())).value();
   arrival peer = (co_await listener.next_request()).value();
@@ -125,7 +130,7 @@ class server {
         how.depth > max_depth) {
       throw std::runtime_error{"the client asked for an impossible trial"};
     }
-    const trial_share share{budget_left_, how};
+    const trial_share share{budget_left_, *wanted, how};
     if (!share.granted()) {
       const std::string refusal = fmt::format(
           "{}, as other trials leave too little of its {} MiB; try later, or a smaller --size",
@@ -133,10 +138,16 @@ class server {
       static_cast<void>(co_await control.send(refusal));
       co_return;
     }
-    auto answering = memory.empty()
-                         ? answer_on_another_port(listener_.local_address(), control, *wanted, how)
-                         : answer_here(control, *wanted, how);
+    auto answering = start_trial(control, *wanted, how, memory.empty());
     co_await adverb::when_any(std::move(answering), control.receive(request));
+  }
+
+  task<void> start_trial(channel& control, const test& which, trial how, bool is_first_release) {
+    const std::string& main = listener_.local_address();
+    if (which.listen != nullptr)
+      return which.listen(free_address_beside(main), control, how, options_.secret);
+    return is_first_release ? answer_on_another_port(main, control, which, how)
+                            : answer_here(control, which, how);
   }
 
   task<void> answer_here(channel& control, const test& which, trial how) {
@@ -172,7 +183,7 @@ class server {
 
 const test* find_test(std::string_view name, std::string_view memory) noexcept {
   const test* found = nullptr;
-  for (const std::span<const test> family : {channel_tests(), verbs_tests()}) {
+  for (const std::span<const test> family : {channel_tests(), verbs_tests(), pages_tests()}) {
     for (const test& each : family) {
       if (each.name == name && (found == nullptr || each.memory == memory)) found = &each;
     }

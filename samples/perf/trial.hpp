@@ -3,7 +3,8 @@
 // The protocol. A client connects a control channel, and sends the name of a test, a size, a depth
 // and a kind of memory. The server answers with a token, and the client makes a second connection
 // to the same address, which shows that token. The trial lasts until the control channel ends.
-// A server that has no memory for the trial answers with a refusal instead.
+// A server that has no memory for the trial answers with a refusal instead. For pages_rate it
+// answers with the address of a transfer engine.
 //
 // The first release knows no kinds of memory and no tokens. Its client sends three words, and its
 // server ignores the fourth. The answer is then the address of a listener for that trial alone.
@@ -23,6 +24,8 @@ namespace perf {
 
 inline constexpr std::uint64_t max_size = std::uint64_t{256} << 20U;
 inline constexpr std::uint64_t max_depth = 4096;
+/// What pages_rate scatters its pages over at each end, unless they are very small or larger.
+inline constexpr std::uint64_t pool_bytes = std::uint64_t{64} << 20U;
 
 inline constexpr std::string_view refusal_prefix = "the server refuses the trial";
 
@@ -55,6 +58,9 @@ using arrival = std::variant<adverb::connection_request, adverb::channel>;
 
 /// The server's side of a trial. It fails by throwing.
 using answer_function = adverb::task<void> (*)(arrival peer, trial how);
+/// The same for a trial that listens at `at` by itself, and sends the address on `control`.
+using listen_function = adverb::task<void> (*)(std::string at, adverb::channel& control, trial how,
+                                               std::optional<adverb::shared_secret> secret);
 /// The client's side. It runs until the meter says that time is up, and until the receiver has
 /// confirmed all that it counted. It gives the transport, and fails by throwing.
 using run_function = adverb::task<adverb::transport> (*)(const destination& to, trial how,
@@ -62,6 +68,7 @@ using run_function = adverb::task<adverb::transport> (*)(const destination& to, 
 
 inline constexpr std::string_view ordinary = "ordinary";
 inline constexpr std::string_view registered = "registered";
+inline constexpr std::string_view mapped = "mapped";
 
 /// A test has one of these for each kind of memory that it can use, the usual kind first.
 struct test {
@@ -71,10 +78,12 @@ struct test {
   answer_function answer;
   std::uint64_t usual_depth;
   bool halves_round_trips = false;
+  listen_function listen = nullptr;  ///< In place of `answer`.
 };
 
 [[nodiscard]] std::span<const test> channel_tests() noexcept;
 [[nodiscard]] std::span<const test> verbs_tests() noexcept;
+[[nodiscard]] std::span<const test> pages_tests() noexcept;
 /// The test with that kind of memory if it can use it, and else with its usual kind. Null for an
 /// unknown name.
 [[nodiscard]] const test* find_test(std::string_view name, std::string_view memory) noexcept;

@@ -89,7 +89,7 @@ TEST_CASE("an application's code is part of the message, and outlasts other chan
 
 TEST_CASE("every errc has a text of its own") {
   std::set<std::string_view> texts{to_string(errc{})};
-  for (int code = 1; code <= static_cast<int>(errc::no_quorum); ++code) {
+  for (int code = 1; code <= static_cast<int>(errc::peer_restarted); ++code) {
     CHECK(texts.insert(to_string(static_cast<errc>(code))).second);
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Addresses, connections, channels, RPC and rendezvous.
+// Addresses, connections, channels, RPC, rendezvous and the transfer engine.
 
 #include <adverb/net/address.hpp>
 #include <adverb/net/channel.hpp>
@@ -21,3 +21,5 @@
 #include <adverb/net/rpc_stream.hpp>
 #include <adverb/net/shared_secret.hpp>
 #include <adverb/net/simulation.hpp>
+#include <adverb/net/transfer_engine.hpp>
+#include <adverb/net/transfer_peer.hpp>

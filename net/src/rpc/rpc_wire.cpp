@@ -88,7 +88,7 @@ message encode_failure(short_header header, const error& failure, bool has_outco
 [[gnu::noinline]] error decode_failure(const short_header& header, std::span<const std::byte> body,
                                        role sender) noexcept {
   // A later version may have more codes.
-  const bool is_known = header.code >= errc::cancelled && header.code <= errc::no_quorum;
+  const bool is_known = header.code >= errc::cancelled && header.code <= errc::peer_restarted;
   error failure = is_known ? header.code : errc::remote_failure;
   if (header.has(short_header::has_application_code) && body.size() >= sizeof(std::uint32_t)) {
     std::uint32_t own_code = 0;

@@ -83,6 +83,11 @@ bool is_using(const protection_domain& domain, const device& on) noexcept {
   return !index || members.use_of(*index) == device_use::used;
 }
 
+bool belongs_to(const registered_slice& memory, const protection_domain& domain) noexcept {
+  const region_keys* const region = origin_of(memory).region;
+  return region != nullptr && region->domain == &domain_state::of(domain);
+}
+
 bool was_open_to_peers(const protection_domain& domain) noexcept {
   return domain_state::of(domain).was_open_to_peers;
 }

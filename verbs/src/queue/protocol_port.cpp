@@ -8,7 +8,7 @@ namespace adverb::detail {
 
 protocol_port::protocol_port(const queue_pair& connection, callback<> on_ended,
                              callback<connection_counters&> add_counters) noexcept
-    : owner_(connection.state_.share()) {
+    : owner_(queue_pair_state::of(connection)) {
   owner_->on_ended = on_ended;
   owner_->add_protocol_counters = add_counters;
 }

@@ -6,6 +6,7 @@
 #include <adverb/verbs/detail/layout.hpp>
 #include <adverb/verbs/detail/queue_pair_base.hpp>
 #include <adverb/verbs/protection_domain.hpp>
+#include <adverb/verbs/queue_pair.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
 #include <cstdint>
@@ -30,6 +31,10 @@ namespace adverb::detail {
 /// left to work on.
 class queue_pair_state final : public queue_pair_base {
  public:
+  static const counted_ptr<queue_pair_state>& of(const queue_pair& handle) noexcept {
+    return handle.state_.share();
+  }
+
   queue_pair_state(std::unique_ptr<endpoint> connection, protection_domain domain,
                    const queue_pair_options& options);
   ~queue_pair_state() override { tear_down(errc::closed); }

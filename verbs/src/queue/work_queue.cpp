@@ -109,6 +109,12 @@ template <class Entry>
 }
 
 template <class Entry>
+void work_queue<Entry>::post_prepared(Entry& first, Entry& last, std::uint32_t count) noexcept {
+  note_new_use();
+  hand_over(first, last, count);
+}
+
+template <class Entry>
 void work_queue<Entry>::post_with_care() noexcept {
   if (native_ == nullptr) return;
   const bool lacks_scratch = scratch_pending_ && !scratch_.ready();

@@ -44,6 +44,10 @@ class work_queue final : completion_sink, memory_user {
     post();
   }
 
+  /// Hands the device a chain that is linked, numbered and signalled already. The queue must have
+  /// room for it, and nothing pending.
+  void post_prepared(Entry& first, Entry& last, std::uint32_t count) noexcept;
+
   /// Fails a chain as cancelled if the device has none of it. Otherwise marks it as stopping, and
   /// returns false.
   bool withdraw_or_mark(std::span<Entry> chain) noexcept;

@@ -105,6 +105,9 @@ class simulation : detail::pinned {
   /// What its tasks throw from then on is dropped.
   void crash(std::string_view node, saturating_duration downtime);
 
+  /// Gives the links that are made to a listener from now on a `bytes_per_second` of their own.
+  void set_bandwidth(std::string_view address, std::uint64_t bytes_per_second);
+
   /// A number below `limit` that follows from the seed, for the test's own choices.
   [[nodiscard]] std::uint64_t random(std::uint64_t limit) noexcept;
 

@@ -88,7 +88,10 @@ std::unique_ptr<endpoint> fabric::add_link(link_names names, sim_acceptor& serve
   const std::string client =
       fmt::format("sim://{}#{}", names.client_node.empty() ? names.listener : names.client_node,
                   ++connections_);
-  const auto between = make_counted<cable>(std::move(names), options_, random_);
+  simulation_options own = options_;
+  if (const auto set = bandwidths_.find(names.listener); set != bandwidths_.end())
+    own.bytes_per_second = set->second;
+  const auto between = make_counted<cable>(std::move(names), own, random_);
   cables_.push_back(*between);
   between->silence_until(end_of_silence(between->names()));
   server.greet({between->plug(role::accepting), transport::sim, listener, client});

@@ -33,6 +33,10 @@ class fabric : pinned {
     return listeners_.contains(name);
   }
 
+  void set_bandwidth(const std::string& listener, std::uint64_t bytes_per_second) {
+    bandwidths_[listener] = bytes_per_second;
+  }
+
   void cut(const link_selector& links) noexcept;
   void partition(link_selector links, duration length);
   void crash(node& victim, duration downtime) noexcept;
@@ -60,6 +64,7 @@ class fabric : pinned {
   random_source& random_;
   std::deque<node> nodes_;  ///< A node's id is one more than its position.
   std::map<std::string, listener_entry, std::less<>> listeners_;
+  std::map<std::string, std::uint64_t> bandwidths_;  ///< By listener.
   std::vector<silence> silences_;
   intrusive_list<cable> cables_;
   std::uint64_t connections_ = 0;

@@ -54,6 +54,9 @@ enum class errc : std::uint8_t {
   not_found,           ///< What was asked for does not exist. It is for handlers to return.
   application,         ///< A program's own failure; see `error::application_code()`.
   no_quorum,           ///< Too many branches of `when_quorum` failed.
+  lease_ended,         ///< The transfer's lease has expired, or was revoked or released.
+  withdrawn,           ///< The segment's owner has withdrawn it.
+  peer_restarted,      ///< The segment or the lease is of an earlier run of the peer.
 };
 
 /// Text that is known to last as long as the program, so that keeping it costs nothing.

@@ -27,10 +27,6 @@
 
 namespace adverb {
 
-namespace detail {
-class protocol_port;
-}
-
 /// One end of a reliable connection, made by `adverb::connect`, by a `listener` or by `create`. It
 /// belongs to the reactor that made it. Destroying it closes it.
 ///
@@ -206,7 +202,7 @@ class queue_pair {
   [[nodiscard]] ibv_qp* native_handle() const noexcept;
 
  private:
-  friend detail::protocol_port;
+  friend detail::queue_pair_state;
 
   detail::atomic_operation start_atomic(const detail::send_header& header) noexcept {
     return {state_.share(), header, detail::atomic_size};

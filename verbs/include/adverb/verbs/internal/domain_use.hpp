@@ -19,6 +19,10 @@ result<void> start_using(const protection_domain& domain, const device& on);
 /// Whether `start_using` has nothing left to do. It never blocks.
 [[nodiscard]] bool is_using(const protection_domain& domain, const device& on) noexcept;
 
+/// Whether `memory` lies in a region of `domain`.
+[[nodiscard]] bool belongs_to(const registered_slice& memory,
+                              const protection_domain& domain) noexcept;
+
 /// Whether any key has ever let a peer reach memory of the domain. It never blocks.
 [[nodiscard]] bool was_open_to_peers(const protection_domain& domain) noexcept;
 

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <adverb/verbs/flags.hpp>
+#include <adverb/verbs/registered_slice.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+// What a transfer is to move. These types own nothing.
+
+namespace adverb {
+
+namespace detail {
+struct segment_identity {
+  std::uint64_t run = 0;
+  std::uint64_t serial = 0;
+  std::uint64_t size = 0;
+  access allowed = access::local;
+  bool cpu_accessible = true;
+};
+}  // namespace detail
+
+/// A peer's segment, from `transfer_peer::open`. It is tied to one run of that peer's engine, and
+/// works with every `transfer_peer` that is connected to that run, on any thread.
+class remote_segment {
+ public:
+  remote_segment() noexcept = default;
+  explicit remote_segment(const detail::segment_identity& identity) noexcept
+      : identity_(identity) {}
+
+  [[nodiscard]] std::uint64_t size() const noexcept { return identity_.size; }
+
+  friend const detail::segment_identity& identity_of(const remote_segment& segment) noexcept {
+    return segment.identity_;
+  }
+
+ private:
+  detail::segment_identity identity_;
+};
+
+/// The most pages or ranges in a plan or a lease.
+inline constexpr std::size_t max_plan_size = std::size_t{1} << 22U;
+
+/// Pages of `memory`, by their indices. Page i starts at `offset + i * stride`.
+template <class Memory>
+struct page_list {
+  Memory memory;
+  std::span<const std::uint32_t> indices;
+  std::uint64_t stride = 0;  ///< At least the size of a page, which is what 0 stands for.
+  std::uint64_t offset = 0;
+};
+
+/// Pairs the nth local page with the nth remote one.
+struct page_plan {
+  std::uint64_t page_bytes = 0;
+  page_list<registered_slice> local;
+  page_list<remote_segment> remote;
+};
+
+struct range_pair {
+  std::uint64_t local_offset = 0;
+  std::uint64_t remote_offset = 0;
+  std::uint64_t length = 0;
+};
+
+/// The same for ranges of any lengths.
+struct range_plan {
+  registered_slice local;
+  remote_segment remote;
+  std::span<const range_pair> ranges;
+};
+
+/// Pages of a segment that are to be lent. The fields are as in `page_list`.
+struct page_set {
+  std::uint64_t page_bytes = 0;
+  std::span<const std::uint32_t> indices;
+  std::uint64_t stride = 0;
+  std::uint64_t offset = 0;
+};
+
+struct byte_range {
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+};
+
+}  // namespace adverb

@@ -1,0 +1,95 @@
+#include "routes.hpp"
+
+#include <adverb/net/address.hpp>
+#include <adverb/verbs/internal/gid.hpp>
+
+#include <algorithm>
+#include <ranges>
+
+namespace adverb::detail::transfers {
+namespace {
+
+/// How many leading bytes the two IP addresses share.
+std::ptrdiff_t closeness(const std::string& to, const socket_address& source) {
+  const result<socket_address> ip = socket_address::parse(address::parse(to)->host());
+  if (!ip) return 0;
+  const rdma_gid far = gid_of(*ip);
+  const rdma_gid near = gid_of(source);
+  return std::ranges::mismatch(far.bytes, near.bytes).in1 - far.bytes.begin();
+}
+
+bool is_named_by_ip(const address& at) noexcept {
+  return at.transport() != transport::shm && at.transport() != transport::sim;
+}
+
+bool is_on_this_host(const address& at) {
+  const result<socket_address> ip = socket_address::parse(at.host());
+  return !is_named_by_ip(at) || at.host() == "localhost" || (ip && ip->is_loopback());
+}
+
+/// What one of the engine's addresses is called here, where `known` is another. Empty if it would
+/// lead to another host.
+std::optional<std::string> as_seen_from_here(const address& listed, const address& known) {
+  if (!is_named_by_ip(listed)) return listed.to_string();
+  if (listed.host() != "0.0.0.0" && listed.host() != "::") {
+    if (is_on_this_host(listed) && !is_on_this_host(known)) return std::nullopt;
+    return listed.to_string();
+  }
+  const std::string host = is_named_by_ip(known) ? known.host() : "localhost";
+  const std::string scheme = listed.transport() ? fmt::format("{}://", *listed.transport()) : "";
+  return fmt::format(fmt::runtime(host.find(':') == std::string::npos ? "{}{}:{}" : "{}[{}]:{}"),
+                     scheme, host, listed.port());
+}
+
+/// Adds the closest of the candidates. Of equal ones, it is that whose ends are in the fewest
+/// routes.
+void add_best(std::vector<route>& routes, const std::vector<route>& candidates) {
+  routes.push_back(std::ranges::min(candidates, {}, [&routes](const route& each) {
+    return std::pair{each.source ? -closeness(each.address, *each.source) : 0,
+                     std::ranges::count(routes, each.address, &route::address) +
+                         std::ranges::count(routes, each.source, &route::source)};
+  }));
+}
+
+}  // namespace
+
+std::vector<route> routes_to(const std::string& address, std::span<const socket_address> sources) {
+  if (sources.empty() || !is_named_by_ip(*address::parse(address))) return {route{address}};
+  std::vector<route> routes;
+  for (const socket_address& each : sources) routes.push_back({address, each});
+  std::ranges::stable_sort(routes, std::greater{},
+                           [](const route& each) { return closeness(each.address, *each.source); });
+  return routes;
+}
+
+std::vector<route> plan_routes(const route& first, const welcome& greeting,
+                               std::span<const socket_address> sources) {
+  const address known = *address::parse(first.address);
+  std::vector<route> routes{first};
+  for (std::size_t i = 0; i < greeting.addresses.size(); ++i) {
+    const auto to = as_seen_from_here(*address::parse(greeting.addresses[i]), known);
+    if (i == greeting.reached || !to || std::ranges::count(routes, *to, &route::address) > 0)
+      continue;
+    add_best(routes, routes_to(*to, sources));
+  }
+  for (const socket_address& source : sources) {
+    std::vector<route> candidates;
+    for (const route& each : routes) {
+      if (each.source) candidates.push_back({each.address, source});
+    }
+    if (!candidates.empty() && std::ranges::count(routes, source, &route::source) == 0)
+      add_best(routes, candidates);
+  }
+  return routes;
+}
+
+std::optional<route> over_tcp(const route& way) {
+  if (address::parse(way.address)->transport()) return std::nullopt;
+  return route{"tcp://" + way.address, way.source};
+}
+
+bool allows_mapping(const route& way) {
+  return address::parse(way.address)->transport().value_or(transport::shm) == transport::shm;
+}
+
+}  // namespace adverb::detail::transfers

@@ -1,0 +1,283 @@
+#include "running_transfer.hpp"
+
+#include <adverb/runtime/internal/out_of_memory.hpp>
+#include <adverb/runtime/internal/rare_state.hpp>
+#include <adverb/runtime/sleep.hpp>
+#include <adverb/runtime/stop.hpp>
+
+#include <chrono>
+#include <cstring>
+
+#include "transfer/protocol/lease_token.hpp"
+
+namespace adverb::detail::transfers {
+namespace {
+
+/// How long a transfer that was asked to stop waits for its confirmation.
+constexpr std::chrono::milliseconds confirmation_grace{100};
+/// A copy through a mapping lets the reactor have a turn after so much.
+constexpr std::uint64_t mapped_bytes_per_turn = 1U << 20U;
+
+/// What a transfer keeps of its options.
+struct transfer_terms {
+  std::uint64_t lease = 0;
+  bool releases = false;
+  std::string note;
+};
+
+result<void> check_lease(const lease_token& token, const checked_plan& plan) {
+  if (token.identity.run != plan.remote.run) {
+    return error{errc::peer_restarted}.with_cause(
+        "the lease and the segment are of different runs of the engine");
+  }
+  if (token.identity.segment != plan.remote.serial) {
+    return error{errc::invalid_argument}.with_cause("the lease is of another segment");
+  }
+  if (!has(token.identity.allowed, plan.needed())) {
+    return error{errc::remote_access}.with_cause("the lease does not allow it");
+  }
+  for (const range_pair& each : plan.extents) {
+    if (token.covers({each.remote_offset, each.length})) continue;
+    return error{errc::out_of_range}.with_cause("the lease does not cover {} bytes at offset {}",
+                                                each.length, each.remote_offset);
+  }
+  return {};
+}
+
+result<transfer_terms> check_terms(const peer_state& peer, const checked_plan& plan,
+                                   const transfer_options& options) {
+  if (!options.note.empty() && !plan.is_write()) {
+    return error{errc::invalid_argument}.with_cause("only a WRITE takes a note");
+  }
+  if (options.note.size() > max_note_bytes) {
+    return error{errc::too_large}.with_cause("the note has {} bytes, and may have {}",
+                                             options.note.size(), max_note_bytes);
+  }
+  if (!(plan.local.cpu_accessible() && plan.remote.cpu_accessible) && !peer.may_have_rdma()) {
+    return error{errc::local_access}.with_cause(
+        "the CPU can't touch the {} memory, and no rail is RDMA",
+        plan.remote.cpu_accessible ? "local" : "remote");
+  }
+  if (!options.lease) return transfer_terms{.note = std::string{options.note}};
+  const result<lease_token> token = lease_token::decode(*options.lease);
+  if (!token) return token.error();
+  if (const result<void> fits = check_lease(*token, plan); !fits) return fits.error();
+  return transfer_terms{token->identity.serial, !options.keep_lease, std::string{options.note}};
+}
+
+/// One transfer's steps.
+///
+/// A WRITE first tells the owner, which can then fence it. A READ needs only keys. Both end by
+/// asking whether the segment and the lease are still valid: neither becomes valid again, so then
+/// they were throughout.
+class running_transfer : pinned {
+ public:
+  running_transfer(peer_state& peer, const checked_plan& plan, transfer_terms terms)
+      : peer_(peer), plan_(plan), terms_(std::move(terms)), work_(plan) {}
+
+  /// After this, a later WRITE may begin: the owner gets its request behind this one's last.
+  ~running_transfer() {
+    if (is_open_at_owner_) peer_.post(request_of(request_kind::abandon));
+    if (write_ != 0) peer_.write_permits.release();
+  }
+
+  task<result<void>> run() {
+    promise_base* const self = co_await this_promise{};
+    result<void> outcome;
+    try {
+      outcome = co_await move_pages();
+    } catch (const std::bad_alloc&) {
+      outcome = out_of_memory();
+    }
+    if (!outcome) {
+      work_.fail(outcome.error());
+      work_.unlink();
+      const stop_boundary unstoppable{*self, duration::max()};
+      while (work_.is_in_flight()) {
+        work_.changed.reset();
+        static_cast<void>(co_await work_.changed.wait());
+      }
+    }
+
+    // A WRITE's batch is done when its data is in the segment, but a READ's may have later bytes.
+    bool done_pages_count = plan_.is_write() && (outcome || outcome == errc::cancelled ||
+                                                 outcome == errc::disconnected);
+    if (outcome || (outcome == errc::cancelled && !plan_.is_write() && work_.bytes_done() > 0)) {
+      const result<void> confirmed = co_await shield(confirmation_grace, confirm(!!outcome));
+      if (outcome && confirmed) co_return {};
+      const bool is_refused =
+          !confirmed && confirmed != errc::cancelled && confirmed != errc::disconnected;
+      if (is_refused) note_rare_state("transfer was not confirmed");
+      done_pages_count = plan_.is_write() ? !is_refused : confirmed.has_value();
+      if (outcome || is_refused) outcome = confirmed;
+    }
+    if (outcome == errc::withdrawn) peer_.forget(plan_.remote);
+    const stretch everything{.bytes = plan_.bytes};
+    co_return outcome.error().with_attachment(done_pages_count ? work_.completed()
+                                                               : plan_.all_but({&everything, 1}));
+  }
+
+ private:
+  [[nodiscard]] request request_of(request_kind kind) const noexcept {
+    return {.kind = kind,
+            .run = plan_.remote.run,
+            .segment = plan_.remote.serial,
+            .lease = terms_.lease,
+            .write = write_};
+  }
+
+  task<result<void>> move_pages() {
+    result<void> ready;
+    if (plan_.is_write()) {
+      ready = co_await begin_write();
+    } else if (const auto known = peer_.find(plan_.remote)) {
+      work_.keys = (*known)->keys;
+    } else {
+      ready = co_await renew_keys();
+    }
+    if (!ready) co_return ready;
+
+    // Nothing could stop a copy that a lease's writer is paused in.
+    const std::optional<counted_ptr<known_segment>> known = peer_.find(plan_.remote);
+    if (known && (*known)->mapping &&
+        (*known)->mapping->serves(plan_.remote.size, plan_.needed()) &&
+        plan_.local.cpu_accessible() && !(plan_.is_write() && terms_.lease != 0)) {
+      co_return co_await copy_through((*known)->mapping->bytes());
+    }
+    co_return co_await move_over_rails();
+  }
+
+  task<result<void>> begin_write() {
+    const result<void> admitted = co_await peer_.write_permits.acquire();
+    if (!admitted) co_return admitted;
+    write_ = ++peer_.last_write;
+    request asked = request_of(request_kind::begin_write);
+    asked.text = terms_.note;
+    auto answer = co_await peer_.ask_for_keys(asked, &is_open_at_owner_);
+    if (!answer) co_return answer.error();
+    work_.keys = std::move(answer->second);
+    co_return {};
+  }
+
+  /// Batches that are lost from now on have their rail's fence behind this request.
+  task<result<void>> renew_keys() {
+    const std::size_t lost = work_.batches_lost();
+    auto answer = co_await peer_.ask_for_keys(request_of(request_kind::check));
+    if (!answer) co_return answer.error();
+    if (lost > 0) note_rare_state(plan_.is_write() ? "WRITE sent again" : "READ sent again");
+    work_.keys = std::move(answer->second);
+    work_.retry(lost);
+    co_return {};
+  }
+
+  task<result<void>> move_over_rails() {
+    promise_base* const self = co_await this_promise{};
+    striper& stripes = peer_.stripes;
+    std::optional<time_point> give_up_at;
+    for (std::uint64_t bytes_seen = 0; work_.bytes_done() < plan_.bytes;) {
+      if (peer_.closed) co_return *peer_.closed;
+      if (work_.failure) co_return *work_.failure;
+      if (std::exchange(bytes_seen, work_.bytes_done()) != work_.bytes_done()) give_up_at.reset();
+      const bool lacks_rail = work_.has_waiting() && !stripes.has_rail_for(work_);
+      if (lacks_rail || work_.batches_lost() > 0) {
+        if (!give_up_at) give_up_at = deadline_after(peer_.settings.give_up_after);
+        if (now() >= *give_up_at) co_return gave_up();
+      }
+      if (work_.batches_lost() > 0 ||
+          (work_.has_waiting() && work_.keys.rails_added != stripes.rails_added())) {
+        const result<void> renewed = co_await renew_keys();
+        if (!renewed) co_return renewed;
+        continue;
+      }
+      if (self->adverb_stop_state().requested()) co_return error{errc::cancelled};
+      stripes.add(work_);
+      work_.changed.reset();
+      stop_boundary limit{*self, duration::zero()};
+      if (lacks_rail) limit.stop_at(*give_up_at);
+      const result<void> waited = co_await work_.changed.wait();
+      if (!waited && !limit.expired()) co_return waited;
+    }
+    co_return {};
+  }
+
+  [[nodiscard]] error gave_up() const {
+    return error{errc::disconnected}.with_cause(
+        "no rail carried the transfer for {} ms",
+        std::chrono::duration_cast<std::chrono::milliseconds>(peer_.settings.give_up_after)
+            .count());
+  }
+
+  task<result<void>> copy_through(std::span<std::byte> mapping) {
+    promise_base* const self = co_await this_promise{};
+    while (work_.has_waiting()) {
+      if (peer_.closed) co_return *peer_.closed;
+      if (self->adverb_stop_state().requested()) co_return error{errc::cancelled};
+      copy_some(plan_.local.bytes().data(), mapping.data());
+      if (work_.has_waiting()) co_await yield();
+    }
+    if (work_.failure) co_return *work_.failure;
+    co_return {};
+  }
+
+  void copy_some(std::byte* local, std::byte* remote) noexcept {
+    stretch& rest = work_.next();
+    const std::uint64_t before = rest.bytes;
+    const bool writes = plan_.is_write();
+    plan_.take(rest, mapped_bytes_per_turn, UINT32_MAX,
+               [=](std::uint64_t local_offset, std::uint64_t remote_offset, std::uint64_t length) {
+                 std::memcpy(writes ? remote + remote_offset : local + local_offset,
+                             writes ? local + local_offset : remote + remote_offset, length);
+               });
+    const std::uint64_t copied = before - rest.bytes;
+    work_.on_taken();
+    work_.on_done(copied);
+    peer_.mapped_bytes += copied;
+  }
+
+  task<result<void>> confirm(bool is_whole) {
+    const bool releases = is_whole && terms_.releases;
+    bool was_sent = false;
+    const result<reply> answer = co_await peer_.requests.call(
+        request_of(releases ? request_kind::release : request_kind::finish), &was_sent);
+    if (was_sent) is_open_at_owner_ = false;
+    if (!answer) co_return answer.error();
+    co_return {};
+  }
+
+  peer_state& peer_;
+  const checked_plan& plan_;
+  transfer_terms terms_;
+  transfer_work work_;
+  std::uint64_t write_ = 0;
+  bool is_open_at_owner_ = false;
+};
+
+task<result<void>> run_transfer(counted_ptr<peer_state> peer,
+                                result<counted_ptr<checked_plan>> plan, opcode kind,
+                                result<transfer_terms> terms) {
+  const activity doing{operation_of(kind), &peer->address};
+  co_await describe_as{doing};
+  result<void> outcome;
+  try {
+    if (terms) {
+      running_transfer steps{*peer, **plan, std::move(*terms)};
+      outcome = co_await steps.run();
+    } else {
+      outcome = terms.error();
+    }
+  } catch (const std::bad_alloc&) {
+    outcome = out_of_memory();
+  }
+  if (outcome) co_return {};
+  co_return peer->with_context(outcome.error(), operation_of(kind));
+}
+
+}  // namespace
+
+task<result<void>> start_transfer(const counted_ptr<peer_state>& peer,
+                                  const result<counted_ptr<checked_plan>>& plan, opcode kind,
+                                  const transfer_options& options) {
+  return run_transfer(peer, plan, kind, plan ? check_terms(*peer, **plan, options) : plan.error());
+}
+
+}  // namespace adverb::detail::transfers
