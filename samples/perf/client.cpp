@@ -73,8 +73,12 @@ adverb::task<void> run_trial(const destination& main, const test& which, trial h
 adverb::task<void> run(std::string address, run_options options) {
   const test& which = *find_test(options.test, options.memory.value_or(""));
   if (options.memory && *options.memory != which.memory) {
-    sample::refuse_argument("--memory",
-                            fmt::format("{} can't use {} memory", which.name, *options.memory));
+    std::vector usable{ordinary, registered, mapped};
+    std::erase_if(usable, [&which](std::string_view each) {
+      return find_test(which.name, each)->memory != each;
+    });
+    sample::refuse_argument("--memory", fmt::format("{} can use only {} memory", which.name,
+                                                    fmt::join(usable, " or ")));
   }
   const destination main{std::move(address), options.source, options.secret};
   const adverb::channel_options usual = main.channel_options();

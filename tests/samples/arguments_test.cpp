@@ -9,9 +9,9 @@ namespace adverb::test {
 namespace {
 
 TASK_TEST_CASE("the samples have --help and --version") {
-  for (const char* name :
-       {"adverb-echo", "adverb-embed-asio", "adverb-embed-epoll", "adverb-embed-libuv",
-        "adverb-info", "adverb-kv", "adverb-operations", "adverb-perf", "adverb-rendezvous"}) {
+  for (const char* name : {"adverb-echo", "adverb-embed-asio", "adverb-embed-epoll",
+                           "adverb-embed-libuv", "adverb-info", "adverb-kv", "adverb-operations",
+                           "adverb-perf", "adverb-rendezvous", "adverb-transfer"}) {
     process help{fmt::format("{} --help", name)};
     co_await check_succeeds(help, "Usage");
     process version{fmt::format("{} --version", name)};
@@ -45,6 +45,10 @@ TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") 
       mistake{"adverb-perf run 127.0.0.1:1 --test rpc_lat --memory registered", "only ordinary"},
       mistake{"adverb-perf run 127.0.0.1:1 --test send_lat --memory ordinary", "only registered"},
       mistake{"adverb-perf serve 127.0.0.1:0 --wait never", "never"},
+      mistake{"adverb-perf run 127.0.0.1:1 --test pages_rate --memory ordinary", "or mapped"},
+      mistake{"adverb-transfer serve 127.0.0.1:0 127.0.0.1", "no port"},
+      mistake{"adverb-transfer serve 127.0.0.1:0 --page-size 0", "--page-size"},
+      mistake{"adverb-transfer pull 127.0.0.1:1 --from 127.0.0.1 --from here", "--from"},
       mistake{"adverb-kv get 127.0.0.1:1", "KEY"},
       mistake{"adverb-kv serve 127.0.0.1:0 --resp 6379", "--resp"},
       mistake{"adverb-operations run tcp://127.0.0.1:0 --count 0", "--count"},

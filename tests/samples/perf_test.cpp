@@ -38,6 +38,25 @@ struct port_forwarder {
   int forwarded = 0;
 };
 
+CONFORMANCE_CASE("pages_rate counts pages, and maps them only on one host") {
+  running_server server = co_await start_server("adverb-perf", "--wait sleep");
+  const std::string run = fmt::format(
+      "adverb-perf run {} --test pages_rate --size 24 --seconds 0.02 --wait sleep --json",
+      server.address);
+  process plain{run};
+  co_await check_succeeds(plain);
+  const auto measured = nlohmann::json::parse(plain.output());
+  CHECK(server.address.starts_with(measured["transport"].get<std::string>()));
+  CHECK(measured["ops_per_s"] > 0);
+  process mapped{run + " --memory mapped"};
+  if (server.address.starts_with("shm")) {
+    co_await check_succeeds(mapped, "pages_rate");
+  } else {
+    co_await check_fails(mapped, 1, "a server on this host");
+  }
+  co_await stop_server(server);
+}
+
 CONFORMANCE_CASE("each test of adverb-perf gives a result that adds up") {
   running_server server = co_await start_server("adverb-perf", "--wait sleep");
   for (const std::string_view family : {"channel", "rpc", "send", "write", "read"}) {

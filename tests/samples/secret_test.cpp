@@ -33,6 +33,9 @@ CONFORMANCE_CASE("each sample with a channel serves only a client that has its s
   co_await check_guarded("adverb-kv", "", "adverb-kv bench {} --keys 9 --seconds 0.01 {}");
   co_await check_guarded("adverb-rendezvous", "--count 1",
                          "adverb-rendezvous receive {} --count 1 {}");
+  co_await check_guarded("adverb-transfer", "", "adverb-transfer pull {} --seconds 0.01 {}");
+  co_await check_guarded("adverb-perf", "--wait sleep",
+                         "adverb-perf run {} --test pages_rate --size 64 --seconds 0.01 {}");
   co_await check_guarded("adverb-perf", "--wait sleep",
                          "adverb-perf run {} --test stream_rate --size 64 --seconds 0.01 {}");
   co_await check_guarded("adverb-perf", "--wait sleep",

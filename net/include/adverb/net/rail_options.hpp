@@ -21,8 +21,9 @@ struct rail_options {
   std::span<const socket_address> sources = {};
   /// For a peer: a rail that has work and makes no progress for this long has failed.
   saturating_duration stall_limit = std::chrono::seconds{2};
-  /// How long a transfer waits for a rail or an answer before it fails. Also how long an engine
-  /// waits for a peer that has lost all of its rails, before it fails that peer's WRITEs.
+  /// How long a transfer waits for a rail before it fails. For an answer it waits as long, and
+  /// `stall_limit` more for each rail beyond the first. Also how long an engine waits for a peer
+  /// that has lost all of its rails, before it fails that peer's WRITEs.
   saturating_duration give_up_after = std::chrono::seconds{10};
 };
 

@@ -213,24 +213,26 @@ void peer_state::replace_routes(const path& named, const welcome& greeting) {
     return each->is_retired;
   });
   for (const route& way : wanted) {
-    if (has_path(way)) continue;
-    const counted_ptr<path> added = add_path(way);
-    added->is_named = way.address == address;
-    start_keeper(added, std::nullopt);
+    keep_route(way, way.address == address);
   }
 }
 
-bool peer_state::has_path(const route& way) const {
-  return std::ranges::any_of(paths_, [&way](const auto& each) { return each->way == way; });
+void peer_state::keep_route(const route& way, bool is_named) {
+  if (std::ranges::any_of(paths_, [&way](const auto& each) { return each->way == way; })) return;
+  const counted_ptr<path> added = add_path(way);
+  added->is_named = is_named;
+  try {
+    start_keeper(added, std::nullopt);
+  } catch (const std::bad_alloc&) {
+    paths_.pop_back();
+    throw;
+  }
 }
 
 void peer_state::add_fallback(const path& better) {
   const std::optional<route> way = over_tcp(better.way);
   const auto allowed = fabric_settings::from(settings.for_queue_pair());
-  if (!way || has_path(*way) || !allowed || !allowed->allows(transport::tcp)) return;
-  const counted_ptr<path> added = add_path(*way);
-  added->is_named = better.is_named;
-  start_keeper(added, std::nullopt);
+  if (way && allowed && allowed->allows(transport::tcp)) keep_route(*way, better.is_named);
 }
 
 // Segments

@@ -81,7 +81,8 @@ class peer_state final : public counted {
   /// Checks a welcome, and moves on to a new session or a new run if it tells of one.
   result<void> follow(const path& along, const welcome& greeting, std::uint64_t sessions_before);
   void replace_routes(const path& named, const welcome& greeting);
-  [[nodiscard]] bool has_path(const route& way) const;
+  /// Does nothing for a route that it has.
+  void keep_route(const route& way, bool is_named);
   void add_fallback(const path& better);
   void close(const error& reason) noexcept;
 

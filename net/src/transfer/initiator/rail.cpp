@@ -24,6 +24,8 @@ rail::rail(rail_connections connections, const surroundings& around)
     : ends_(std::move(connections)), around_(around), batches_(ring_.room()) {}
 
 bool rail::can_carry(const transfer_work& work) const noexcept {
+  // A later rail may lead to another run of the engine, which uses the same ids.
+  if (number > work.keys.rails_added) return false;
   const rail_key* const listed = work.keys.find(id());
   return listed != nullptr && listed->key &&
          (work.plan.local.cpu_accessible() || way_ == adverb::transport::rdma);

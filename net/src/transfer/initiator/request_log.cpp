@@ -4,7 +4,9 @@
 #include <adverb/runtime/stop.hpp>
 #include <adverb/runtime/when.hpp>
 
+#include <algorithm>
 #include <chrono>
+#include <memory>
 
 namespace adverb::detail::transfers {
 namespace {
@@ -36,7 +38,11 @@ task<result<reply>> request_log::call(request asked, bool* was_sent) {
   const auto added = add(asked);
   added->waiting = &own;
   stop_boundary limit{*self, duration::zero()};
-  limit.stop_after(give_up_after_);
+  // Each channel that is silent may hold the request up before a sound one has its turn.
+  time_point deadline = deadline_after(give_up_after_);
+  for (std::size_t i = 1; i < channels_; ++i)
+    deadline += std::min(stall_limit_, time_point::max() - deadline);
+  limit.stop_at(deadline);
   static_cast<void>(co_await own.answered.wait());
 
   if (was_sent != nullptr) *was_sent = own.outcome || added->is_numbered;
@@ -56,6 +62,9 @@ void request_log::finish(entries& list, entries::iterator which, result<reply> o
 
 task<error> request_log::carry(channel& link) {
   const std::uint64_t session = session_;
+  ++channels_;
+  const auto leave = [](request_log* log) { --log->channels_; };
+  const std::unique_ptr<request_log, decltype(leave)> on_any_exit{this};
   const result<mutex::guard> turn = co_await carrier_.lock();
   if (!turn) co_return turn.error();
   if (!sent_.empty()) note_rare_state("requests moved to another rail");

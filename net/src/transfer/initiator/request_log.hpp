@@ -63,6 +63,7 @@ class request_log : pinned {
   entries sent_;
   std::uint64_t next_serial_ = 0;
   std::uint64_t session_ = 0;
+  std::size_t channels_ = 0;  ///< The one that carries them, and those that wait to.
   std::optional<error> closed_;
   mutex carrier_;
   event may_send_;

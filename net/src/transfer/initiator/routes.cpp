@@ -11,31 +11,38 @@ namespace {
 
 /// How many leading bytes the two IP addresses share.
 std::ptrdiff_t closeness(const std::string& to, const socket_address& source) {
-  const result<socket_address> ip = socket_address::parse(address::parse(to)->host());
+  const result<address> parsed = address::parse(to);
+  const result<socket_address> ip = parsed ? socket_address::parse(parsed->host()) : parsed.error();
   if (!ip) return 0;
   const rdma_gid far = gid_of(*ip);
   const rdma_gid near = gid_of(source);
   return std::ranges::mismatch(far.bytes, near.bytes).in1 - far.bytes.begin();
 }
 
-bool is_named_by_ip(const address& at) noexcept {
-  return at.transport() != transport::shm && at.transport() != transport::sim;
+/// These take an address as `address::to_string` spells it.
+bool is_named_by_ip(std::string_view at) noexcept {
+  return !at.starts_with("shm://") && !at.starts_with("sim://");
 }
+bool has_scheme(std::string_view at) noexcept { return at.find("://") != std::string_view::npos; }
 
 bool is_on_this_host(const address& at) {
   const result<socket_address> ip = socket_address::parse(at.host());
-  return !is_named_by_ip(at) || at.host() == "localhost" || (ip && ip->is_loopback());
+  return !is_named_by_ip(at.to_string()) || at.host() == "localhost" || (ip && ip->is_loopback());
 }
 
 /// What one of the engine's addresses is called here, where `known` is another. Empty if it would
 /// lead to another host.
-std::optional<std::string> as_seen_from_here(const address& listed, const address& known) {
-  if (!is_named_by_ip(listed)) return listed.to_string();
+std::optional<std::string> as_seen_from_here(const std::string& text, const address& known) {
+  // A zone names one of that host's interfaces.
+  const result<address> parsed = address::parse(text);
+  if (!parsed || text.find('%') != std::string::npos) return std::nullopt;
+  const address& listed = *parsed;
+  if (!is_named_by_ip(listed.to_string())) return listed.to_string();
   if (listed.host() != "0.0.0.0" && listed.host() != "::") {
     if (is_on_this_host(listed) && !is_on_this_host(known)) return std::nullopt;
     return listed.to_string();
   }
-  const std::string host = is_named_by_ip(known) ? known.host() : "localhost";
+  const std::string host = is_named_by_ip(known.to_string()) ? known.host() : "localhost";
   const std::string scheme = listed.transport() ? fmt::format("{}://", *listed.transport()) : "";
   return fmt::format(fmt::runtime(host.find(':') == std::string::npos ? "{}{}:{}" : "{}[{}]:{}"),
                      scheme, host, listed.port());
@@ -54,7 +61,7 @@ void add_best(std::vector<route>& routes, const std::vector<route>& candidates) 
 }  // namespace
 
 std::vector<route> routes_to(const std::string& address, std::span<const socket_address> sources) {
-  if (sources.empty() || !is_named_by_ip(*address::parse(address))) return {route{address}};
+  if (sources.empty() || !is_named_by_ip(address)) return {route{address}};
   std::vector<route> routes;
   for (const socket_address& each : sources) routes.push_back({address, each});
   std::ranges::stable_sort(routes, std::greater{},
@@ -64,10 +71,10 @@ std::vector<route> routes_to(const std::string& address, std::span<const socket_
 
 std::vector<route> plan_routes(const route& first, const welcome& greeting,
                                std::span<const socket_address> sources) {
-  const address known = *address::parse(first.address);
+  const result<address> known = address::parse(first.address);
   std::vector<route> routes{first};
-  for (std::size_t i = 0; i < greeting.addresses.size(); ++i) {
-    const auto to = as_seen_from_here(*address::parse(greeting.addresses[i]), known);
+  for (std::size_t i = 0; known && i < greeting.addresses.size(); ++i) {
+    const auto to = as_seen_from_here(greeting.addresses[i], *known);
     if (i == greeting.reached || !to || std::ranges::count(routes, *to, &route::address) > 0)
       continue;
     add_best(routes, routes_to(*to, sources));
@@ -84,12 +91,12 @@ std::vector<route> plan_routes(const route& first, const welcome& greeting,
 }
 
 std::optional<route> over_tcp(const route& way) {
-  if (address::parse(way.address)->transport()) return std::nullopt;
+  if (has_scheme(way.address)) return std::nullopt;
   return route{"tcp://" + way.address, way.source};
 }
 
 bool allows_mapping(const route& way) {
-  return address::parse(way.address)->transport().value_or(transport::shm) == transport::shm;
+  return !has_scheme(way.address) || way.address.starts_with("shm://");
 }
 
 }  // namespace adverb::detail::transfers

@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstring>
+#include <memory>
 
 #include "transfer/protocol/lease_token.hpp"
 
@@ -65,6 +66,12 @@ result<transfer_terms> check_terms(const peer_state& peer, const checked_plan& p
   return transfer_terms{token->identity.serial, !options.keep_lease, std::string{options.note}};
 }
 
+/// The pages may then be in use for something else.
+bool is_owners_refusal(const result<void>& outcome) noexcept {
+  return outcome == errc::lease_ended || outcome == errc::withdrawn ||
+         outcome == errc::peer_restarted;
+}
+
 /// One transfer's steps.
 ///
 /// A WRITE first tells the owner, which can then fence it. A READ needs only keys. Both end by
@@ -72,8 +79,9 @@ result<transfer_terms> check_terms(const peer_state& peer, const checked_plan& p
 /// they were throughout.
 class running_transfer : pinned {
  public:
-  running_transfer(peer_state& peer, const checked_plan& plan, transfer_terms terms)
-      : peer_(peer), plan_(plan), terms_(std::move(terms)), work_(plan) {}
+  running_transfer(counted_ptr<peer_state> peer, counted_ptr<checked_plan> plan,
+                   transfer_terms terms)
+      : kept_(std::move(peer), std::move(plan)), terms_(std::move(terms)) {}
 
   /// After this, a later WRITE may begin: the owner gets its request behind this one's last.
   ~running_transfer() {
@@ -99,22 +107,25 @@ class running_transfer : pinned {
       }
     }
 
-    // A WRITE's batch is done when its data is in the segment, but a READ's may have later bytes.
-    bool done_pages_count = plan_.is_write() && (outcome || outcome == errc::cancelled ||
-                                                 outcome == errc::disconnected);
-    if (outcome || (outcome == errc::cancelled && !plan_.is_write() && work_.bytes_done() > 0)) {
-      const result<void> confirmed = co_await shield(confirmation_grace, confirm(!!outcome));
+    // What a WRITE has done is in the segment, but a READ may have seen later bytes.
+    bool trusts_done = plan_.is_write();
+    if (outcome || (outcome == errc::cancelled && !trusts_done && work_.bytes_done() > 0)) {
+      result<void> confirmed = out_of_memory();
+      try {
+        confirmed = co_await shield(confirmation_grace, confirm(outcome.has_value()));
+      } catch (const std::bad_alloc&) {
+        note_rare_state("no memory for a confirmation");
+      }
       if (outcome && confirmed) co_return {};
-      const bool is_refused =
-          !confirmed && confirmed != errc::cancelled && confirmed != errc::disconnected;
-      if (is_refused) note_rare_state("transfer was not confirmed");
-      done_pages_count = plan_.is_write() ? !is_refused : confirmed.has_value();
-      if (outcome || is_refused) outcome = confirmed;
+      trusts_done = trusts_done || confirmed;
+      if (is_owners_refusal(confirmed)) note_rare_state("transfer was not confirmed");
+      if (outcome || is_owners_refusal(confirmed)) outcome = confirmed;
     }
     if (outcome == errc::withdrawn) peer_.forget(plan_.remote);
     const stretch everything{.bytes = plan_.bytes};
-    co_return outcome.error().with_attachment(done_pages_count ? work_.completed()
-                                                               : plan_.all_but({&everything, 1}));
+    co_return outcome.error().with_attachment(trusts_done && !is_owners_refusal(outcome)
+                                                  ? work_.completed()
+                                                  : plan_.all_but({&everything, 1}));
   }
 
  private:
@@ -244,27 +255,24 @@ class running_transfer : pinned {
     co_return {};
   }
 
-  peer_state& peer_;
-  const checked_plan& plan_;
+  std::pair<counted_ptr<peer_state>, counted_ptr<checked_plan>> kept_;
+  peer_state& peer_ = *kept_.first;
+  const checked_plan& plan_ = *kept_.second;
   transfer_terms terms_;
-  transfer_work work_;
+  transfer_work work_{plan_};
   std::uint64_t write_ = 0;
   bool is_open_at_owner_ = false;
 };
 
-task<result<void>> run_transfer(counted_ptr<peer_state> peer,
-                                result<counted_ptr<checked_plan>> plan, opcode kind,
-                                result<transfer_terms> terms) {
+task<result<void>> run_transfer(counted_ptr<peer_state> peer, opcode kind,
+                                result<std::unique_ptr<running_transfer>> steps) {
   const activity doing{operation_of(kind), &peer->address};
   co_await describe_as{doing};
+  if (!steps) co_return peer->with_context(steps.error(), operation_of(kind));
   result<void> outcome;
   try {
-    if (terms) {
-      running_transfer steps{*peer, **plan, std::move(*terms)};
-      outcome = co_await steps.run();
-    } else {
-      outcome = terms.error();
-    }
+    const std::unique_ptr<running_transfer> own = std::move(*steps);
+    outcome = co_await own->run();
   } catch (const std::bad_alloc&) {
     outcome = out_of_memory();
   }
@@ -277,7 +285,11 @@ task<result<void>> run_transfer(counted_ptr<peer_state> peer,
 task<result<void>> start_transfer(const counted_ptr<peer_state>& peer,
                                   const result<counted_ptr<checked_plan>>& plan, opcode kind,
                                   const transfer_options& options) {
-  return run_transfer(peer, plan, kind, plan ? check_terms(*peer, **plan, options) : plan.error());
+  result<transfer_terms> terms = plan ? check_terms(*peer, **plan, options) : plan.error();
+  if (!terms) return run_transfer(peer, kind, terms.error());
+  // Made at once, so that it hears of a region that goes before the task starts.
+  return run_transfer(peer, kind,
+                      std::make_unique<running_transfer>(peer, *plan, std::move(*terms)));
 }
 
 }  // namespace adverb::detail::transfers

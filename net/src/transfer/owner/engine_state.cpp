@@ -145,7 +145,9 @@ task<result<void>> engine_state::accept_rail(connection_request request,
   known = sessions_.find(greeting->initiator);
   if (is_gone && known != sessions_.end() && known->second == peer) {
     sessions_.erase(known);
-    peer->end(error{errc::disconnected}.with_cause("the writer at {} is gone", client));
+    peer->end(reason == errc::out_of_resources
+                  ? reason
+                  : error{errc::disconnected}.with_cause("the writer at {} is gone", client));
   }
   co_return with_context(reason);
 }

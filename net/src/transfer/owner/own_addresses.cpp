@@ -40,15 +40,15 @@ task<std::vector<std::string>> addresses_for_peers(std::vector<std::string> boun
                                                    queue_pair_options options) {
   std::vector<std::string> all = bound;
   for (const std::string& each : bound) {
-    const address at = address::parse(each).value();
-    if ((at.host() != "0.0.0.0" && at.host() != "::") ||
-        at.transport().value_or(transport::rdma) != transport::rdma) {
+    const result<address> at = address::parse(each);
+    if (!at || (at->host() != "0.0.0.0" && at->host() != "::") ||
+        at->transport().value_or(transport::rdma) != transport::rdma) {
       continue;
     }
     const auto list = [&options] { return rdma_port::list(options); };
     const result<std::vector<rdma_port>> ports = co_await run_blocking(list);
     if (!ports) continue;
-    const std::vector<std::string> more = port_addresses(at, *ports);
+    const std::vector<std::string> more = port_addresses(*at, *ports);
     if (more.size() > 1) all.insert(all.end(), more.begin(), more.end());
   }
   all.resize(std::min(all.size(), max_addresses));

@@ -1,7 +1,5 @@
 #include "transfer_wire.hpp"
 
-#include <adverb/net/address.hpp>
-
 #include <unistd.h>
 
 #include "wire_fields.hpp"
@@ -76,13 +74,13 @@ result<welcome> welcome::decode(std::span<const std::byte> wire) {
   std::uint8_t count = 0;
   take(taken.run, taken.session, taken.ticket.rail, taken.ticket.proof, taken.has_had_requests,
        taken.reached, count);
-  if (!take.good() || count > max_addresses || taken.reached >= count) return malformed("welcome");
+  if (count > max_addresses || taken.reached >= count) return malformed("welcome");
   while (taken.addresses.size() < count) {
     std::uint8_t size = 0;
     take(size);
     taken.addresses.emplace_back(take.text(size));
-    if (!address::parse(taken.addresses.back())) return malformed("address");
   }
+  if (!take.good()) return malformed("welcome");
   return taken;
 }
 
