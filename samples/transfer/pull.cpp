@@ -79,9 +79,10 @@ class puller {
     const result<void> asked =
         co_await server_.write({.remote = inbox_, .ranges = {}}, {.note = name});
     if (!asked) co_return asked.error();
+    const adverb::time_point asked_at = adverb::now();
     result<adverb::remote_segment> answer = co_await server_.open(name);
-    for (adverb::duration pause = 100us; answer == errc::not_found && pause < 5s; pause *= 2) {
-      static_cast<void>(co_await adverb::sleep_for(pause));
+    while (answer == errc::not_found && adverb::now() - asked_at < 5s) {
+      static_cast<void>(co_await adverb::sleep_for(50us + ((adverb::now() - asked_at) / 8)));
       answer = co_await server_.open(name);
     }
     if (!answer) co_return answer.error();

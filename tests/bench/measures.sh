@@ -63,6 +63,27 @@ over_slow_link() (
   fi
 )
 
+# over_shaped_rails RXE SIW prints the KiB/s that adverb-transfer pulls in the VM, where Soft-RoCE and
+# Soft-iWARP are each limited to so many MiB/s. A rail of 0 is left out.
+over_shaped_rails() (
+  [[ ${ADVERB_TEST_VM:-} == 1 ]] || return 1
+  local addresses=() sources=() link line
+  (($1 == 0)) || addresses+=(rdma://10.77.0.1:0) sources+=(--from 10.77.0.2)
+  (($2 == 0)) || addresses+=(rdma://10.78.0.1:0) sources+=(--from 10.78.0.1)
+  trap 'for link in roce0 roce1 lo; do tc qdisc del dev "$link" root; done' EXIT
+  for link in "roce0 $1" "roce1 $1" "lo $2"; do
+    tc qdisc replace dev "${link% *}" root netem rate $((${link#* } << 23))bit limit 100000
+  done
+  (
+    serve "$bin/adverb-transfer" serve "${addresses[@]}" --pages 1024 --page-size 16KiB
+    read -r -u "$from_server" _ _ line _
+    client "$bin/adverb-transfer" pull "$line" "${sources[@]}" --seconds 8 |
+      awk '$3 == "verified" { print $5 * 1024 }'
+  )
+)
+
+page_cost() { client "$bin/adverb-bench-page-cost" "$@"; }
+
 # beside_bulk TRANSPORT requests|replies|writes same|second prints small calls' p99 in microseconds.
 beside_bulk() (
   serve "$bin/adverb-bench-beside-bulk" serve "$(address_for "$1")"
@@ -99,7 +120,7 @@ faults_per_call() (
   jq "$((after - before)) / .ops_per_s" <&"$from_client"
 )
 
-# ucx TRANSPORT tag_lat|tag_bw SIZE COUNT prints the median in ns, or messages a second.
+# ucx TRANSPORT tag_lat|tag_bw|ucp_get SIZE COUNT prints the median in ns, or messages a second.
 # Its server takes no address, so both ends run in a network namespace that has only loopback.
 ucx() {
   local transports=posix,cma,self
@@ -181,11 +202,12 @@ adverb_kv() (
   client "$bin/adverb-kv" bench "$(told)" --seconds "$seconds" | awk '$1 == "GET" { print $2 }'
 )
 
-# instructions OPERATION IN_FLIGHT prints how many one operation takes. await_cost.cpp and
-# message_cost.cpp name the operations.
+# instructions OPERATION IN_FLIGHT prints how many one operation takes. await_cost.cpp,
+# message_cost.cpp and page_cost.cpp name the operations.
 instructions() {
   local program=await few=32000 count
   [[ $1 != *-message && $1 != *-call ]] || program=message few=6400
+  [[ $1 != *-page ]] || program=page
   for count in "$few" $((3 * few)); do
     valgrind --tool=callgrind --callgrind-out-file=/dev/null '--toggle-collect=*::uncounted::*' --collect-atstart=yes \
       "$bin/adverb-bench-$program-cost" "$1" "$2" "$count" 2>&1 || echo failed

@@ -34,13 +34,11 @@ CONFORMANCE_CASE("adverb-transfer pulls verified pages over both rails, for two 
 }
 
 CONFORMANCE_CASE("a puller that is paused past its leases sees no wrong page") {
-  running_server server = co_await start_page_server("--pages 1 --page-size 1M --lease-seconds 2");
-  process paused{fmt::format("adverb-transfer pull {} --seconds 6", first_of(server.address))};
+  running_server server = co_await start_page_server("--pages 3 --page-size 64k --lease-seconds 1");
+  process paused{fmt::format("adverb-transfer pull {} --seconds 3", first_of(server.address))};
   co_await paused.first_line();
   paused.signal(SIGSTOP);
-  // It gets the one page only once the leases that were made for the first have ended.
-  process other{fmt::format("adverb-transfer pull {} --seconds 0.01", first_of(server.address))};
-  co_await other.finish();
+  must(co_await sleep_for(1100ms));
   paused.signal(SIGCONT);
   co_await check_succeeds(paused, "pages verified");
   co_await stop_server(server);

@@ -148,9 +148,11 @@ CONFORMANCE_CASE("a lease ends although its writer is stopped in mid-WRITE") {
     };
     written = co_await midway(own, own.write(link.plan(all, all), {.lease = token, .note = "n"}),
                               doing(stand_still));
-    has_returned = true;
   };
-  const std::jthread writer{[&] { run(write); }};
+  const std::jthread writer{[&] {
+    run(write);
+    has_returned = true;
+  }};
 
   co_await eventually([&] { return is_stopped.load(); });
   const result<void> ended = co_await lent.revoke();

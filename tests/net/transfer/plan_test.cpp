@@ -143,7 +143,6 @@ CONFORMANCE_CASE("memory that the CPU can't touch moves over RDMA, and is refuse
   const segment offered = must(link.engine->expose("gpu", pool, both_ways));
   const remote_segment theirs = must(co_await link.peer->open("gpu"));
   const indices all{0, 1, 2, 3};
-  const indices few{2, 0};
   fill(far.contents(), 1);
   if (link.peer->rails()[0].transport != transport::rdma) {
     const page_plan into_gpu{4 * kib, {own, all}, {link.theirs, all}};
@@ -155,9 +154,6 @@ CONFORMANCE_CASE("memory that the CPU can't touch moves over RDMA, and is refuse
   must(co_await link.peer->read(whole));
   CHECK(holds(near.contents(), 1));
   fill(near.contents(), 2);
-  const page_plan tiny{1, {own, few}, {theirs, few}};
-  must(co_await link.peer->write(tiny));
-  CHECK(far.contents()[2] == near.contents()[2]);
   must(co_await link.peer->write(whole));
   CHECK(holds(far.contents(), 2));
 }

@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "transfer_pair.hpp"
 
 namespace adverb::test {
@@ -137,10 +135,13 @@ CONFORMANCE_CASE("several reactors share the memory at both ends, and one lease"
     plan.remote.memory = (co_await own.open("pool")).value();
     co_return co_await own.read(plan);
   };
-  const reactor_group group{{.count = cores, .reactor = default_options()}};
+  std::optional<reactor_group> group{
+      std::in_place, reactor_group_options{.count = cores, .reactor = default_options()}};
   std::vector<task<result<void>>> shares;
-  for (std::uint32_t i = 0; i < cores; ++i) shares.push_back(run_on(group[i], pull_share, i));
+  for (std::uint32_t i = 0; i < cores; ++i) shares.push_back(run_on((*group)[i], pull_share, i));
   const std::vector<result<void>> outcomes = co_await when_all(std::move(shares));
+  // Their channels close in order, for which this reactor must go on.
+  must(co_await run_blocking([&group] { group.reset(); }));
   for (const result<void>& each : outcomes) must(each);
   must(co_await link.peer->release(lent.token()));
   must(co_await lent.end());

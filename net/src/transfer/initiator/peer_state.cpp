@@ -292,12 +292,11 @@ std::vector<rail_counters> peer_state::counters() const {
 error peer_state::with_context(const error& failure, literal operation) const noexcept {
   error named = failure.with_operation(operation).with_peer(address);
   if (failure != errc::disconnected) return named;
-  for (const counted_ptr<path>& each : paths_) {
-    const rail_counters& rail = each->counters;
-    if (rail.is_connected || !rail.last_error) continue;
-    return named.with_cause("{}; a rail's last error was \"{}\"", failure, *rail.last_error);
-  }
-  return named;
+  const auto telling = std::ranges::max_element(paths_, {}, [](const counted_ptr<path>& each) {
+    return std::pair{each->counters.last_error.has_value(), !each->counters.is_connected};
+  });
+  const std::optional<error>& last = (*telling)->counters.last_error;
+  return last ? named.with_cause("{}; a rail's last error was \"{}\"", failure, *last) : named;
 }
 
 }  // namespace adverb::detail::transfers

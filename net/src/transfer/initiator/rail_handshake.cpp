@@ -30,7 +30,8 @@ task<result<void>> greet_owner(rail_connections& ends, const route& way, channel
   const result<message> answer =
       co_await with_timeout(options.connection.timeout, ends.link->receive());
   if (answer == errc::end_of_stream) {
-    co_return error{errc::protocol_violation}.with_cause("the listener is no transfer engine");
+    co_return error{errc::protocol_violation}.with_cause(
+        "the listener hung up; is it a transfer engine?");
   }
   if (!answer) co_return answer.error();
   ends.round_trip = now() - sent_at;

@@ -19,7 +19,7 @@ namespace adverb::detail::transfers {
 /// once and in order, and its reply is kept until the initiator is known to have it.
 class session final : public counted {
  public:
-  explicit session(counted_ptr<catalog> offered) noexcept
+  explicit session(counted_ptr<catalog> offered)
       : serial(offered->next_serial()), catalog_(std::move(offered)) {}
 
   [[nodiscard]] bool has_had_requests() const noexcept { return next_request_ > 0; }
