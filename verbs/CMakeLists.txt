@@ -10,7 +10,7 @@ adverb_add_sources(verbs data_path
   src/queue/scratch_operation.cpp
   src/queue/shared_receive_queue.cpp
   src/queue/work_queue.cpp)
-adverb_add_sources(verbs batches src/queue/one_sided_ring.cpp)
+adverb_add_sources(verbs batches src/queue/one_sided_batches.cpp)
 adverb_add_sources(verbs builtin
   src/builtin/builtin_driver.cpp
   src/builtin/builtin_endpoint.cpp

@@ -99,6 +99,11 @@ CONFORMANCE_CASE("a bad plan is refused before anything moves") {
   const region no_target = must(link.domain.allocate(800));
   must_fail(peer.prepare_read({100, {no_target, good}, {link.theirs, good}}), errc::local_access);
 
+  const region bytes = must(link.domain.allocate(mib, access::read_target));
+  const indices far_apart{999'999, 5, 999'999};
+  must_fail(peer.prepare_read({1, {bytes, far_apart}, {link.theirs, good}}),
+            errc::invalid_argument);
+
   const auto prepared = [&](std::initializer_list<range_pair> ranges) {
     return peer.prepare_read(range_plan{*link.local, link.theirs, ranges});
   };

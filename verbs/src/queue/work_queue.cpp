@@ -109,12 +109,6 @@ template <class Entry>
 }
 
 template <class Entry>
-void work_queue<Entry>::post_prepared(Entry& first, Entry& last, std::uint32_t count) noexcept {
-  note_new_use();
-  hand_over(first, last, count);
-}
-
-template <class Entry>
 void work_queue<Entry>::post_with_care() noexcept {
   if (native_ == nullptr) return;
   const bool lacks_scratch = scratch_pending_ && !scratch_.ready();
@@ -188,10 +182,28 @@ template <class Entry>
   // Hardware frees slots only when a later signalled CQE is polled.
   last.set_signalled();
   posted_.add(first, last, count);
+  ring_doorbell(first.native, count);
+}
+
+template <class Entry>
+void work_queue<Entry>::post_untracked(decltype(Entry::native)& first,
+                                       std::uint32_t count) noexcept {
+  ring_doorbell(first, count);
+}
+
+template <class Entry>
+void work_queue<Entry>::track(Entry& stand_in) noexcept {
+  posted_.add(stand_in, stand_in, 1);
+  note_new_use();
+}
+
+template <class Entry>
+[[gnu::always_inline]] inline void work_queue<Entry>::ring_doorbell(decltype(Entry::native)& first,
+                                                                    std::uint32_t count) noexcept {
   operations_ += count;
   ++doorbells_;
-  decltype(first.native.next) refused = nullptr;
-  const int status = post_chain(native_, &first.native, &refused);
+  decltype(first.next) refused = nullptr;
+  const int status = post_chain(native_, &first, &refused);
   // Soft-iWARP can name a refused request and still return 0.
   if (status != 0 || refused != nullptr) [[unlikely]] {
     on_refused_post(status);

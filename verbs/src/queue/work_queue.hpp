@@ -44,9 +44,10 @@ class work_queue final : completion_sink, memory_user {
     post();
   }
 
-  /// Hands the device a chain that is linked, numbered and signalled already. The queue must have
-  /// room for it, and nothing pending.
-  void post_prepared(Entry& first, Entry& last, std::uint32_t count) noexcept;
+  /// Hands the device a chain of `count` that the caller has laid out and found room for. `track`
+  /// must follow for each `wr_id` in it, in order, with an entry that stands for those requests.
+  void post_untracked(decltype(Entry::native)& first, std::uint32_t count) noexcept;
+  void track(Entry& stand_in) noexcept;
 
   /// Fails a chain as cancelled if the device has none of it. Otherwise marks it as stopping, and
   /// returns false.
@@ -87,6 +88,7 @@ class work_queue final : completion_sink, memory_user {
   /// Readies the first `count` pending requests, and gives the last of them.
   Entry& prepare_chain(std::uint32_t count) noexcept;
   void hand_over(Entry& first, Entry& last, std::uint32_t count) noexcept;
+  void ring_doorbell(decltype(Entry::native)& first, std::uint32_t count) noexcept;
   [[gnu::cold, gnu::noinline]] void on_refused_post(int status) noexcept;
   /// These two return as `on_completions` does.
   [[gnu::noinline]] std::size_t wake_several(std::span<const ibv_wc> cqes) noexcept;

@@ -3,7 +3,7 @@
 #include <adverb/verbs/internal/domain_use.hpp>
 
 #include <algorithm>
-#include <bit>
+#include <memory>
 #include <optional>
 
 #include "transfer/protocol/page_checks.hpp"
@@ -11,25 +11,17 @@
 namespace adverb::detail::transfers {
 namespace {
 
-/// An index that is in the list twice. It keeps a bitmap of the indices, whose words lie in a hash
-/// table, so its time and memory follow the list however large the pool is.
+/// An index that is in the list twice.
 std::optional<std::uint32_t> find_repeat(std::span<const std::uint32_t> indices,
                                          std::uint32_t highest) {
-  struct word {
-    std::uint32_t number;
-    std::uint32_t bits;  ///< 0 while its place is free.
-  };
-  const std::size_t most_words = std::min<std::size_t>(indices.size(), (highest / 32) + 1);
-  const auto width = static_cast<unsigned>(std::bit_width(most_words)) + 1;
-  std::vector<word> table(std::size_t{1} << width);
-  const std::size_t mask = table.size() - 1;
+  // Only the words that the list falls in are cleared, so a few pages of a huge pool cost little.
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would clear all.
+  const auto seen = std::make_unique_for_overwrite<std::uint64_t[]>((highest / 64) + 1);
+  for (const std::uint32_t index : indices) seen[index / 64] = 0;
   for (const std::uint32_t index : indices) {
-    const std::uint32_t number = index / 32;
-    std::size_t place = (number * 0x9e37'79b9U) >> (32 - width);
-    while (table[place].number != number && table[place].bits != 0) place = (place + 1) & mask;
-    const std::uint32_t bit = 1U << (index % 32);
-    if ((table[place].bits & bit) != 0) return index;
-    table[place] = {number, table[place].bits | bit};
+    const std::uint64_t bit = std::uint64_t{1} << (index % 64);
+    if ((seen[index / 64] & bit) != 0) return index;
+    seen[index / 64] |= bit;
   }
   return std::nullopt;
 }
@@ -106,27 +98,26 @@ void checked_plan::add_pages(const page_set& own, const page_set& theirs) {
   count_ = own.indices.size();
   page_bytes_ = own.page_bytes;
   bytes = count_ * page_bytes_;
-  const std::uint64_t own_stride = stride_of(own);
-  const std::uint64_t their_stride = stride_of(theirs);
-  const bool may_merge = own_stride == page_bytes_ && their_stride == page_bytes_;
-  const std::span<const std::uint32_t> own_indices = own.indices;
-  const std::span<const std::uint32_t> their_indices = theirs.indices;
-  const range_pair base{own.offset, theirs.offset, page_bytes_};
-  std::vector<range_pair> merged;
-  merged.reserve(count_);
-  for (std::size_t first = 0, end = 0; first < own_indices.size(); first = end) {
-    const std::uint64_t own_first = own_indices[first];
-    const std::uint64_t their_first = their_indices[first];
-    end = first + 1;
-    while (end < own_indices.size() && own_indices[end] == own_first + (end - first) &&
-           their_indices[end] == their_first + (end - first) && may_merge) {
-      ++end;
+  if (count_ == 0) return;
+  // Copies, which the stores below can't be taken to change.
+  const auto page_at = [bytes = page_bytes_, own, own_stride = stride_of(own), theirs,
+                        their_stride = stride_of(theirs)](std::size_t place) {
+    return range_pair{own.offset + (own.indices[place] * own_stride),
+                      theirs.offset + (theirs.indices[place] * their_stride), bytes};
+  };
+  extents.resize(count_);
+  range_pair* next = extents.data();
+  range_pair run = page_at(0);
+  for (std::size_t place = 1, count = count_; place < count; ++place) {
+    const range_pair page = page_at(place);
+    if (follows(run, page)) {
+      run.length += page.length;
+    } else {
+      *next++ = std::exchange(run, page);
     }
-    merged.push_back({base.local_offset + (own_first * own_stride),
-                      base.remote_offset + (their_first * their_stride),
-                      base.length * (end - first)});
   }
-  extents = std::move(merged);
+  *next++ = run;
+  extents.resize(static_cast<std::size_t>(next - extents.data()));
 }
 
 result<counted_ptr<checked_plan>> checked_plan::make(opcode kind, const range_plan& plan,

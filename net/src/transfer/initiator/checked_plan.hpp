@@ -7,9 +7,11 @@
 #include <adverb/verbs/detail/buffer_hold.hpp>
 #include <adverb/verbs/work_completion.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace adverb::detail::transfers {
@@ -47,27 +49,30 @@ class checked_plan final : public counted {
   template <class Visit>
   [[gnu::always_inline]] std::uint32_t take(stretch& rest, std::uint64_t most_bytes,
                                             std::uint32_t most_pieces, Visit visit) const noexcept {
-    const range_pair* next = &extents[rest.extent];
+    const range_pair* const first = &extents[rest.extent];
+    const range_pair* const end =
+        first + std::min<std::size_t>(most_pieces, extents.size() - rest.extent);
     const std::uint64_t wanted = std::min(rest.bytes, most_bytes);
     std::uint64_t left = wanted;
     std::uint64_t skipped = rest.skipped;
-    std::uint32_t count = 0;
-    for (; count < most_pieces && left > 0; ++count) {
-      const std::uint64_t whole = next->length - skipped;
-      const std::uint64_t length = std::min(whole, left);
-      visit(next->local_offset + skipped, next->remote_offset + skipped, length);
-      left -= length;
-      if (length == whole) [[likely]] {
-        ++next;
-        skipped = 0;
-      } else {
-        skipped += length;
-      }
+    const range_pair* next = first;
+    if (skipped > 0 && next->length - skipped <= left) {
+      visit(next->local_offset + skipped, next->remote_offset + skipped, next->length - skipped);
+      left -= next++->length - std::exchange(skipped, 0);
+    }
+    for (; skipped == 0 && next != end && next->length <= left; ++next) {
+      left -= next->length;
+      visit(next->local_offset, next->remote_offset, next->length);
+    }
+    const bool cuts = next != end && left > 0;
+    if (cuts) {
+      visit(next->local_offset + skipped, next->remote_offset + skipped, left);
+      skipped += std::exchange(left, 0);
     }
     const std::uint64_t taken = wanted - left;
     rest = {rest.start + taken, rest.bytes - taken, static_cast<std::size_t>(next - extents.data()),
             skipped};
-    return count;
+    return static_cast<std::uint32_t>(next - first) + (cuts ? 1 : 0);
   }
 
   const opcode kind;

@@ -21,7 +21,7 @@ constexpr int checks_per_stall = 8;
 }  // namespace
 
 rail::rail(rail_connections connections, const surroundings& around)
-    : ends_(std::move(connections)), around_(around), batches_(ring_.room()) {}
+    : ends_(std::move(connections)), around_(around), batches_(queue_.room()) {}
 
 bool rail::can_carry(const transfer_work& work) const noexcept {
   // A later rail may lead to another run of the engine, which uses the same ids.
@@ -40,28 +40,29 @@ void rail::take_batch(transfer_work& work, time_point time) noexcept {
   const std::uint64_t most_bytes =
       std::min<std::uint64_t>(window_bytes_ / batches_per_window, limits.max_message_bytes);
   const std::uint32_t most_requests =
-      std::min(ring_.room() - (plan.is_write() ? 1 : 0),
+      std::min(queue_.room() - (plan.is_write() ? 1 : 0),
                std::max(limits.send_depth / batches_per_window, 1U));
 
   stretch& rest = work.next();
   stretch taken = rest;
-  one_sided_ring::writer out = ring_.begin(plan.kind, {ring_.local_key(plan.local), remote_key});
+  one_sided_batches::writer out =
+      queue_.begin(plan.kind, {queue_.local_key(plan.local), remote_key});
   const std::uint32_t requests = plan.take(
       rest, most_bytes, most_requests,
       [&](std::uint64_t local_offset, std::uint64_t remote_offset, std::uint64_t length) {
         out.add(local + local_offset, remote + remote_offset, static_cast<std::uint32_t>(length));
       });
   taken.bytes -= rest.bytes;
-  ring_.commit(out, taken.bytes);
+  queue_.commit(out, taken.bytes);
   if (plan.is_write()) {
     // On iWARP a WRITE completes before it arrives, and on RoCE before it has crossed the target's
     // PCIe bus. A note comes by another queue pair, so only a READ can show that the data is there.
-    out = ring_.begin(opcode::read, {ring_.local_key(around_.scratch), remote_key});
+    out = queue_.begin(opcode::read, {queue_.local_key(around_.scratch), remote_key});
     out.add(around_.scratch.address(),
             remote + plan.extents[taken.extent].remote_offset + taken.skipped, 1);
-    ring_.commit(out, 1);
+    queue_.commit(out, 1);
   }
-  ring_.end_batch();
+  queue_.end_batch();
   work.on_taken();
 
   bytes_in_flight_ += taken.bytes;
@@ -72,7 +73,7 @@ void rail::take_batch(transfer_work& work, time_point time) noexcept {
 void rail::post() noexcept {
   if (batch_count_ == 0) return;
   if (!watchdog_.running()) watchdog_.start(deadline_after(around_.stall_limit / checks_per_stall));
-  ring_.post();
+  queue_.post();
 }
 
 rail::batch rail::pop_batch() noexcept {
@@ -110,7 +111,7 @@ void rail::resize_window(const batch& done) noexcept {
 }
 
 void rail::check_progress() noexcept {
-  const bool moved = std::exchange(progress_seen_, ring_.progress()) != ring_.progress();
+  const bool moved = std::exchange(progress_seen_, queue_.progress()) != queue_.progress();
   idle_checks_ = moved || batch_count_ == 0 ? 0 : idle_checks_ + 1;
   if (batch_count_ == 0) return;
   if (idle_checks_ < checks_per_stall) {

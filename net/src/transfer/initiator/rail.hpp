@@ -5,7 +5,7 @@
 #include <adverb/runtime/detail/callback.hpp>
 #include <adverb/runtime/detail/intrusive_list.hpp>
 #include <adverb/runtime/detail/timer.hpp>
-#include <adverb/verbs/internal/one_sided_ring.hpp>
+#include <adverb/verbs/internal/one_sided_batches.hpp>
 
 #include <cstdint>
 #include <optional>
@@ -36,12 +36,12 @@ class rail : public list_node {
   [[nodiscard]] std::optional<channel>& link() noexcept { return ends_.link; }
   [[nodiscard]] queue_pair& connection() noexcept { return *ends_.connection; }
   [[nodiscard]] adverb::transport transport() const noexcept { return way_; }
-  [[nodiscard]] bool is_open() const noexcept { return ring_.is_open(); }
+  [[nodiscard]] bool is_open() const noexcept { return queue_.is_open(); }
 
   /// Whether the work has a key for this rail, and its local memory is in the device's reach.
   [[nodiscard]] bool can_carry(const transfer_work& work) const noexcept;
   [[nodiscard]] bool has_room() const noexcept {
-    return bytes_in_flight_ < window_bytes_ && ring_.room() >= 2;
+    return bytes_in_flight_ < window_bytes_ && queue_.room() >= 2;
   }
   /// The part of its window that is in use.
   [[nodiscard]] double load() const noexcept {
@@ -77,7 +77,7 @@ class rail : public list_node {
   rail_connections ends_;
   surroundings around_;
   adverb::transport way_ = connection().transport();
-  one_sided_ring ring_{connection(), callback<>::to<&rail::on_batch_done>(this)};
+  one_sided_batches queue_{connection(), callback<>::to<&rail::on_batch_done>(this)};
   std::vector<batch> batches_;  ///< A ring, oldest first.
   std::size_t oldest_ = 0;
   std::size_t batch_count_ = 0;

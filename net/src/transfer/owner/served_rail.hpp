@@ -3,7 +3,7 @@
 #include <adverb/net/channel.hpp>
 #include <adverb/net/channel_control.hpp>
 #include <adverb/runtime/detail/counted.hpp>
-#include <adverb/verbs/internal/one_sided_ring.hpp>
+#include <adverb/verbs/internal/one_sided_batches.hpp>
 
 #include <optional>
 #include <utility>
