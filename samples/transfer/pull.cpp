@@ -33,25 +33,31 @@ class puller {
       : server_(server), domain_(domain) {}
 
   task<void> run(adverb::duration time) {
-    pool_ = (co_await server_.open(pool_name)).value();
-    inbox_ = (co_await server_.open(inbox_name)).value();
+    co_await open_segments();
     const adverb::time_point start = adverb::now();
     end_ = start + time;
-    co_await adverb::when_any(adverb::when_all(pull_requests(), pull_requests(), pull_requests()),
-                              show_progress());
+    std::vector<task<void>> lanes;
+    while (lanes.size() < requests_at_once) lanes.push_back(pull_requests());
+    co_await adverb::when_any(adverb::when_all(std::move(lanes)), show_progress());
     const adverb::duration took = adverb::now() - start;
     for (const adverb::rail_counters& rail : server_.rails()) {
       fmt::print("{}: {} bytes at {:.1f} MiB/s, {} failures{}\n", name_of(rail), rail.bytes,
                  mib_per_second(rail.bytes, took), rail.failures,
                  rail.is_connected || !rail.last_error ? "" : "; " + rail.last_error->message());
     }
-    fmt::print("{} pages verified at {:.1f} MiB/s; {} requests outlived their lease\n", pages_,
+    fmt::print("{} pages verified at {:.1f} MiB/s; {} requests came too late\n", pages_,
                mib_per_second(bytes_, took), late_);
     if (pages_ == 0) throw std::runtime_error{"no page arrived in that time"};
   }
 
  private:
   static constexpr std::size_t layers = 4;
+  static constexpr std::size_t requests_at_once = 8;
+
+  task<void> open_segments() {
+    pool_ = (co_await server_.open(pool_name)).value();
+    inbox_ = (co_await server_.open(inbox_name)).value();
+  }
 
   task<void> pull_requests() {
     std::optional<adverb::region> memory;
@@ -68,6 +74,8 @@ class puller {
       if (lent) pulled = co_await pull_layers(*lent, *memory);
       if (pulled == errc::lease_ended || pulled == errc::withdrawn || pulled == errc::not_found) {
         ++late_;
+      } else if (pulled == errc::peer_restarted) {
+        co_await open_segments();
       } else {
         pulled.value();
       }

@@ -40,7 +40,7 @@ class page_server {
   }
 
  private:
-  static constexpr std::uint64_t most_workers = 16;
+  static constexpr std::uint64_t most_workers = 32;
   static constexpr std::uint64_t bytes_per_request = 4U << 20U;
   static constexpr access both_ways = access::remote_read | access::remote_write;
 

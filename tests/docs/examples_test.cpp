@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "net/transfer/transfer_pair.hpp"
 #include "support/channel_pair.hpp"
 
 // The C++ blocks of docs/, each page in a namespace of its name.
@@ -209,6 +210,21 @@ CONFORMANCE_CASE("a timeout on a prepared receive keeps the connection") {
                                       send_after_two_spells(link));
   CHECK(std::get<0>(both) > 0);
   CHECK(link.server.status().has_value());
+}
+
+CONFORMANCE_CASE("pages move under a lease, and a note follows a WRITE") {
+  channel_pair side = co_await connected_channels();
+  const std::vector addresses{address_under_test(), address_under_test()};
+  const std::byte moved = co_await transfers::move_two_pages(addresses, side.client, side.server);
+  CHECK(moved == std::byte{42});
+
+  transfer_pair link{2, 100};
+  co_await link.start();
+  const indices second{1};
+  must(co_await transfers::push(*link.peer, link.plan(second, second)));
+  const std::string note = must(co_await transfers::wait_for_push(*link.engine));
+  CHECK(note == "request 7, layer 0");
+  CHECK(is_zero(link.far(1)));
 }
 
 TASK_TEST_CASE("a scope joins its children") {

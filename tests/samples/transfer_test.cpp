@@ -44,6 +44,19 @@ CONFORMANCE_CASE("a puller that is paused past its leases sees no wrong page") {
   co_await stop_server(server);
 }
 
+TASK_TEST_CASE("a puller goes on when its server is killed and started again") {
+  const std::string at = fmt::format("shm://pages-{}", ::getpid());
+  std::optional<process> server{"adverb-transfer serve " + at};
+  co_await server->first_line();
+  process puller{fmt::format("adverb-transfer pull {} --seconds 2", at)};
+  co_await puller.first_line();
+  server.reset();
+  // A killed process may keep its address for a moment.
+  must(co_await sleep_for(100ms));
+  server.emplace("adverb-transfer serve " + at);
+  co_await check_succeeds(puller, "pages verified");
+}
+
 CONFORMANCE_CASE("adverb-transfer pull exits with 1 on a wrong page") {
   transfer_pair link{1, sizeof(::transfer::offer)};
   co_await link.start(1);
