@@ -117,7 +117,8 @@ class page_play {
   }
 
   task<> lend_in_turn(segment& pool) {
-    std::vector<lease> forgotten;
+    // Destroying a lease also ends it, which would hide an `end` that did not.
+    std::vector<lease> kept;
     for (bool is_stopped = false; !is_stopped; is_stopped = co_await stop_requested()) {
       if (all_.size() >= 40 && successes_ > 0) is_over_.set();
       if (all_.size() >= 400) is_over_.set();
@@ -135,13 +136,16 @@ class page_play {
       result<void> ended = error{errc::timed_out};
       if (breaks) {
         static_cast<void>(co_await sleep_for(term));
-        forgotten.push_back(std::move(held));
+        kept.push_back(std::move(held));
       } else if (spares_a_rail_ || !run_.one_in(8)) {
         ended = co_await held.end();
+        kept.push_back(std::move(held));
+      } else if (run_.one_in(2)) {
+        co_await run_.pause();
+        ended = co_await held.revoke();
+        kept.push_back(std::move(held));
       } else {
         co_await run_.pause();
-        // Destroying it must do as well.
-        if (run_.one_in(2)) ended = co_await held.revoke();
         const lease gone = std::move(held);
       }
       run_.check(now() <= deadline + 1ms, "a lease ends in its term");
