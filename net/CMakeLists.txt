@@ -61,6 +61,7 @@ adverb_add_sources(net rails
   src/transfer/initiator/running_transfer.cpp
   src/transfer/initiator/striper.cpp
   src/transfer/initiator/transfer_peer.cpp
+  src/transfer/initiator/transfer_terms.cpp
   src/transfer/initiator/transfer_work.cpp)
 adverb_add_sources(net control_path
   src/channel/channel.cpp

@@ -67,12 +67,12 @@ over_slow_link() (
 # Soft-iWARP are each limited to so many MiB/s. A rail of 0 is left out.
 over_shaped_rails() (
   [[ ${ADVERB_TEST_VM:-} == 1 ]] || return 1
-  local addresses=() sources=() link line
+  local addresses=() sources=() each line
   (($1 == 0)) || addresses+=(rdma://10.77.0.1:0) sources+=(--from 10.77.0.2)
   (($2 == 0)) || addresses+=(rdma://10.78.0.1:0) sources+=(--from 10.78.0.1)
-  trap 'for link in roce0 roce1 lo; do tc qdisc del dev "$link" root; done' EXIT
-  for link in "roce0 $1" "roce1 $1" "lo $2"; do
-    tc qdisc replace dev "${link% *}" root netem rate $((${link#* } << 23))bit limit 100000
+  trap 'for each in roce0 roce1 lo; do tc qdisc del dev "$each" root; done' EXIT
+  for each in "roce0 $1" "roce1 $1" "lo $2"; do
+    tc qdisc replace dev "${each% *}" root netem rate $((${each#* } << 23))bit limit 100000
   done
   (
     serve "$bin/adverb-transfer" serve "${addresses[@]}" --pages 1024 --page-size 16KiB

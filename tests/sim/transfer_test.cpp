@@ -150,12 +150,16 @@ class page_play {
       }
       run_.check(now() <= deadline + 1ms, "a lease ends in its term");
       if (ended && lent.is_claimed_written) check_written(lent, "a released WRITE has all arrived");
-      for (std::size_t i = 0; i < lent.pages.size(); ++i) {
-        if (!lent.is_for_writing) check_untouched(lent.pages[i]);
-        refill(free_.emplace_back(lent.pages[i]));
-      }
-      lent.is_reused = true;
+      reuse(lent);
     }
+  }
+
+  void reuse(offer& lent) {
+    for (std::size_t i = 0; i < lent.pages.size(); ++i) {
+      if (!lent.is_for_writing) check_untouched(lent.pages[i]);
+      refill(free_.emplace_back(lent.pages[i]));
+    }
+    lent.is_reused = true;
   }
 
   // Its peers

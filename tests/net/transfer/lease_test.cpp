@@ -114,7 +114,7 @@ CONFORMANCE_CASE("no WRITE lands after its lease is revoked, and other transfers
   lease lent = link.lend(lent_pages, access::remote_write);
   const auto reuse = [&]() -> task<> {
     must_fail(co_await lent.revoke(), errc::cancelled);
-    fill(link.pool.bytes().first(1001 * 16 * kib), 7);
+    fill(link.pool.bytes().first(1001 * link.page_bytes), 7);
   };
   auto revoked =
       midway(*link.peer,
@@ -123,8 +123,8 @@ CONFORMANCE_CASE("no WRITE lands after its lease is revoked, and other transfers
       co_await when_all(std::move(revoked), link.peer->write(link.plan(others, others)));
   must_fail(first, errc::lease_ended);
   must(second);
-  CHECK(holds(link.pool.bytes().first(1001 * 16 * kib), 7));
-  CHECK(is_zero(link.pool.bytes().last(1001 * 16 * kib)));
+  CHECK(holds(link.pool.bytes().first(1001 * link.page_bytes), 7));
+  CHECK(is_zero(link.pool.bytes().last(1001 * link.page_bytes)));
   CHECK(total(*link.peer, &rail_counters::failures) > 0);
 }
 

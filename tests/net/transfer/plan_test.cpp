@@ -12,8 +12,8 @@ CONFORMANCE_CASE("scattered pages are read and written, over every rail") {
   must(co_await link.peer->read(link.plan(own, remote)));
   CHECK(link.agree(own, remote));
   for (std::uint32_t i = 0; i < 701; ++i) fill(link.near(i), 1000 + i);
-  must(co_await link.peer->write(link.plan(remote, own)));
-  for (std::uint32_t i = 0; i < 701; ++i) REQUIRE(holds(link.far(own[i]), 1000 + remote[i]));
+  must(co_await link.peer->write(link.plan(own, remote)));
+  for (std::uint32_t i = 0; i < 701; ++i) REQUIRE(holds(link.far(remote[i]), 1000 + own[i]));
 
   REQUIRE(link.peer->rails().size() == 2);
   CHECK(total(*link.peer, &rail_counters::bytes) == 2 * link.pool.size());

@@ -118,7 +118,7 @@ CONFORMANCE_CASE("several reactors share the memory at both ends, and one lease"
   const transfer_options under{.lease = lent.token(), .keep_lease = true};
   const std::string address = link.engine->local_addresses()[0];
   const rail_options options = usual_rail_options();
-  const auto pull_share = [&](std::uint32_t share) -> task<result<void>> {
+  const auto pull_share = [&](std::ptrdiff_t share) -> task<result<void>> {
     // The second half comes from this reactor's own engine, which offers the same region.
     const indices first(all.begin() + (share * 100), all.begin() + (share * 100) + 50);
     const indices second(all.begin() + (share * 100) + 50, all.begin() + (share * 100) + 100);
@@ -138,6 +138,7 @@ CONFORMANCE_CASE("several reactors share the memory at both ends, and one lease"
   std::optional<reactor_group> group{
       std::in_place, reactor_group_options{.count = cores, .reactor = default_options()}};
   std::vector<task<result<void>>> shares;
+  shares.reserve(cores);
   for (std::uint32_t i = 0; i < cores; ++i) shares.push_back(run_on((*group)[i], pull_share, i));
   const std::vector<result<void>> outcomes = co_await when_all(std::move(shares));
   // Their channels close in order, for which this reactor must go on.

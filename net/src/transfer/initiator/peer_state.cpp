@@ -160,7 +160,7 @@ void peer_state::close(const error& reason) noexcept {
     each.link().reset();
   }
   stripes.wake_waiting();
-  segments_.clear();
+  segments.clear();
   for (const counted_ptr<path>& each : paths_) {
     if (each->keeper) each->keeper->request_stop();
   }
@@ -196,7 +196,7 @@ result<void> peer_state::follow(const path& along, const welcome& greeting,
       explain(is_new_run ? reply_status::other_run : reply_status::write_forgotten);
   for (rail& each : stripes.rails()) each.fail(reason);
   requests.start_session(reason);
-  segments_.clear();
+  segments.clear();
   session_ = told;
   ++sessions_;
   return {};
@@ -250,28 +250,8 @@ task<result<std::pair<segment_identity, segment_keys>>> peer_state::ask_for_keys
     if (each.number <= rails_added && keys.find(each.id()) == nullptr)
       each.fail(error{errc::disconnected}.with_cause("the engine has ended the rail"));
   }
-
-  // Nothing tells of a segment that is withdrawn and never used again.
-  constexpr std::size_t most_known = 1024;
-  std::optional<counted_ptr<known_segment>> known = find(identity);
-  if (!known) {
-    if (segments_.size() == most_known) segments_.clear();
-    known = make_counted<known_segment>();
-    if (answer->file.process != 0 && allows_mapping({address}))
-      (*known)->mapping = segment_file::map(*answer);
-    segments_.emplace(std::pair{identity.run, identity.serial}, *known);
-  }
-  (*known)->keys = keys;
+  segments.remember(*answer, keys, allows_mapping({address}));
   co_return std::pair{identity, std::move(keys)};
-}
-
-std::optional<counted_ptr<known_segment>> peer_state::find(const segment_identity& which) const {
-  const auto found = segments_.find({which.run, which.serial});
-  return found != segments_.end() ? std::optional{found->second} : std::nullopt;
-}
-
-void peer_state::forget(const segment_identity& which) noexcept {
-  segments_.erase({which.run, which.serial});
 }
 
 // Reports

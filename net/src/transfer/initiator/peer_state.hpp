@@ -7,25 +7,18 @@
 #include <adverb/verbs/region.hpp>
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "known_segments.hpp"
 #include "request_log.hpp"
 #include "routes.hpp"
 #include "striper.hpp"
 #include "transfer/protocol/rail_settings.hpp"
-#include "transfer/protocol/segment_file.hpp"
 
 namespace adverb::detail::transfers {
-
-/// What the initiator keeps of a segment, so that a READ need not ask before it begins.
-struct known_segment final : counted {
-  segment_keys keys;
-  std::optional<segment_file> mapping;
-};
 
 /// An initiator's rails to one engine. A task for each route connects it, and does so again
 /// whenever its rail has failed.
@@ -39,9 +32,6 @@ class peer_state final : public counted {
   /// Asks for a segment's keys, with `open`, `check` or `begin_write`, and keeps what it learns.
   task<result<std::pair<segment_identity, segment_keys>>> ask_for_keys(request asked,
                                                                        bool* was_sent = nullptr);
-  /// Empty if it has to ask.
-  [[nodiscard]] std::optional<counted_ptr<known_segment>> find(const segment_identity& which) const;
-  void forget(const segment_identity& which) noexcept;
 
   /// Whether any route leads, or may lead, over an RDMA device.
   [[nodiscard]] bool may_have_rdma() const noexcept;
@@ -55,6 +45,7 @@ class peer_state final : public counted {
   const std::string address;
   request_log requests{settings.stall_limit, settings.give_up_after};
   striper stripes;
+  known_segments segments;
   semaphore write_permits{max_open_writes};
   std::uint64_t last_write = 0;
   std::uint64_t mapped_bytes = 0;
@@ -93,7 +84,6 @@ class peer_state final : public counted {
   /// The owner's run and session, and how many sessions there have been.
   std::pair<std::uint64_t, std::uint64_t> session_;
   std::uint64_t sessions_ = 0;
-  std::map<std::pair<std::uint64_t, std::uint64_t>, counted_ptr<known_segment>> segments_;
 };
 
 }  // namespace adverb::detail::transfers

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <memory>
 
-#include "transfer/protocol/lease_token.hpp"
+#include "transfer_terms.hpp"
 
 namespace adverb::detail::transfers {
 namespace {
@@ -18,53 +18,6 @@ namespace {
 constexpr std::chrono::milliseconds confirmation_grace{100};
 /// A copy through a mapping lets the reactor have a turn after so much.
 constexpr std::uint64_t mapped_bytes_per_turn = 1U << 20U;
-
-/// What a transfer keeps of its options.
-struct transfer_terms {
-  std::uint64_t lease = 0;
-  bool releases = false;
-  std::string note;
-};
-
-result<void> check_lease(const lease_token& token, const checked_plan& plan) {
-  if (token.identity.run != plan.remote.run) {
-    return error{errc::peer_restarted}.with_cause(
-        "the lease and the segment are of different runs of the engine");
-  }
-  if (token.identity.segment != plan.remote.serial) {
-    return error{errc::invalid_argument}.with_cause("the lease is of another segment");
-  }
-  if (!has(token.identity.allowed, plan.needed())) {
-    return error{errc::remote_access}.with_cause("the lease does not allow it");
-  }
-  for (const range_pair& each : plan.extents) {
-    if (token.covers({each.remote_offset, each.length})) continue;
-    return error{errc::out_of_range}.with_cause("the lease does not cover {} bytes at offset {}",
-                                                each.length, each.remote_offset);
-  }
-  return {};
-}
-
-result<transfer_terms> check_terms(const peer_state& peer, const checked_plan& plan,
-                                   const transfer_options& options) {
-  if (!options.note.empty() && !plan.is_write()) {
-    return error{errc::invalid_argument}.with_cause("only a WRITE takes a note");
-  }
-  if (options.note.size() > max_note_bytes) {
-    return error{errc::too_large}.with_cause("the note has {} bytes, and may have {}",
-                                             options.note.size(), max_note_bytes);
-  }
-  if (!(plan.local.cpu_accessible() && plan.remote.cpu_accessible) && !peer.may_have_rdma()) {
-    return error{errc::local_access}.with_cause(
-        "the CPU can't touch the {} memory, and no rail is RDMA",
-        plan.remote.cpu_accessible ? "local" : "remote");
-  }
-  if (!options.lease) return transfer_terms{.note = std::string{options.note}};
-  const result<lease_token> token = lease_token::decode(*options.lease);
-  if (!token) return token.error();
-  if (const result<void> fits = check_lease(*token, plan); !fits) return fits.error();
-  return transfer_terms{token->identity.serial, !options.keep_lease, std::string{options.note}};
-}
 
 /// The pages may then be in use for something else.
 bool is_owners_refusal(const result<void>& outcome) noexcept {
@@ -121,7 +74,7 @@ class running_transfer : pinned {
       if (is_owners_refusal(confirmed)) note_rare_state("transfer was not confirmed");
       if (outcome || is_owners_refusal(confirmed)) outcome = confirmed;
     }
-    if (outcome == errc::withdrawn) peer_.forget(plan_.remote);
+    if (outcome == errc::withdrawn) peer_.segments.forget(plan_.remote);
     const stretch everything{.bytes = plan_.bytes};
     co_return outcome.error().with_attachment(trusts_done && !is_owners_refusal(outcome)
                                                   ? work_.completed()
@@ -141,21 +94,24 @@ class running_transfer : pinned {
     result<void> ready;
     if (plan_.is_write()) {
       ready = co_await begin_write();
-    } else if (const auto known = peer_.find(plan_.remote)) {
+    } else if (const auto known = peer_.segments.find(plan_.remote)) {
       work_.keys = (*known)->keys;
     } else {
       ready = co_await renew_keys();
     }
     if (!ready) co_return ready;
 
-    // Nothing could stop a copy that a lease's writer is paused in.
-    const std::optional<counted_ptr<known_segment>> known = peer_.find(plan_.remote);
-    if (known && (*known)->mapping &&
-        (*known)->mapping->serves(plan_.remote.size, plan_.needed()) &&
-        plan_.local.cpu_accessible() && !(plan_.is_write() && terms_.lease != 0)) {
+    const auto known = peer_.segments.find(plan_.remote);
+    if (known && may_copy_through((*known)->mapping))
       co_return co_await copy_through((*known)->mapping->bytes());
-    }
     co_return co_await move_over_rails();
+  }
+
+  [[nodiscard]] bool may_copy_through(const std::optional<segment_file>& mapping) const noexcept {
+    // Nothing could stop a copy that a lease's writer is paused in.
+    if (plan_.is_write() && terms_.lease != 0) return false;
+    return mapping && mapping->serves(plan_.remote.size, plan_.needed()) &&
+           plan_.local.cpu_accessible();
   }
 
   task<result<void>> begin_write() {
@@ -184,34 +140,38 @@ class running_transfer : pinned {
   task<result<void>> move_over_rails() {
     promise_base* const self = co_await this_promise{};
     striper& stripes = peer_.stripes;
-    std::optional<time_point> give_up_at;
-    for (std::uint64_t bytes_seen = 0; work_.bytes_done() < plan_.bytes;) {
-      if (peer_.closed) co_return *peer_.closed;
-      if (work_.failure) co_return *work_.failure;
-      if (std::exchange(bytes_seen, work_.bytes_done()) != work_.bytes_done()) give_up_at.reset();
+    while (work_.bytes_done() < plan_.bytes) {
       const bool lacks_rail = work_.has_waiting() && !stripes.has_rail_for(work_);
-      if (lacks_rail || work_.batches_lost() > 0) {
-        if (!give_up_at) give_up_at = deadline_after(peer_.settings.give_up_after);
-        if (now() >= *give_up_at) co_return gave_up();
-      }
-      if (work_.batches_lost() > 0 ||
-          (work_.has_waiting() && work_.keys.rails_added != stripes.rails_added())) {
-        const result<void> renewed = co_await renew_keys();
-        if (!renewed) co_return renewed;
+      const bool has_lost = work_.batches_lost() > 0;
+      result<void> going = may_go_on(self->adverb_stop_state());
+      if (going && (lacks_rail || has_lost)) going = note_setback();
+      if (!going) co_return going;
+      if (has_lost || (work_.has_waiting() && work_.keys.rails_added != stripes.rails_added())) {
+        going = co_await renew_keys();
+        if (!going) co_return going;
         continue;
       }
-      if (self->adverb_stop_state().requested()) co_return error{errc::cancelled};
       stripes.add(work_);
       work_.changed.reset();
       stop_boundary limit{*self, duration::zero()};
-      if (lacks_rail) limit.stop_at(*give_up_at);
-      const result<void> waited = co_await work_.changed.wait();
-      if (!waited && !limit.expired()) co_return waited;
+      if (lacks_rail) limit.stop_at(give_up_at_);
+      static_cast<void>(co_await work_.changed.wait());
     }
     co_return {};
   }
 
-  [[nodiscard]] error gave_up() const {
+  result<void> may_go_on(const stop_state& stop) const noexcept {
+    if (peer_.closed) return *peer_.closed;
+    if (work_.failure) return *work_.failure;
+    if (stop.requested()) return error{errc::cancelled};
+    return {};
+  }
+
+  /// Fails once no byte has been done for `give_up_after`, counted from a setback.
+  result<void> note_setback() {
+    if (std::exchange(done_at_setback_, work_.bytes_done()) != work_.bytes_done())
+      give_up_at_ = deadline_after(peer_.settings.give_up_after);
+    if (now() < give_up_at_) return {};
     return error{errc::disconnected}.with_cause(
         "no rail carried the transfer for {} ms",
         std::chrono::duration_cast<std::chrono::milliseconds>(peer_.settings.give_up_after)
@@ -220,13 +180,11 @@ class running_transfer : pinned {
 
   task<result<void>> copy_through(std::span<std::byte> mapping) {
     promise_base* const self = co_await this_promise{};
-    while (work_.has_waiting()) {
-      if (peer_.closed) co_return *peer_.closed;
-      if (self->adverb_stop_state().requested()) co_return error{errc::cancelled};
+    while (work_.bytes_done() < plan_.bytes) {
+      if (const result<void> going = may_go_on(self->adverb_stop_state()); !going) co_return going;
       copy_some(plan_.local.bytes().data(), mapping.data());
       if (work_.has_waiting()) co_await yield();
     }
-    if (work_.failure) co_return *work_.failure;
     co_return {};
   }
 
@@ -262,6 +220,8 @@ class running_transfer : pinned {
   transfer_work work_{plan_};
   std::uint64_t write_ = 0;
   bool is_open_at_owner_ = false;
+  std::optional<std::uint64_t> done_at_setback_;
+  time_point give_up_at_;
 };
 
 task<result<void>> run_transfer(counted_ptr<peer_state> peer, opcode kind,
@@ -285,7 +245,13 @@ task<result<void>> run_transfer(counted_ptr<peer_state> peer, opcode kind,
 task<result<void>> start_transfer(const counted_ptr<peer_state>& peer,
                                   const result<counted_ptr<checked_plan>>& plan, opcode kind,
                                   const transfer_options& options) {
-  result<transfer_terms> terms = plan ? check_terms(*peer, **plan, options) : plan.error();
+  result<transfer_terms> terms = plan ? transfer_terms::from(options, **plan) : plan.error();
+  if (terms && !((*plan)->local.cpu_accessible() && (*plan)->remote.cpu_accessible) &&
+      !peer->may_have_rdma()) {
+    terms = error{errc::local_access}.with_cause(
+        "the CPU can't touch the {} memory, and no rail is RDMA",
+        (*plan)->remote.cpu_accessible ? "local" : "remote");
+  }
   if (!terms) return run_transfer(peer, kind, terms.error());
   // Made at once, so that it hears of a region that goes before the task starts.
   return run_transfer(peer, kind,

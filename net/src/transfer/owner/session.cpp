@@ -41,7 +41,8 @@ task<void> session::fence(const request& asked) {
   });
   if (asked.run != catalog_->run || found == rails.end()) co_return;
   note_rare_state("rail fenced for its writer");
-  const counted_ptr<served_rail> fenced = *found;
+  // It leaves the list meanwhile.
+  const counted_ptr<served_rail> fenced{&**found};
   co_await fenced->fence();
 }
 
