@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <cstdio>
 #include <stdexcept>
 #include <vector>
@@ -17,7 +18,8 @@ destination destination_of_trial(destination main, const std::string& told) {
   if (told.starts_with(refusal_prefix)) throw std::runtime_error{told};
   const auto own_listener = adverb::address::parse(told);
   if (!own_listener) {
-    main.token = std::stoull(told);
+    if (std::from_chars(told.data(), told.data() + told.size(), main.token).ec != std::errc{})
+      throw std::runtime_error{main.address + " is no server of adverb-perf"};
   } else if (adverb::address::parse(main.address)->transport() == adverb::transport::shm) {
     main.address = "shm://" + own_listener->host();
   } else {
@@ -80,6 +82,8 @@ adverb::task<void> run(std::string address, run_options options) {
     sample::refuse_argument("--memory", fmt::format("{} can use only {} memory", which.name,
                                                     fmt::join(usable, " or ")));
   }
+  if (which.listen != nullptr && options.size == 0)
+    sample::refuse_argument("--size", "a page must not be empty");
   const destination main{std::move(address), options.source, options.secret};
   const adverb::channel_options usual = main.channel_options();
   std::vector<adverb::channel> idle;

@@ -29,7 +29,7 @@ struct offer {
   std::uint32_t page_count;
   std::uint32_t token_bytes;
   std::array<std::uint32_t, max_pages> pages;
-  std::array<std::byte, 32 + (16 * max_pages)> token;
+  std::array<std::byte, 48 + (16 * max_pages)> token;
 };
 
 struct serve_options {

@@ -87,9 +87,11 @@ class puller {
     const result<void> asked =
         co_await server_.write({.remote = inbox_, .ranges = {}}, {.note = name});
     if (!asked) co_return asked.error();
+    // An offer goes with its lease, so it may never be seen.
     const adverb::time_point asked_at = adverb::now();
+    const adverb::time_point limit = std::clamp(end_, asked_at + 1s, asked_at + 5s);
     result<adverb::remote_segment> answer = co_await server_.open(name);
-    while (answer == errc::not_found && adverb::now() - asked_at < 5s) {
+    while (answer == errc::not_found && adverb::now() < limit) {
       static_cast<void>(co_await adverb::sleep_for(50us + ((adverb::now() - asked_at) / 8)));
       answer = co_await server_.open(name);
     }

@@ -218,8 +218,14 @@ CONFORMANCE_CASE("pages move under a lease, and a note follows a WRITE") {
   const std::byte moved = co_await transfers::move_two_pages(addresses, side.client, side.server);
   CHECK(moved == std::byte{42});
 
-  transfer_pair link{2, 100};
+  transfer_pair link{64, transfers::page_bytes};
   co_await link.start();
+  const indices blocks{9, 2};
+  lease lent = must(transfers::lend_blocks(*link.offered, blocks));
+  must(co_await transfers::read_layers(*link.peer, link.plan(blocks, blocks), lent.token()));
+  must(co_await lent.end());
+  CHECK(holds(link.near(57), 57));
+
   const indices second{1};
   must(co_await transfers::push(*link.peer, link.plan(second, second)));
   const std::string note = must(co_await transfers::wait_for_push(*link.engine));

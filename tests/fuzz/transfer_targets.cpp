@@ -50,7 +50,7 @@ result<void> feed_requests(input bytes) { return simulation{}.run(face_requests(
 /// As each of the messages that a peer takes.
 result<void> feed_answers(input bytes) {
   if (const auto token = wire::lease_token::decode(bytes)) {
-    return token->covers({5, 1}) ? result<void>{} : error{errc::out_of_range};
+    return token->first_outside({15, 2}) ? error{errc::out_of_range} : result<void>{};
   }
   const result<wire::welcome> greeting = wire::welcome::decode(bytes);
   if (!greeting) return without_value(wire::reply::decode(bytes));
@@ -85,7 +85,7 @@ std::vector<target> transfer_targets() {
         {errc::disconnected, request_hex(3, 0, 0, 1) + next + request_hex(3, 1, 0, 1)}}},
       {"transfer_answers",
        feed_answers,
-       {{{}, "'ADVL' 01 02 0000 " + three + number(4) + number(3)},
+       {{{}, "'ADVL' 01 02 0000 " + three + number(2) + number(10) + number(4) + number(3)},
         {{},
          "'ADVX' 0100 0000 " + three + std::string(32, '0') + " 00 00 02 03 'a:1' 09 '0.0.0.0:2'"},
         {{},

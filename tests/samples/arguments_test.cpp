@@ -46,6 +46,7 @@ TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") 
       mistake{"adverb-perf run 127.0.0.1:1 --test send_lat --memory ordinary", "only registered"},
       mistake{"adverb-perf serve 127.0.0.1:0 --wait never", "never"},
       mistake{"adverb-perf run 127.0.0.1:1 --test pages_rate --memory ordinary", "or mapped"},
+      mistake{"adverb-perf run 127.0.0.1:1 --test pages_rate --size 0", "--size"},
       mistake{"adverb-transfer serve 127.0.0.1:0 127.0.0.1", "no port"},
       mistake{"adverb-transfer serve 127.0.0.1:0 --page-size 0", "--page-size"},
       mistake{"adverb-transfer pull 127.0.0.1:1 --from 127.0.0.1 --from here", "--from"},

@@ -101,7 +101,7 @@ TEST_CASE("with no rail left, a deadline and both ends' limits hold") {
   };
   const auto [first, second] = world.run(when_all(time(std::move(timed), errc::timed_out),
                                                   time(std::move(patient), errc::disconnected)));
-  CHECK(first < 2500ms);
+  CHECK(first < 500ms);
   CHECK(second < 13s);
   must_fail(must(world.run(link.engine->next_note())).outcome, errc::disconnected);
   CHECK(now() - start < 23s);

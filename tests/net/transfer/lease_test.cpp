@@ -13,7 +13,7 @@ CONFORMANCE_CASE("a lease lasts through its layers, and ends with the last") {
   const indices first{9, 2};
   const indices second{3, 14};
   lease lent = link.lend(lent_pages, access::remote_read);
-  CHECK(lent.token().size() == 32 + (3 * 16));
+  CHECK(lent.token().size() == 48 + (3 * 16));
   must(co_await link.peer->read(link.plan(first, first),
                                 {.lease = lent.token(), .keep_lease = true}));
   must(co_await link.peer->read(link.plan(second, second), {.lease = lent.token()}));
@@ -71,7 +71,7 @@ CONFORMANCE_CASE("a transfer must keep to its lease") {
     must_fail(co_await link.peer->read(link.plan(outside, outside), under), errc::out_of_range);
   }
   must_fail(co_await link.peer->write(link.plan(inside, inside), under), errc::remote_access);
-  for (const std::size_t size : std::array<std::size_t, 3>{0, 31, 40}) {
+  for (const std::size_t size : std::array<std::size_t, 3>{0, 47, 56}) {
     must_fail(
         co_await link.peer->read(link.plan(inside, inside), {.lease = lent.token().first(size)}),
         errc::invalid_argument);
@@ -88,6 +88,33 @@ CONFORMANCE_CASE("a transfer must keep to its lease") {
   must_fail(other.lend({100, inside}, access::remote_write, 1h), errc::local_access);
   must_fail(other.lend({100, inside}, access::local, 1h), errc::invalid_argument);
   must_fail(other.lend({100, inside}, access::remote_read, 0s), errc::invalid_argument);
+}
+
+CONFORMANCE_CASE("one list of pages is lent in every layer, and nothing between them") {
+  transfer_pair link{14, 100};
+  co_await link.start();
+  const indices blocks{3, 0};
+  page_set layered{
+      .page_bytes = 100, .indices = blocks, .offset = 100, .layers = 3, .layer_stride = 400};
+  const lease lent = must(link.offered->lend(layered, access::remote_read, 1h));
+  CHECK(lent.token().size() == 48 + (2 * 16));
+  const transfer_options under{.lease = lent.token(), .keep_lease = true};
+  const indices all_lent{1, 4, 5, 8, 9, 12};
+  must(co_await link.peer->read(link.plan(all_lent, all_lent), under));
+  CHECK(link.agree(all_lent, all_lent));
+  for (const std::uint32_t page : {0U, 2U, 3U, 6U, 7U, 10U, 11U, 13U}) {
+    const indices two{page == 0 ? 1 : page - 1, page};
+    must_fail(co_await link.peer->read(link.plan(two, two), under), errc::out_of_range);
+  }
+  must_fail(co_await link.peer->read(link.plan(blocks, blocks), {.keep_lease = true}),
+            errc::invalid_argument);
+
+  layered.layers = 4;
+  must_fail(link.offered->lend(layered, access::remote_read, 1h), errc::out_of_range);
+  layered.layer_stride = 399;
+  must_fail(link.offered->lend(layered, access::remote_read, 1h), errc::invalid_argument);
+  layered.layers = 0;
+  must_fail(link.offered->lend(layered, access::remote_read, 1h), errc::invalid_argument);
 }
 
 CONFORMANCE_CASE("a READ whose lease is revoked under it fails, with no page complete") {

@@ -28,8 +28,8 @@ TEST_CASE("the transfer engine's messages have their documented bytes") {
                                       eight(5) + "06000000 07000000 0200 " + eight(8) +
                                       "01 09000000 " + eight(10) + "00 00000000")));
   CHECK(same(wire::lease_token::encode({1, 2, 3, access::remote_read}, {{9, 1}, {4, 2}, {6, 1}}),
-             from_hex("'ADVL' 01 02 0000 " + eight(1) + eight(2) + eight(3) + eight(4) + eight(3) +
-                      eight(9) + eight(1))));
+             from_hex("'ADVL' 01 02 0000 " + eight(1) + eight(2) + eight(3) + eight(1) + eight(0) +
+                      eight(4) + eight(3) + eight(9) + eight(1))));
 }
 
 task<channel> greeted(transfer_pair& link, std::byte initiator) {

@@ -27,7 +27,7 @@ class lease {
       : state_(std::move(state)) {}
 
   /// The bytes that a peer gives as `transfer_options::lease`. Send them by any means. They are
-  /// 32, and 16 for each run of adjacent pages.
+  /// 48, and 16 for each run of adjacent pages in one layer.
   [[nodiscard]] std::span<const std::byte> token() const noexcept;
 
   /// Waits until the peer has released the lease or its term is over. Whatever the result, the

@@ -19,7 +19,8 @@ struct rail_options {
   /// For a peer: up to 16 local addresses to connect from. Each gets at least one rail. If there
   /// are none, it is `channel.connection.source`, or the routing table's choice.
   std::span<const socket_address> sources = {};
-  /// For a peer: a rail that has work and makes no progress for this long has failed.
+  /// For a peer: a rail that has work and makes no progress for this long has failed. While a
+  /// cancelled transfer waits for it, the limit is an eighth of this.
   saturating_duration stall_limit = std::chrono::seconds{2};
   /// How long a transfer waits for a rail before it fails. For an answer it waits as long, and
   /// `stall_limit` more for each rail beyond the first. Also how long an engine waits for a peer

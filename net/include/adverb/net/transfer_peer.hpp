@@ -29,8 +29,8 @@ struct transfer_options {
   /// The `lease::token` of a lease that covers the remote pages. Without one, nothing keeps their
   /// owner from reusing them meanwhile.
   std::optional<std::span<const std::byte>> lease;
-  /// A transfer that succeeds releases its lease, unless this is set. One that fails leaves it,
-  /// unless all that it lacked was the owner's confirmation.
+  /// A transfer that succeeds releases its lease, unless this is set. One that fails does not,
+  /// unless it was only the owner's confirmation that did not arrive.
   bool keep_lease = false;
   /// For a WRITE: up to 4096 bytes of any kind, which reach `transfer_engine::next_note` after all
   /// of the data. Empty for no note.

@@ -71,12 +71,16 @@ struct range_plan {
   std::span<const range_pair> ranges;
 };
 
-/// Pages of a segment that are to be lent. The fields are as in `page_list`.
+/// Pages of a segment that are to be lent. Page i of layer l starts at
+/// `offset + l * layer_stride + i * stride`.
 struct page_set {
   std::uint64_t page_bytes = 0;
   std::span<const std::uint32_t> indices;
-  std::uint64_t stride = 0;
+  std::uint64_t stride = 0;  ///< At least the size of a page, which is what 0 stands for.
   std::uint64_t offset = 0;
+  /// For a pool that has one layer after the other. No page may reach into the next layer.
+  std::uint64_t layers = 1;
+  std::uint64_t layer_stride = 0;
 };
 
 struct byte_range {

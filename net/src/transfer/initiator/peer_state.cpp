@@ -269,14 +269,16 @@ std::vector<rail_counters> peer_state::counters() const {
   return all;
 }
 
-error peer_state::with_context(const error& failure, literal operation) const noexcept {
+error peer_state::with_context(const error& failure, literal operation) const noexcept try {
   error named = failure.with_operation(operation).with_peer(address);
   if (failure != errc::disconnected) return named;
   const auto telling = std::ranges::max_element(paths_, {}, [](const counted_ptr<path>& each) {
     return std::pair{each->counters.last_error.has_value(), !each->counters.is_connected};
   });
   const std::optional<error>& last = (*telling)->counters.last_error;
-  return last ? named.with_cause("{}; a rail's last error was \"{}\"", failure, *last) : named;
+  return last ? named.with_remedy(fmt::format("a rail's last error was \"{}\"", *last)) : named;
+} catch (const std::bad_alloc&) {
+  return failure;
 }
 
 }  // namespace adverb::detail::transfers

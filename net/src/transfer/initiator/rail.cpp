@@ -16,7 +16,9 @@ constexpr std::chrono::milliseconds queueing_time{4};
 /// So that the rest of the window keeps the link busy while one batch is replaced.
 constexpr std::uint32_t batches_per_window = 4;
 /// Checks are counted, not time, so a pause of this reactor is not taken for a stall of the rail.
-constexpr int checks_per_stall = 8;
+constexpr int checks_per_stall = 32;
+/// A transfer that is to end waits less, since failing the rail costs the others only time.
+constexpr int checks_before_a_stop = checks_per_stall / 8;
 
 }  // namespace
 
@@ -114,13 +116,23 @@ void rail::check_progress() noexcept {
   const bool moved = std::exchange(progress_seen_, queue_.progress()) != queue_.progress();
   idle_checks_ = moved || batch_count_ == 0 ? 0 : idle_checks_ + 1;
   if (batch_count_ == 0) return;
-  if (idle_checks_ < checks_per_stall) {
-    return watchdog_.start(deadline_after(around_.stall_limit / checks_per_stall));
-  }
+  const duration interval = around_.stall_limit / checks_per_stall;
+  const duration idle = idle_checks_ * interval;
+  const bool delays_a_stop =
+      idle_checks_ >= checks_before_a_stop && idle > 2 * ends_.round_trip && has_failed_work();
+  if (idle_checks_ < checks_per_stall && !delays_a_stop)
+    return watchdog_.start(deadline_after(interval));
   note_rare_state("rail stalled");
   fail(error{errc::timed_out}.with_cause(
       "the rail moved nothing for {} ms",
-      std::chrono::duration_cast<std::chrono::milliseconds>(around_.stall_limit).count()));
+      std::chrono::duration_cast<std::chrono::milliseconds>(idle).count()));
+}
+
+bool rail::has_failed_work() const noexcept {
+  for (std::size_t i = 0; i < batch_count_; ++i) {
+    if (batches_[(oldest_ + i) % batches_.size()].work->failure) return true;
+  }
+  return false;
 }
 
 void rail::fail(const error& reason) noexcept {

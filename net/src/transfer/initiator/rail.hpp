@@ -73,6 +73,7 @@ class rail : public list_node {
   void resize_window(const batch& done) noexcept;
   batch pop_batch() noexcept;
   void check_progress() noexcept;
+  [[nodiscard]] bool has_failed_work() const noexcept;
 
   rail_connections ends_;
   surroundings around_;

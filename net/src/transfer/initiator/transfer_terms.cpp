@@ -18,9 +18,10 @@ result<void> check_lease(const lease_token& token, const checked_plan& plan) {
     return error{errc::remote_access}.with_cause("the lease does not allow it");
   }
   for (const range_pair& each : plan.extents) {
-    if (token.covers({each.remote_offset, each.length})) continue;
-    return error{errc::out_of_range}.with_cause("the lease does not cover {} bytes at offset {}",
-                                                each.length, each.remote_offset);
+    const auto outside = token.first_outside({each.remote_offset, each.length});
+    if (!outside) continue;
+    return error{errc::out_of_range}.with_cause("the lease does not cover offset {} of the segment",
+                                                *outside);
   }
   return {};
 }
@@ -35,6 +36,9 @@ result<transfer_terms> transfer_terms::from(const transfer_options& options,
   if (options.note.size() > max_note_bytes) {
     return error{errc::too_large}.with_cause("the note has {} bytes, and may have {}",
                                              options.note.size(), max_note_bytes);
+  }
+  if (options.keep_lease && !options.lease) {
+    return error{errc::invalid_argument}.with_cause("keep_lease is set, but there is no lease");
   }
   if (!options.lease) return transfer_terms{.note = std::string{options.note}};
   const result<lease_token> token = lease_token::decode(*options.lease);

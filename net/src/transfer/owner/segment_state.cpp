@@ -2,8 +2,6 @@
 
 #include <adverb/runtime/internal/rare_state.hpp>
 
-#include "transfer/protocol/lease_token.hpp"
-
 namespace adverb::detail::transfers {
 
 result<void> check_peer_access(access allowed) {
@@ -49,7 +47,8 @@ void segment_state::describe(reply& answer) const noexcept {
   if (mapped_) answer.file = mapped_->file.location();
 }
 
-result<lease> segment_state::lend(std::vector<byte_range> ranges, access allowed, duration term) {
+result<lease> segment_state::lend(std::vector<byte_range> ranges, layering layers, access allowed,
+                                  duration term) {
   if (is_withdrawn_) return error{errc::withdrawn};
   if (const result<void> valid = check_peer_access(allowed); !valid) return valid.error();
   if (!has(allowed_, allowed)) {
@@ -61,7 +60,7 @@ result<lease> segment_state::lend(std::vector<byte_range> ranges, access allowed
   const lease_identity identity{catalog_->run, serial_, catalog_->next_serial(), allowed};
   return lease{make_counted<lease_state>(counted_ptr{this}, identity.serial, allowed,
                                          deadline_after(term),
-                                         lease_token::encode(identity, std::move(ranges)))};
+                                         lease_token::encode(identity, std::move(ranges), layers))};
 }
 
 lease_state* segment_state::find_lease(std::uint64_t serial) const noexcept {

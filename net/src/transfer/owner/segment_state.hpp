@@ -15,6 +15,7 @@
 
 #include "note_queue.hpp"
 #include "served_rail.hpp"
+#include "transfer/protocol/lease_token.hpp"
 #include "transfer/protocol/region_watch.hpp"
 #include "transfer/protocol/segment_file.hpp"
 
@@ -75,7 +76,8 @@ class segment_state final : public counted {
   void describe(reply& answer) const noexcept;
 
   /// The ranges must lie within it.
-  result<lease> lend(std::vector<byte_range> ranges, access allowed, duration term);
+  result<lease> lend(std::vector<byte_range> ranges, layering layers, access allowed,
+                     duration term);
   /// Null unless it is still valid.
   [[nodiscard]] lease_state* find_lease(std::uint64_t serial) const noexcept;
 

@@ -44,6 +44,24 @@ result<void> check_exposed_memory(const engine_state& engine, const registered_s
                        : "register it with access::remote_read");
 }
 
+/// The first layer's pages, up to `highest`, are known to lie within `size`.
+result<layering> check_layers(const page_set& pages, std::uint32_t highest, std::uint64_t size) {
+  const error invalid{errc::invalid_argument};
+  if (pages.layers == 0 || pages.layers > max_layers) {
+    return invalid.with_cause("layers must be from 1 to {}", max_layers);
+  }
+  if (pages.layers == 1 || pages.indices.empty()) return layering{};
+  const std::uint64_t extent = (highest * stride_of(pages)) + pages.page_bytes;
+  if (pages.layer_stride < extent) {
+    return invalid.with_cause("page {} reaches beyond the layer_stride of {} bytes", highest,
+                              pages.layer_stride);
+  }
+  const std::uint64_t fitting = 1 + ((size - pages.offset - extent) / pages.layer_stride);
+  if (pages.layers <= fitting) return layering{pages.layers, pages.layer_stride};
+  return error{errc::out_of_range}.with_cause("the segment has {} layers, not {}", fitting,
+                                              pages.layers);
+}
+
 task<result<void>> end_lease(const counted_ptr<lease_state>& state, bool waits_for_peer) try {
   return lease_state::end(state, waits_for_peer);
 } catch (const std::bad_alloc&) {
@@ -122,12 +140,14 @@ result<lease> segment::lend(const page_set& pages, access allowed, saturating_du
   return transfers::on_segment("lend pages of", state_->name(), [&]() -> result<lease> {
     const auto highest = transfers::check_pages(pages, memory().size(), "segment's");
     if (!highest) return highest.error();
+    const auto layers = transfers::check_layers(pages, *highest, memory().size());
+    if (!layers) return layers.error();
     std::vector<byte_range> ranges;
     ranges.reserve(pages.indices.size());
     for (const std::uint32_t index : pages.indices) {
       ranges.push_back({pages.offset + (index * transfers::stride_of(pages)), pages.page_bytes});
     }
-    return state_->lend(std::move(ranges), allowed, term);
+    return state_->lend(std::move(ranges), *layers, allowed, term);
   });
 }
 
@@ -139,7 +159,7 @@ result<lease> segment::lend(std::span<const byte_range> ranges, access allowed,
       const result<void> inside = transfers::check_range(each, memory().size(), "segment's");
       if (!inside) return inside.error();
     }
-    return state_->lend({ranges.begin(), ranges.end()}, allowed, term);
+    return state_->lend({ranges.begin(), ranges.end()}, {}, allowed, term);
   });
 }
 

@@ -14,13 +14,13 @@ constexpr std::size_t range_bytes = 16;
 }  // namespace
 
 std::vector<std::byte> lease_token::encode(const lease_identity& identity,
-                                           std::vector<byte_range> ranges) {
+                                           std::vector<byte_range> ranges, layering layers) {
   std::erase_if(ranges, [](const byte_range& each) { return each.length == 0; });
   std::ranges::sort(ranges, {}, &byte_range::offset);
   std::vector<std::byte> wire;
   field_writer add{wire};
   add(token_magic, token_version, identity.allowed, std::uint16_t{0}, identity.run,
-      identity.segment, identity.serial);
+      identity.segment, identity.serial, layers.count, layers.stride);
   for (auto next = ranges.begin(); next != ranges.end();) {
     const std::uint64_t start = next->offset;
     std::uint64_t end = start;
@@ -39,10 +39,11 @@ result<lease_token> lease_token::decode(std::span<const std::byte> wire) {
   std::uint8_t version = 0;
   std::uint16_t unused = 0;
   take(version, taken.identity.allowed, unused, taken.identity.run, taken.identity.segment,
-       taken.identity.serial);
+       taken.identity.serial, taken.layers_.count, taken.layers_.stride);
   taken.ranges_ = take.rest();
   if (!take.good() || magic != token_magic || version != token_version ||
-      taken.identity.serial == 0 || taken.ranges_.size() % range_bytes != 0) {
+      taken.identity.serial == 0 || taken.layers_.count > max_layers ||
+      taken.ranges_.size() % range_bytes != 0) {
     return error{errc::invalid_argument}.with_cause("these {} bytes are not a lease's token",
                                                     wire.size());
   }
@@ -57,19 +58,32 @@ byte_range lease_token::range_at(std::size_t index) const noexcept {
   return range;
 }
 
-bool lease_token::covers(byte_range wanted) const noexcept {
+std::uint64_t lease_token::lent_from(std::uint64_t offset) const noexcept {
   std::size_t count = ranges_.size() / range_bytes;
-  if (count == 0) return false;
+  if (count == 0 || offset < range_at(0).offset) return 0;
+  if (layers_.stride != 0) {
+    const std::uint64_t layer = (offset - range_at(0).offset) / layers_.stride;
+    if (layer >= layers_.count) return 0;
+    offset -= layer * layers_.stride;
+  }
   // Finds the last range that starts no later.
   std::size_t first = 0;
   while (count > 1) {
     const std::size_t half = count / 2;
-    if (range_at(first + half).offset <= wanted.offset) first += half;
+    if (range_at(first + half).offset <= offset) first += half;
     count -= half;
   }
   const byte_range lent = range_at(first);
-  return wanted.offset >= lent.offset && wanted.length <= lent.length &&
-         wanted.offset - lent.offset <= lent.length - wanted.length;
+  return lent.length - std::min(lent.length, offset - lent.offset);
+}
+
+std::optional<std::uint64_t> lease_token::first_outside(byte_range wanted) const noexcept {
+  while (wanted.length > 0) {
+    const std::uint64_t lent = std::min(wanted.length, lent_from(wanted.offset));
+    if (lent == 0) return wanted.offset;
+    wanted = {wanted.offset + lent, wanted.length - lent};
+  }
+  return std::nullopt;
 }
 
 }  // namespace adverb::detail::transfers

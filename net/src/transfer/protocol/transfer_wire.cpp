@@ -149,7 +149,8 @@ error explain(reply_status status) noexcept {
     case reply_status::not_found: return errc::not_found;
     case reply_status::withdrawn: return errc::withdrawn;
     case reply_status::lease_ended:
-      return error{errc::lease_ended}.with_cause("it has expired, or was revoked or released");
+      return error{errc::lease_ended}.with_cause(
+          "it has expired, was revoked or released, or the engine gave its writer up for lost");
     case reply_status::other_run:
       return error{errc::peer_restarted}
           .with_cause("the segment is of another run of the engine")
