@@ -52,7 +52,10 @@ TASK_TEST_CASE("a puller goes on when its server is killed and started again") {
   co_await puller.first_line();
   server.reset();
   // A killed process may keep its address for a moment.
-  must(co_await sleep_for(100ms));
+  for (bool is_free = false; !is_free; must(co_await sleep_for(20ms))) {
+    const result<listener> probe = co_await listen(at);
+    is_free = probe.has_value();
+  }
   server.emplace("adverb-transfer serve " + at);
   co_await check_succeeds(puller, "pages verified");
 }

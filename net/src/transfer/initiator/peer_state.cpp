@@ -184,8 +184,7 @@ result<void> peer_state::follow(const path& along, const welcome& greeting,
   if (closed || sessions_ != sessions_before || (is_new_run && !along.is_named))
     return other_engine;
   if (greeting.has_had_requests) {
-    // The address leads back to an engine that was left, where the numbers of requests have moved
-    // on.
+    // The address leads back to an earlier session, whose requests are numbered further on.
     initiator_ = draw_random_id();
     return other_engine;
   }
@@ -212,9 +211,7 @@ void peer_state::replace_routes(const path& named, const welcome& greeting) {
     if (each->is_retired && each->keeper) each->keeper->request_stop();
     return each->is_retired;
   });
-  for (const route& way : wanted) {
-    keep_route(way, way.address == address);
-  }
+  for (const route& way : wanted) keep_route(way, way.address == address);
 }
 
 void peer_state::keep_route(const route& way, bool is_named) {

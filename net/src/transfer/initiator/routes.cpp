@@ -4,7 +4,6 @@
 #include <adverb/verbs/internal/gid.hpp>
 
 #include <algorithm>
-#include <ranges>
 
 namespace adverb::detail::transfers {
 namespace {
@@ -63,9 +62,11 @@ void add_best(std::vector<route>& routes, const std::vector<route>& candidates) 
 std::vector<route> routes_to(const std::string& address, std::span<const socket_address> sources) {
   if (sources.empty() || !is_named_by_ip(address)) return {route{address}};
   std::vector<route> routes;
-  for (const socket_address& each : sources) routes.push_back({address, each});
-  std::ranges::stable_sort(routes, std::greater{},
-                           [](const route& each) { return closeness(each.address, *each.source); });
+  const auto rank = [](const route& each) { return -closeness(each.address, *each.source); };
+  for (const socket_address& source : sources) {
+    const route added{address, source};
+    routes.insert(std::ranges::upper_bound(routes, rank(added), {}, rank), added);
+  }
   return routes;
 }
 
