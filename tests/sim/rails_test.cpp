@@ -1,6 +1,7 @@
 // Rails in virtual time, with default options.
 
 #include "net/transfer/transfer_pair.hpp"
+#include "support/resources.hpp"
 
 namespace adverb::test {
 namespace {
@@ -34,6 +35,8 @@ double rate_over(const std::vector<std::uint64_t>& mib_per_second, duration dela
 }
 
 TEST_CASE("rails add up, whether they are equal or not") {
+  // Rates in virtual time are the same in every build.
+  if (!memory_is_measurable) return skip("a sanitizer would take minutes over 750 MiB");
   for (const duration delay : {duration{50us}, duration{1ms}}) {
     for (const bool writes : {false, true}) {
       const double one = rate_over({100}, delay, writes);
