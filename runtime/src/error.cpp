@@ -149,7 +149,12 @@ error error::with_remedy(detail::error_text remedy) const noexcept {
 }
 
 error error::with_any_attachment(std::any value) const noexcept {
-  return with(&context::attachment, std::move(value));
+  error changed = with(&context::attachment, std::move(value));
+  // The old attachment may be untrue now, so it goes even if there is no memory for a copy.
+  if (changed.context_ == context_ && context_ && context_->attachment.has_value()) {
+    changed.context_ = nullptr;
+  }
+  return changed;
 }
 
 const std::any* error::any_attachment() const noexcept {

@@ -58,6 +58,17 @@ PLAIN_CONFORMANCE_CASE("each allocation of a rendezvous client's life may fail")
   check_client_of(served);
 }
 
+TEST_CASE("a challenge that there is no memory for is not taken for a rejection") {
+  echo_service served;
+  channel_options options = usual_channel_options();
+  options.secret = must(shared_secret::from_text("one"));
+  const server_thread server{served, nullptr, options};
+  check_client_survives([&]() -> task<result<void>> {
+    const result<channel> link = co_await channel::connect(server.address(), options);
+    co_return link ? result<void>{} : link.error();
+  });
+}
+
 PLAIN_CONFORMANCE_CASE("each allocation of a reconnecting client with a secret may fail") {
   rpc_service served;
   reconnect_options options{.give_up_after = 20ms, .channel = usual_channel_options()};

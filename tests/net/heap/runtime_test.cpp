@@ -92,5 +92,17 @@ TEST_CASE("an error keeps its code, and the parts that there was memory for") {
   CHECK(same.message() == "connect to there: refused");
 }
 
+TEST_CASE("an attachment that is replaced goes, even without memory for the new one") {
+  const error failure = error{errc::disconnected}.with_attachment(not_executed{});
+  heap_fault{0, heap_fault::kind::from_then_on}.begin_here();
+  const error cleared = failure.with_attachment(std::any{});
+  const error replaced = failure.with_attachment(std::array<int, 64>{});
+  CHECK_UNARY(heap_fault::end());
+  for (const error& each : {cleared, replaced}) {
+    CHECK(each == errc::disconnected);
+    CHECK(each.attachment<not_executed>() == nullptr);
+  }
+}
+
 }  // namespace
 }  // namespace adverb::test

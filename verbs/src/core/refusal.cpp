@@ -1,3 +1,4 @@
+#include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/verbs/internal/refusal.hpp>
 #include <adverb/verbs/private_data.hpp>
 
@@ -30,8 +31,10 @@ error explain_rejection_data(std::span<const std::byte> private_data) {
       return shortage::at_listener(lacking);
     }
   }
-  return error{errc::rejected}.with_attachment(
-      rejection{{private_data.begin(), private_data.end()}});
+  const error rejected =
+      error{errc::rejected}.with_attachment(rejection{{private_data.begin(), private_data.end()}});
+  // Without its private data, a challenge would look like a plain no.
+  return rejected.attachment<rejection>() != nullptr ? rejected : out_of_memory();
 }
 
 }  // namespace adverb::detail

@@ -118,7 +118,7 @@ class [[nodiscard]] error {
   error with_attachment(Value value) const try {
     return with_any_attachment(std::any{std::move(value)});
   } catch (const std::bad_alloc&) {
-    return *this;
+    return with_any_attachment({});
   }
 
   operator std::error_code() const noexcept;
