@@ -57,6 +57,7 @@ adverb_add_sources(verbs control_path
   src/queue/request_errors.cpp
   src/queue/scratch_cells.cpp
   src/queue/shared_queue_members.cpp
+  src/queue/sigpipe_guard.cpp
   src/queue/stop_enforcer.cpp)
 adverb_add_sources(verbs manual_connections
   src/ibverbs/manual_endpoint.cpp

@@ -17,7 +17,8 @@ set(conformance
   waiting_test.cpp)
 adverb_add_connection_test_program(verbs
   ${conformance} builtin_rules_test.cpp cut_link_test.cpp device_event_test.cpp footprint_test.cpp
-  framing_test.cpp host_verbs_test.cpp shared_receive_leaving_test.cpp slow_link_test.cpp unprivileged_test.cpp)
+  framing_test.cpp host_verbs_test.cpp shared_receive_leaving_test.cpp sigpipe_test.cpp
+  slow_link_test.cpp unprivileged_test.cpp)
 target_include_directories(adverb-test-verbs PRIVATE
   ${PROJECT_SOURCE_DIR}/net/src ${PROJECT_SOURCE_DIR}/verbs/src)
 
@@ -28,6 +29,7 @@ adverb_add_test_cases(verbs SOURCES
   slow_link_test.cpp)
 adverb_add_device_test(verbs device_event DEVICES rxe siw SOURCES device_event_test.cpp)
 adverb_add_device_test(verbs host_verbs DEVICES rxe SOURCES host_verbs_test.cpp)
+adverb_add_device_test(verbs sigpipe DEVICES siw SOURCES sigpipe_test.cpp)
 adverb_add_device_test(verbs unprivileged DEVICES rxe siw SOURCES unprivileged_test.cpp)
 adverb_add_device_test(verbs on_epoll DEVICES rxe siw
   SOURCES operations_test.cpp teardown_test.cpp waiting_test.cpp ENVIRONMENT ADVERB_BACKEND=epoll)

@@ -114,6 +114,7 @@ result<std::shared_ptr<driver>> ibverbs_driver::open(ibv_context* context,
   opened->context = context;
   opened->port_count = attributes.phys_port_cnt;
   opened->is_slow = true;
+  opened->posting_raises_sigpipe = attributes.vendor_id == soft_iwarp_vendor;
   opened->flush_patience = flush_patience_of(attributes.vendor_id);
   opened->objects_ = objects;
   if (attributes.vendor_id == soft_iwarp_vendor) opened->cover_unusable_offset(*objects);

@@ -1,6 +1,8 @@
 #include "work_queue.hpp"
 
 #include <adverb/runtime/internal/rare_state.hpp>
+#include <adverb/verbs/internal/driver.hpp>
+#include <adverb/verbs/internal/sigpipe_guard.hpp>
 
 #include <algorithm>
 #include <cerrno>
@@ -33,6 +35,8 @@ template <class Entry>
 void work_queue<Entry>::open(completion_queue& completions, std::uint32_t depth) {
   pending_.set_first_id(route_.emplace(completions, static_cast<completion_sink&>(*this)).tag());
   depth_ = depth;
+  raises_sigpipe_ =
+      Entry::is_send && driver::of(status_.info().local_device).posting_raises_sigpipe;
   // A CQE for each half of a full send queue lets it be refilled before it runs dry.
   signal_interval_ = Entry::is_send ? (depth + 1) / 2 : depth;
 }
@@ -116,7 +120,7 @@ void work_queue<Entry>::post_with_care() noexcept {
       std::min(lacks_scratch ? count_before_scratch() : pending_.size(), depth_ - posted_.size());
   const bool whole = count == pending_.size();
   const bool uses_scratch = std::exchange(scratch_pending_, scratch_pending_ && !whole);
-  if (!scratch_pending_) plain_limit_ = signal_interval_;
+  if (!scratch_pending_ && !raises_sigpipe_) plain_limit_ = signal_interval_;
   const bool may_be_large = Entry::is_send && pending_.bytes >= plain_bytes_limit_;
   plain_bytes_limit_ = whole ? pending_.bytes + large_request_bytes : 0;
   if (!whole) {
@@ -124,6 +128,7 @@ void work_queue<Entry>::post_with_care() noexcept {
     needs_follow_up_ = true;
   }
   if (count == 0) return;
+  const sigpipe_guard guard{raises_sigpipe_};
   if (whole && count <= signal_interval_ && !uses_scratch && !may_be_large) return post_all();
 
   Entry& first = pending_.first();
@@ -188,6 +193,7 @@ template <class Entry>
 template <class Entry>
 void work_queue<Entry>::post_untracked(decltype(Entry::native)& first,
                                        std::uint32_t count) noexcept {
+  const sigpipe_guard guard{raises_sigpipe_};
   ring_doorbell(first, count);
 }
 

@@ -117,6 +117,8 @@ class work_queue final : completion_sink, memory_user {
   std::uint32_t signal_interval_ = 0;
   bool scratch_pending_ = false;
   bool halted_ = false;
+  /// Keeps `plain_limit_` at 0, so that the plain path needs no `sigpipe_guard`.
+  bool raises_sigpipe_ = false;
   std::optional<completion_queue::route> route_;
   std::optional<std::uint64_t> last_stopping_id_;
   time_point last_progress_;

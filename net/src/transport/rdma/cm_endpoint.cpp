@@ -6,6 +6,7 @@
 #include <adverb/runtime/reactor.hpp>
 #include <adverb/verbs/internal/queue_pair_states.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
+#include <adverb/verbs/internal/sigpipe_guard.hpp>
 
 #include <poll.h>
 
@@ -66,6 +67,7 @@ class cm_endpoint final : public endpoint {
     watch_.stop();
     step_.finish();
     if (id_->is_inherited()) return;
+    const sigpipe_guard guard;
     // One may say that the device is going, which waits until we let go of it.
     while (stage_ != stage::establishing && id_->take_event()) {
     }
@@ -120,6 +122,7 @@ class cm_endpoint final : public endpoint {
     // On iWARP, only private data tells a rejection from a port where nobody listens.
     static constexpr std::byte padding{};
     if (private_data.empty()) private_data = {&padding, 1};
+    const sigpipe_guard guard;
     rdma_reject(id_->native(), private_data.data(), static_cast<std::uint8_t>(private_data.size()));
   }
 
@@ -131,6 +134,7 @@ class cm_endpoint final : public endpoint {
     watch_.stop();
     step_.finish();
     self_.reset();
+    const sigpipe_guard guard;
     if (std::exchange(stage_, stage::failed) == stage::connected) rdma_disconnect(id_->native());
     return fail_queue_pair() ? driver::of(info.local_device).flush_patience : duration::zero();
   }

@@ -4,6 +4,7 @@
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/shortage.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
+#include <adverb/verbs/internal/sigpipe_guard.hpp>
 
 #include <poll.h>
 #include <unistd.h>
@@ -63,6 +64,7 @@ cm_id::cm_id() noexcept { note_use_of_librdmacm(); }
 cm_id::~cm_id() {
   on_fork_.disable();
   if (is_inherited()) return;
+  const sigpipe_guard guard;
   destroy_queue_pair();
   if (id_ != nullptr) rdma_destroy_id(id_);
   if (channel_ != nullptr) rdma_destroy_event_channel(channel_);

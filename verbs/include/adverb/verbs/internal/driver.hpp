@@ -96,6 +96,8 @@ class driver : pinned {
   bool is_slow = false;
   /// It copies with the CPU, through the process's own addresses.
   bool is_cpu = false;
+  /// Its `ibv_post_send` needs a `sigpipe_guard`.
+  bool posting_raises_sigpipe = false;
   /// How long a failed queue pair may take to give back its shared receives, if no event says so.
   duration flush_patience{};
   device_events events;
