@@ -64,6 +64,10 @@ struct removable_device {
   }
 };
 
+std::string last_message(const log_capture& log) {
+  return log.entries.empty() ? "nothing" : log.entries.back().message();
+}
+
 task<> check_serves_again(std::string_view at, std::string_view type) {
   CAPTURE(at);
   CAPTURE(type);
@@ -74,7 +78,9 @@ task<> check_serves_again(std::string_view at, std::string_view type) {
   auto use = [&]() -> task<> {
     for (int life = 0; life < 2; ++life) {
       if (life > 0) removable_device::add(type);
-      channel client = must(co_await channel::connect(server.local_address(), patient));
+      result<channel> connected = co_await channel::connect(server.local_address(), patient);
+      INFO("life ", life, ", and the last in the log: ", last_message(log));
+      channel client = must(std::move(connected));
       CHECK(client.device().name() == "loose");
       co_await check_echoed(client);
       co_await removable_device::remove();
@@ -90,6 +96,32 @@ CONFORMANCE_CASE("a server goes on once its device has come back") {
   co_await check_serves_again("rdma://10.78.3.1:0", "rxe");
   co_await check_serves_again("rdma://10.78.3.1:0", "siw");
   co_await check_serves_again("10.78.3.1:0", "rxe");
+}
+
+CONFORMANCE_CASE("a listener whose port was taken while its device was gone says so, and waits") {
+  const removable_device interface;
+  removable_device::add("siw");
+  const log_capture log;
+  channel_listener server = must(co_await channel::listen("rdma://10.78.3.1:7000"));
+  auto use = [&]() -> task<> {
+    co_await removable_device::remove();
+    socket_listener holder =
+        must(socket_listener::listen(must(socket_address::parse("10.78.3.1")).with_port(7000)));
+    removable_device::add("siw");
+    co_await eventually(
+        [&log] { return !log.entries.empty() && log.entries.back() == errc::address_in_use; });
+    // It tries several times meanwhile.
+    const std::size_t entries = log.entries.size();
+    must(co_await sleep_for(1s));
+    CHECK(log.entries.size() == entries);
+
+    holder.close();
+    const channel_options patient{.retry_for = 30s};
+    channel client = must(co_await channel::connect(server.local_address(), patient));
+    co_await check_echoed(client);
+    co_await removable_device::remove();
+  };
+  co_await while_serving(server.serve(echo_messages), use());
 }
 
 CONFORMANCE_CASE("removing a device ends a connection that has no rdma_cm id, and returns") {

@@ -107,10 +107,15 @@ class cm_acceptor final : public acceptor {
     admit();
   }
 
-  void start_over(const error& reason) noexcept try {
+  void start_over(const error& reason) noexcept {
     watch_.stop();
     arrivals_.offer.no_rdma = absence::no_device;
+    reported_ = errc::no_device;
     reopen();
+    report(reason);
+  }
+
+  void report(const error& reason) const noexcept try {
     log(reason.with_operation("listen on")
             .with_peer(with_scheme(transport::rdma, address_))
             .with_remedy("adverb listens again as soon as it can"));
@@ -123,7 +128,9 @@ class cm_acceptor final : public acceptor {
       id_.reset();
       // Beside TCP any port will do, and the old one may be held by connections.
       const socket_address local = arrivals_.has_scheme ? address_ : address_.with_port(0);
-      id_ = or_out_of_memory("", [&] { return open_listening_id(local, settings_); }).value_or({});
+      const auto id = or_out_of_memory("", [&] { return open_listening_id(local, settings_); });
+      id_ = id.value_or({});
+      if (!id) obstacle_ = id.error();
     });
   }
 
@@ -133,10 +140,15 @@ class cm_acceptor final : public acceptor {
     } catch (const std::bad_alloc&) {
       watch_.stop();
     }
-    if (!watch_.active()) return retry_.start(deadline_after(std::chrono::milliseconds{250}));
+    if (!watch_.active()) return try_again_later();
     arrivals_.interruption.reset();
     arrivals_.offer.no_rdma = absence::none;
     arrivals_.offer.rdma_port = id_->local_address().port();
+  }
+
+  void try_again_later() noexcept {
+    retry_.start(deadline_after(std::chrono::milliseconds{250}));
+    if (!id_ && std::exchange(reported_, obstacle_.code()) != obstacle_.code()) report(obstacle_);
   }
 
   std::shared_ptr<cm_id> id_;
@@ -146,6 +158,9 @@ class cm_acceptor final : public acceptor {
   const std::optional<listener_identity> identity_ = arrivals_.offer.identity;
   std::optional<cm_event> event_;
   std::unique_ptr<endpoint> peer_;
+  /// Why it last failed to listen again. The log hook hears when that changes.
+  error obstacle_{errc::no_device};
+  errc reported_ = errc::no_device;
   watch watch_{callback<poll_events>::to<&cm_acceptor::on_events>(this)};
   timer retry_{callback<>::to<&cm_acceptor::reopen>(this)};
   slow_call taking_{callback<>::to<&cm_acceptor::on_taken>(this)};
