@@ -1,4 +1,4 @@
-set(conformance descriptors_test.cpp restart_test.cpp)
+set(conformance descriptors_test.cpp restart_test.cpp stack_test.cpp)
 set(others busy_host_test.cpp process_limits_test.cpp silent_peers_test.cpp)
 adverb_add_connection_test_program(limits ${conformance} ${others} rdma_limits_test.cpp)
 

@@ -8,15 +8,8 @@
 namespace adverb::detail::builtin {
 namespace {
 
-constexpr std::size_t read_buffer_bytes = 128U << 10U;
 /// Enough for a few small frames, and the header of the next large one.
 constexpr std::size_t short_read_bytes = 1024;
-
-/// One for all of a thread's connections, since each leaves it empty.
-std::span<std::byte> read_buffer() {
-  thread_local std::array<std::byte, read_buffer_bytes> buffer;
-  return buffer;
-}
 
 }  // namespace
 
@@ -24,7 +17,7 @@ result<pump_result> frame_reader::pump(byte_link& link, frame_sink& sink) {
   std::size_t total = 0;
   for (int call = 0; call < calls_per_pump && total < bytes_per_pump; ++call) {
     const std::uint32_t direct = payload_.remaining() > short_read_bytes ? payload_.remaining() : 0;
-    const auto buffer = read_buffer().first(expects_large_ ? short_read_bytes : read_buffer_bytes);
+    const auto buffer = buffer_.bytes().first(expects_large_ ? short_read_bytes : buffer_bytes);
     std::array<iovec, most_elements + 1> into;
     iovec* const last = direct > 0 ? payload_.describe(into.data(), direct) : into.data();
     *last = {buffer.data(), buffer.size()};

@@ -10,6 +10,7 @@
 
 #include "memory_cursor.hpp"
 #include "pump.hpp"
+#include "thread_buffer.hpp"
 #include "wire.hpp"
 
 namespace adverb::detail::builtin {
@@ -29,7 +30,7 @@ class frame_sink {
 /// Takes all that the link gives, and keeps no more than part of a header between calls.
 class frame_reader {
  public:
-  explicit frame_reader(const byte_link& link) noexcept : least_large_(link.least_direct_read()) {}
+  explicit frame_reader(const byte_link& link) : least_large_(link.least_direct_read()) {}
 
   result<pump_result> pump(byte_link& link, frame_sink& sink);
 
@@ -42,6 +43,8 @@ class frame_reader {
   }
 
  private:
+  static constexpr std::size_t buffer_bytes = 128U << 10U;
+
   bool parse(std::span<const std::byte> bytes, frame_sink& sink) noexcept;
   /// Gives null until a header is whole.
   const std::byte* take_header(std::span<const std::byte>& bytes) noexcept;
@@ -53,6 +56,8 @@ class frame_reader {
   std::uint32_t least_large_;
   /// Large payloads tend to come in a row, and little but a header should be read ahead then.
   bool expects_large_ = false;
+  /// Each call leaves it empty.
+  [[no_unique_address]] thread_buffer<frame_reader, buffer_bytes> buffer_;
   frame_header header_;
   memory_cursor payload_;
 };

@@ -33,10 +33,9 @@ void frame_writer::keep_rest() {
 }
 
 inline result<pump_result> frame_writer::write_batches(byte_link& link, frame_source& source) {
-  alignas(64) static thread_local std::array<std::byte, staging_bytes> staging;
   std::size_t total = 0;
   for (int call = 0; call < calls_per_pump && total < bytes_per_pump; ++call) {
-    if (staged_size_ == 0) staged_ = staging.data();
+    if (staged_size_ == 0) staged_ = staging_.bytes().data();
     if (has_room()) source.fill(*this);
     if (staged_size_ == 0) return pump_result::all;
     const bool is_all = has_room() && gathered_count_ == 0;

@@ -10,6 +10,7 @@
 #include "borrowed_array.hpp"
 #include "memory_cursor.hpp"
 #include "pump.hpp"
+#include "thread_buffer.hpp"
 #include "wire.hpp"
 
 namespace adverb::detail::builtin {
@@ -91,8 +92,9 @@ class frame_writer {
 
   /// Headers, and the payloads that are copied.
   std::byte* staged_ = nullptr;
-  /// Where they are once the link has left some. A batch begins in a buffer of its thread's, so
-  /// that a connection whose link has room needs no memory to go on.
+  /// Where a batch begins, so that a connection whose link has room needs no memory to go on.
+  [[no_unique_address]] thread_buffer<frame_writer, staging_bytes> staging_;
+  /// Where it is once the link has left some.
   borrowed_array<std::byte> kept_{staging_bytes};
   std::uint32_t staged_size_ = 0;
   std::uint32_t staged_limit_ = most_staged;  ///< 0 once no more payloads may be gathered.
