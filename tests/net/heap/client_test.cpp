@@ -58,7 +58,7 @@ PLAIN_CONFORMANCE_CASE("each allocation of a rendezvous client's life may fail")
   check_client_of(served);
 }
 
-TEST_CASE("a challenge that there is no memory for is not taken for a rejection") {
+PLAIN_CONFORMANCE_CASE("a challenge that there is no memory for is not taken for a rejection") {
   echo_service served;
   channel_options options = usual_channel_options();
   options.secret = must(shared_secret::from_text("one"));
