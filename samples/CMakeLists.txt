@@ -45,6 +45,24 @@ adverb_set_compile_options(adverb_kv)
 adverb_add_program(adverb-kv kv/bench.cpp kv/main.cpp kv/server.cpp)
 target_link_libraries(adverb-kv PRIVATE adverb_kv adverb_sample_common)
 
+add_library(adverb_nvme STATIC
+  nvme/admin_queue.cpp
+  nvme/command.cpp
+  nvme/connecting.cpp
+  nvme/controller.cpp
+  nvme/disk.cpp
+  nvme/io_command.cpp
+  nvme/io_queue.cpp
+  nvme/pages.cpp
+  nvme/queue.cpp
+  nvme/subsystem.cpp
+  nvme/target.cpp)
+target_include_directories(adverb_nvme PUBLIC .)
+target_link_libraries(adverb_nvme PUBLIC adverb::adverb PRIVATE PkgConfig::libxxhash)
+adverb_set_compile_options(adverb_nvme)
+adverb_add_program(adverb-nvme nvme/main.cpp)
+target_link_libraries(adverb-nvme PRIVATE adverb_nvme adverb_sample_common)
+
 find_package(nlohmann_json 3.9 REQUIRED)
 adverb_add_program(adverb-info info/inspect.cpp info/main.cpp info/print.cpp)
 target_link_libraries(adverb-info PRIVATE

@@ -11,7 +11,8 @@
 namespace sample {
 
 /// Runs the task `attend(request)` in `peers` for each request, until it is stopped. A request that
-/// meets a shortage of memory is rejected. `attend` must outlive its tasks.
+/// meets a shortage of memory is rejected, and a device that has gone is waited for. `attend` must
+/// outlive its tasks.
 template <class Attend>
 adverb::task<adverb::result<void>> take_requests(adverb::scope& peers, adverb::listener& listener,
                                                  const Attend& attend) {
@@ -23,8 +24,15 @@ adverb::task<adverb::result<void>> take_requests(adverb::scope& peers, adverb::l
       }
       adverb::result<adverb::connection_request> request = co_await listener.next_request();
       if (request == adverb::errc::cancelled) co_return {};
-      if (!request) co_return request.error();
-      peers.spawn(attend(std::move(*request)));
+      if (request) {
+        peers.spawn(attend(std::move(*request)));
+      } else if (request == adverb::errc::device_failure) {
+        static_cast<void>(co_await adverb::sleep_for(std::chrono::milliseconds{250}));
+        const bool stopped = co_await adverb::stop_requested();
+        if (stopped) co_return {};
+      } else {
+        co_return request.error();
+      }
     } catch (const std::bad_alloc&) {
       log_shortage("out of memory: turning clients away");
       short_of_memory = true;

@@ -207,6 +207,23 @@ command& command::more_addresses(std::vector<std::string>& values, const std::st
   return *this;
 }
 
+command& command::describe_address(const std::string& help) {
+  parser_.get_option("ADDRESS")->description(help);
+  return *this;
+}
+
+command& command::allow_scheme(const std::string& prefix, const std::string& help) {
+  CLI::Option& option = *parser_.get_option("ADDRESS");
+  option.description(fmt::format("{}; or {}HOST:PORT {}", option.get_description(), prefix, help));
+  option.get_validator(0)->operation([prefix](const std::string& text) {
+    if (!text.starts_with(prefix)) return fault_of_address(text);
+    const auto rest = adverb::address::parse(text.substr(prefix.size()));
+    if (rest && !rest->transport()) return std::string{};
+    return fmt::format("{:?} is not {}HOST:PORT", text, prefix);
+  });
+  return *this;
+}
+
 command& command::secret_file(std::optional<adverb::shared_secret>& value) {
   const auto store = [&value](const std::string& path) {
     const auto secret = adverb::shared_secret::from_file(path);
@@ -234,12 +251,11 @@ command& command::cores(core_options& value, const std::string& help) {
   return *this;
 }
 
-command& command::tcp_address(const std::string& name, std::optional<adverb::socket_address>& value,
-                              const std::string& help) {
-  const auto store = [name, &value](const std::string& text) {
+command& command::ip_and_port(const std::string& name, std::optional<adverb::socket_address>& value,
+                              adverb::transport way, const std::string& help) {
+  const auto store = [name, way, &value](const std::string& text) {
     const auto where = adverb::address::parse(text);
-    if (!where || where->transport().value_or(adverb::transport::tcp) != adverb::transport::tcp)
-      refuse(name, text, "HOST:PORT");
+    if (!where || where->transport().value_or(way) != way) refuse(name, text, "HOST:PORT");
     const auto parsed = adverb::socket_address::parse(
         where->host() == "localhost" ? "127.0.0.1" : where->host(), where->port());
     if (!parsed) refuse(name, where->host(), "an IP address or localhost");
@@ -260,6 +276,12 @@ command& command::required_word(const std::string& name, std::optional<std::stri
                                 const std::string& help) {
   word(name, value, help);
   parser_.get_option(name)->required();
+  return *this;
+}
+
+command& command::words(const std::string& name, std::vector<std::string>& values,
+                        const std::string& help) {
+  parser_.add_option(name, values, help)->type_name("")->allow_extra_args(false);
   return *this;
 }
 

@@ -4,6 +4,7 @@
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/runtime/task.hpp>
+#include <adverb/verbs/transport.hpp>
 
 #include <cstdint>
 #include <functional>
@@ -49,19 +50,26 @@ class command {
                const std::string& help);
   /// Any number of addresses after the command's own.
   command& more_addresses(std::vector<std::string>& values, const std::string& help);
+  /// For a command that takes fewer kinds of ADDRESS than most.
+  command& describe_address(const std::string& help);
+  /// ADDRESS may also be HOST:PORT after `prefix`, such as "other://".
+  command& allow_scheme(const std::string& prefix, const std::string& help);
   /// `--secret-file`.
   command& secret_file(std::optional<adverb::shared_secret>& value);
   /// `--cores` and `--cpus`.
   command& cores(core_options& value, const std::string& help);
 
-  /// HOST:PORT, where HOST is an IP address or localhost.
-  command& tcp_address(const std::string& name, std::optional<adverb::socket_address>& value,
-                       const std::string& help);
-  /// Any text, after the words that were added before.
+  /// HOST:PORT, where HOST is an IP address or localhost. The scheme of `way` may precede it.
+  command& ip_and_port(const std::string& name, std::optional<adverb::socket_address>& value,
+                       adverb::transport way, const std::string& help);
+  /// Any text: an option's if `name` starts with a dash, and otherwise the next word.
   command& word(const std::string& name, std::optional<std::string>& value,
                 const std::string& help);
   command& required_word(const std::string& name, std::optional<std::string>& value,
                          const std::string& help);
+  /// An option that may be given several times.
+  command& words(const std::string& name, std::vector<std::string>& values,
+                 const std::string& help);
 
  private:
   CLI::App& parser_;

@@ -62,7 +62,7 @@ int main(int argc, char** argv) {
                    [&server](std::string at) { return kv::serve(std::move(at), server); })
       .cores(server.cores, "How many reactors have a shard each")
       .size("--memory", server.memory, UINT64_MAX, "For all keys, values and tables together")
-      .tcp_address("--resp", server.resp, "Where to serve Redis clients too")
+      .ip_and_port("--resp", server.resp, adverb::transport::tcp, "Where to serve Redis clients too")
       .secret_file(server.secret);
   line.add_command("get", "Print a key's value, or exit with 1 if there is none",
                    std::bind_front(&key_command::get, &one))

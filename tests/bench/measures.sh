@@ -29,11 +29,13 @@ free_port() {
 
 await_port() { until [[ $(ss -Htln "sport = $1") ]]; do sleep 0.02; done; }
 
+declare -A ip_of=([rxe]=10.77.0.1 [siw]=10.78.0.1)
+
 address_for() {
   case $1 in
     shm) echo "shm://bench-$BASHPID" ;;
     tcp) echo tcp://127.0.0.1:0 ;;
-    rxe) echo rdma://10.77.0.1:0 ;;
+    rxe) echo "rdma://${ip_of[$1]}:0" ;;
   esac
 }
 

@@ -32,6 +32,17 @@ result<queue_pair> prepare_with(pending_connection& request, const detail::queue
   return made;
 }
 
+/// `for_program`: the program gets the queue pair unconnected, and so takes part in the handshake.
+task<result<queue_pair>> finish_preparing(result<std::unique_ptr<detail::endpoint>> peer,
+                                          detail::queue_pair_setup setup, bool for_program) {
+  if (!peer) co_return peer.error();
+  detail::endpoint& owned_by_queue_pair = **peer;
+  task<result<queue_pair>> making = detail::make_queue_pair_off_reactor(std::move(*peer), setup);
+  result<queue_pair> made = co_await making;
+  if (made && made->status()) owned_by_queue_pair.is_with_program = for_program;
+  co_return made;
+}
+
 task<result<queue_pair>> finish_accepting(result<std::unique_ptr<detail::endpoint>> peer,
                                           detail::queue_pair_setup setup,
                                           std::vector<std::byte> private_data) {
@@ -57,10 +68,8 @@ result<std::unique_ptr<detail::endpoint>> take_endpoint(pending_connection& requ
 
 task<result<queue_pair>> pending_connection::prepare(const queue_pair_setup* own_setup) {
   const queue_pair_setup& setup = own_setup != nullptr ? *own_setup : listener_setup;
-  auto peer = take_endpoint(*this, setup.check());
-  if (!peer) co_return peer.error();
-  task<result<queue_pair>> making = make_queue_pair_off_reactor(std::move(*peer), setup);
-  co_return co_await making;
+  const bool for_program = unanswered && unanswered->is_with_program;
+  return finish_preparing(take_endpoint(*this, setup.check()), setup, for_program);
 }
 
 connection_request::connection_request(std::unique_ptr<pending_connection> pending) noexcept
@@ -86,6 +95,17 @@ result<queue_pair> connection_request::prepare() {
 result<queue_pair> connection_request::prepare(const queue_pair_options& options) {
   const detail::queue_pair_setup setup{options};
   return prepare_with(pending(), setup, setup.check());
+}
+
+task<result<queue_pair>> connection_request::prepare_async() {
+  return detail::or_out_of_memory("accept", [&] { return pending().prepare(nullptr); });
+}
+
+task<result<queue_pair>> connection_request::prepare_async(const queue_pair_options& options) {
+  return detail::or_out_of_memory("accept", [&] {
+    const detail::queue_pair_setup setup{options};
+    return pending().prepare(&setup);
+  });
 }
 
 result<void> connection_request::reject(std::span<const std::byte> private_data) {

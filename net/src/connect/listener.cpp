@@ -41,6 +41,7 @@ task<result<queue_pair>> listener::accept() {
 }
 void listener::close() noexcept { state_->close(); }
 const std::string& listener::local_address() const noexcept { return state_->local_address(); }
+std::optional<device> listener::rdma_device() const noexcept { return state_->rdma_device(); }
 
 task<result<listener>> listen(std::string_view at, const queue_pair_options& options) {
   return detail::or_out_of_memory("listen", [&] {

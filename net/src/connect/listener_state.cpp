@@ -131,6 +131,7 @@ task<result<void>> listener_state::prepare_device(socket_address bound) {
   const result<host_ports> found = co_await host_ports::find_off_reactor(setup_, bound);
   if (!found) co_return found.error();
   arrivals_.offer.has_rdma_device = !found->devices.empty();
+  if (arrivals_.has_scheme) rdma_device_ = found->at_address;
   if (found->at_address) co_return co_await prepare_domain(setup_, *found->at_address);
   if (!found->ports.empty()) co_return co_await prepare_domain(setup_, found->ports.front().device);
   co_return error{errc::no_device}.with_cause("this host has no active port that may be used");

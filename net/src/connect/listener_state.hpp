@@ -7,6 +7,7 @@
 #include <adverb/verbs/internal/queue_pair_setup.hpp>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,7 @@ class listener_state final : public counted {
   void on_handle_gone() noexcept override { close(); }
   void close() noexcept;
   [[nodiscard]] const std::string& local_address() const noexcept { return local_address_; }
+  [[nodiscard]] const std::optional<device>& rdma_device() const noexcept { return rdma_device_; }
   [[nodiscard]] const std::shared_ptr<shortage_log>& shortages() const noexcept {
     return arrivals_.shortages;
   }
@@ -49,6 +51,7 @@ class listener_state final : public counted {
 
   queue_pair_setup setup_;
   std::string local_address_;
+  std::optional<device> rdma_device_;
   accept_queue arrivals_{.greeting_timeout = setup_.options.timeout};
   std::vector<std::unique_ptr<acceptor>> sources_;
   shutdown_hook on_shutdown_{callback<>::to<&listener_state::close_with_reactor>(this)};

@@ -22,7 +22,7 @@ struct pending_connection {
     if (unanswered) unanswered->is_with_program = is;
   }
 
-  /// `connection_request::prepare`, off the reactor. Null stands for the listener's setup.
+  /// As `connection_request::prepare_async`. Null stands for the listener's setup.
   task<result<queue_pair>> prepare(const queue_pair_setup* own_setup);
 
   connection_info info;

@@ -20,8 +20,8 @@ struct pending_connection;
 /// A peer that asks to connect. It has no queue pair yet, so it may be moved to another thread,
 /// whose reactor then gets the connection. It may outlive its listener.
 ///
-/// Answer it once, with `accept`, `prepare` or `reject`; a second answer is `invalid_state`.
-/// Destroying it unanswered rejects it.
+/// Answer it once, with `accept`, `prepare`, `prepare_async` or `reject`; a second answer is
+/// `invalid_state`. Destroying it unanswered rejects it.
 class connection_request {
  public:
   explicit connection_request(std::unique_ptr<detail::pending_connection> pending) noexcept;
@@ -34,12 +34,16 @@ class connection_request {
   task<result<queue_pair>> accept(std::span<const std::byte> private_data = {});
 
   /// Gives the unconnected queue pair, made with the listener's options or with these. Post
-  /// receives on it, then await its `establish`. On an RDMA device it blocks while that makes the
-  /// queue pair, which `accept` does not.
+  /// receives on it, then await its `establish`. It blocks while an RDMA device makes the queue
+  /// pair, which can take milliseconds.
   /// Errors: invalid_argument, too_large, out_of_resources; no_device, if the domain does not span
   /// the device that the peer came to.
   result<queue_pair> prepare();
   result<queue_pair> prepare(const queue_pair_options& options);
+  /// The same without blocking the reactor. The call itself answers the request, which need not
+  /// outlive the task, and copies the options. Errors: also cancelled.
+  task<result<queue_pair>> prepare_async();
+  task<result<queue_pair>> prepare_async(const queue_pair_options& options);
 
   /// The peer's `connect` fails as `rejected`, with `private_data` attached.
   /// Errors: too_large, which leaves the request unanswered.

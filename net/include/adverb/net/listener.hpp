@@ -4,9 +4,11 @@
 #include <adverb/runtime/detail/counted.hpp>
 #include <adverb/runtime/result.hpp>
 #include <adverb/runtime/task.hpp>
+#include <adverb/verbs/device.hpp>
 #include <adverb/verbs/queue_pair.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -39,6 +41,9 @@ class listener {
 
   /// The address as bound, with the real port, as in "tcp://127.0.0.1:40123".
   [[nodiscard]] const std::string& local_address() const noexcept;
+  /// The device that had the IP address of an `rdma://` listener when it began to listen. Empty for
+  /// a wildcard address and for every other scheme: ask each `connection_request` then.
+  [[nodiscard]] std::optional<device> rdma_device() const noexcept;
 
  private:
   detail::handle<detail::listener_state> state_;

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <adverb/adverb.hpp>
+
+#include <cstdint>
+
+#include "nvme/command.hpp"
+
+namespace nvme {
+
+/// What the completions of one queue report of it.
+struct queue_position {
+  std::uint16_t id;
+  std::uint16_t entries;
+  std::uint16_t head = 0;
+};
+
+/// One entry of a queue: the memory and the prepared work requests for one command at a time.
+///
+/// Answering a command posts the receive again, and so ends the life of its capsule. The reactor
+/// posts receives ahead of sends, so the host's next command always finds one, as iWARP demands.
+class slot {
+ public:
+  static constexpr std::uint32_t buffer_bytes = 4096;
+  static constexpr std::uint32_t capsule_bytes = command_bytes + in_capsule_bytes;
+  /// What `memory` must have. It is a multiple of a cache line.
+  static constexpr std::uint32_t memory_bytes = buffer_bytes + capsule_bytes + 64;
+
+  /// Posts the receive. If that fails, so does `arrival`.
+  slot(adverb::queue_pair& connection, adverb::registered_slice memory, queue_position& position)
+      : position_(position),
+        buffer_(memory.slice(0, buffer_bytes)),
+        capsule_(memory.slice(buffer_bytes, capsule_bytes)),
+        response_(memory.slice(buffer_bytes + capsule_bytes, completion_bytes)),
+        receive_(connection.prepare_recv(capsule_)),
+        read_(connection.prepare_read(buffer_, {})),
+        send_(connection.prepare_send(response_)),
+        write_then_send_(connection.prepare_write(buffer_, {})) {
+    write_then_send_.append(connection.prepare_send(response_));
+    post_receive();
+  }
+
+  // All that can be awaited gives `result<work_completion>`.
+
+  auto arrival() noexcept { return receive_.completion(); }
+  [[nodiscard]] command received(std::uint32_t length) const noexcept {
+    return command{capsule_.bytes().first(length)};
+  }
+  /// For data that is not in the capsule.
+  [[nodiscard]] adverb::registered_slice buffer() const noexcept { return buffer_; }
+
+  /// Move data by RDMA READ and WRITE, as much as the local memory has.
+  auto fetch(adverb::registered_slice into, adverb::remote_slice from) {
+    aim(read_[0], into, from);
+    return read_.execute();
+  }
+  auto push(adverb::registered_slice from, adverb::remote_slice to) {
+    aim(write_then_send_[0], from, to);
+    write_then_send_.set_post_count(1);
+    return write_then_send_.execute();
+  }
+
+  auto answer(const completion& done) noexcept {
+    finish(done);
+    return send_.execute();
+  }
+  /// The last of a command's data and its success, with one doorbell.
+  auto push_and_answer(adverb::registered_slice from, adverb::remote_slice to) {
+    aim(write_then_send_[0], from, to);
+    write_then_send_.set_post_count(2);
+    finish({});
+    return write_then_send_.execute();
+  }
+  /// Takes the command off the queue, and never answers it.
+  void hold() noexcept {
+    advance_head();
+    post_receive();
+  }
+
+ private:
+  static void aim(adverb::send_work_request request, adverb::registered_slice local,
+                  adverb::remote_slice remote) {
+    request.sge(0).set(local);
+    request.rdma().set(remote);
+  }
+
+  void advance_head() noexcept {
+    if (++position_.head >= position_.entries) position_.head = 0;
+  }
+
+  void finish(const completion& done) noexcept {
+    advance_head();
+    encode(done, {position_.id, position_.head, received(command_bytes).id()}, response_.bytes());
+    post_receive();
+  }
+
+  /// It fails only once the connection has ended, which the next await reports.
+  void post_receive() noexcept { static_cast<void>(receive_.post()); }
+
+  queue_position& position_;
+  adverb::registered_slice buffer_;
+  adverb::registered_slice capsule_;
+  adverb::registered_slice response_;
+  adverb::receive_request receive_;
+  adverb::send_request read_;
+  adverb::send_request send_;
+  adverb::send_request write_then_send_;
+};
+
+}  // namespace nvme

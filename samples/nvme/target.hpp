@@ -1,0 +1,53 @@
+#pragma once
+
+#include <adverb/adverb.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "common/output.hpp"
+#include "nvme/disk.hpp"
+#include "nvme/subsystem.hpp"
+
+namespace nvme {
+
+struct target_options {
+  std::string nqn;
+  std::vector<std::string> allowed_hosts = {};  ///< Without any, every host is allowed.
+  /// For a queue's Connect command. Linux first makes the connections of all its queues.
+  adverb::duration connect_timeout = std::chrono::seconds{30};
+  std::size_t max_queues = 4096;  ///< Of all hosts together.
+};
+
+/// Exports a disk as the one namespace of an NVMe subsystem. The admin queues run on the reactor
+/// that makes it, and the I/O queues go to the cores in turn.
+class target {
+ public:
+  /// `cores` must outlive it. Throws `adverb::exception`.
+  target(const disk& exported, const adverb::reactor_group& cores, target_options options);
+
+  /// Serves hosts until it is stopped, and then syncs the disk.
+  adverb::task<adverb::result<void>> serve(adverb::listener& listener);
+
+ private:
+  adverb::task<void> attend(adverb::connection_request request);
+  adverb::task<adverb::error> serve_admin_queue(adverb::connection_request request,
+                                                queue_request asked);
+  adverb::task<adverb::error> serve_io_queue(adverb::connection_request request,
+                                             queue_request asked);
+
+  const adverb::reactor_group& cores_;
+  target_options options_;
+  subsystem subsystem_;
+  disk_access admin_disk_;
+  std::deque<disk_access> core_disks_;
+  std::size_t next_core_ = 0;
+  std::size_t queues_ = 0;
+  sample::log_once log_rejection_;
+  sample::log_once log_no_memory_;
+};
+
+}  // namespace nvme

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Measurements in the VM, where adverb and its peer serve the same outside client. It builds on
+# measures.sh.
+
+: "${bin:?}" "${ip_of[rxe]:?}"
+nqn=nqn.2026-01.org.example:bench
+configuration=/sys/kernel/config/nvmet
+
+# backing_file prints the name of a file that is written in full, on ext4 on a RAM disk.
+backing_file() {
+  [[ ${ADVERB_TEST_VM:-} == 1 ]] || return 1
+  if [[ ! -d /run/bench ]]; then
+    mkdir /run/bench
+    mkfs.ext4 -q -b 4096 -O ^has_journal /dev/ram0
+    mount /dev/ram0 /run/bench
+    dd if=/dev/urandom of=/run/bench/disk bs=1M count=12 conv=fsync status=none
+    mount -t configfs configfs /sys/kernel/config
+  fi >&2
+  echo /run/bench/disk
+}
+
+# fio_rate rxe|siw PATTERN SIZE connects Linux's host, and prints its commands a second.
+fio_rate() (
+  local disk from=()
+  [[ $1 != rxe ]] || from=(--host-traddr 10.77.0.2)
+  nvme connect --transport rdma --traddr "${ip_of[$1]}" --trsvcid 4420 --nqn "$nqn" "${from[@]}" >&2
+  trap 'nvme disconnect --nqn "$nqn" >/dev/null' EXIT
+  until disk=$(compgen -G '/dev/nvme*n1'); do sleep 0.1; done
+  client fio --name=rate --filename="$disk" --direct=1 --ioengine=libaio --iodepth=32 --rw="$2" \
+    --bs="$3" --ramp_time=1 --runtime=4 --time_based --output-format=json |
+    jq '.jobs[0] | select(.error == 0) | .read.iops + .write.iops'
+)
+
+# adverb_nvme rxe|siw PATTERN SIZE
+adverb_nvme() (
+  local file
+  file=$(backing_file) || return
+  serve "$bin/adverb-nvme" serve "rdma://${ip_of[$1]}:4420" "$file" --nqn "$nqn"
+  told >/dev/null
+  fio_rate "$@"
+)
+
+# kernel_nvme BUFFERED rxe|siw PATTERN SIZE, where BUFFERED is 1 for the page cache or 0 for O_DIRECT.
+kernel_nvme() (
+  local file subsystem=$configuration/subsystems/$nqn port=$configuration/ports/1
+  file=$(backing_file) || return
+  mkdir -p "$subsystem/namespaces/1" "$port"
+  trap 'rm -f "$port/subsystems/$nqn"; rmdir "$port" "$subsystem/namespaces/1" "$subsystem"' EXIT
+  echo 1 >"$subsystem/attr_allow_any_host"
+  echo "$file" >"$subsystem/namespaces/1/device_path"
+  echo "$1" >"$subsystem/namespaces/1/buffered_io"
+  echo 1 >"$subsystem/namespaces/1/enable"
+  echo rdma >"$port/addr_trtype"
+  echo ipv4 >"$port/addr_adrfam"
+  echo "${ip_of[$2]}" >"$port/addr_traddr"
+  echo 4420 >"$port/addr_trsvcid"
+  ln -s "$subsystem" "$port/subsystems/"
+  fio_rate "${@:2}"
+)
