@@ -30,19 +30,23 @@ add_library(adverb_kv STATIC
   kv/methods.cpp
   kv/resp_batch.cpp
   kv/resp_budget.cpp
-  kv/resp_client.cpp
   kv/resp_connection.cpp
   kv/resp_login.cpp
   kv/resp_parser.cpp
+  kv/resp_rdma_link.cpp
   kv/resp_server.cpp
   kv/resp_steps.cpp
+  kv/resp_tcp_link.cpp
   kv/shard.cpp
   kv/slot_cache.cpp
-  kv/store.cpp)
+  kv/store.cpp
+  kv/valkey_client.cpp
+  kv/valkey_stream.cpp
+  kv/valkey_wire.cpp)
 target_include_directories(adverb_kv PUBLIC .)
 target_link_libraries(adverb_kv PUBLIC adverb::adverb PkgConfig::libxxhash)
 adverb_set_compile_options(adverb_kv)
-adverb_add_program(adverb-kv kv/bench.cpp kv/main.cpp kv/server.cpp)
+adverb_add_program(adverb-kv kv/bench.cpp kv/key_command.cpp kv/main.cpp kv/server.cpp)
 target_link_libraries(adverb-kv PRIVATE adverb_kv adverb_sample_common)
 
 add_library(adverb_nvme STATIC

@@ -268,7 +268,8 @@ command& command::ip_and_port(const std::string& name, std::optional<adverb::soc
 command& command::word(const std::string& name, std::optional<std::string>& value,
                        const std::string& help) {
   const auto store = [&value](const std::string& text) { value = text; };
-  parser_.add_option_function<std::string>(name, store, help)->type_name("");
+  parser_.add_option_function<std::string>(name, store, help)
+      ->type_name(name.starts_with('-') ? "TEXT" : "");
   return *this;
 }
 
@@ -281,7 +282,7 @@ command& command::required_word(const std::string& name, std::optional<std::stri
 
 command& command::words(const std::string& name, std::vector<std::string>& values,
                         const std::string& help) {
-  parser_.add_option(name, values, help)->type_name("")->allow_extra_args(false);
+  parser_.add_option(name, values, help)->type_name("TEXT")->allow_extra_args(false);
   return *this;
 }
 

@@ -17,6 +17,7 @@ struct server_options {
   sample::core_options cores;
   std::uint64_t memory = std::uint64_t{256} << 20U;
   std::optional<adverb::socket_address> resp;
+  std::optional<adverb::socket_address> resp_rdma;
   std::optional<adverb::shared_secret> secret;
 };
 

@@ -1,60 +1,14 @@
-#include <fmt/format.h>
-
-#include <cerrno>
-#include <cstdio>
-#include <stdexcept>
-#include <system_error>
+#include <functional>
 
 #include "common/command_line.hpp"
-#include "kv/client.hpp"
 #include "kv/commands.hpp"
-
-namespace {
-
-using adverb::task;
-
-std::string read_value() {
-  // One byte more than fits, so that a longer input is refused.
-  std::string value(kv::max_value_bytes + 1, '\0');
-  value.resize(std::fread(value.data(), 1, value.size(), stdin));
-  if (std::ferror(stdin) != 0) {
-    throw std::system_error{errno, std::generic_category(), "read standard input"};
-  }
-  return value;
-}
-
-struct key_command {
-  task<void> get(std::string address) const {
-    kv::client store = (co_await kv::client::connect(address, channel)).value();
-    std::string stored;
-    const bool found = (co_await store.get(*key, stored)).value();
-    if (!found) throw std::runtime_error{fmt::format("there is no key {:?}", *key)};
-    fmt::print("{}\n", stored);
-  }
-
-  task<void> set(std::string address) {
-    if (!value) value = read_value();
-    kv::client store = (co_await kv::client::connect(address, channel)).value();
-    (co_await store.set(*key, *value)).value();
-  }
-
-  task<void> del(std::string address) const {
-    kv::client store = (co_await kv::client::connect(address, channel)).value();
-    const bool found = (co_await store.del(*key)).value();
-    fmt::print("{}\n", found ? "deleted" : "there was no such key");
-  }
-
-  adverb::channel_options channel;
-  std::optional<std::string> key;
-  std::optional<std::string> value;
-};
-
-}  // namespace
+#include "kv/key_command.hpp"
+#include "kv/layout.hpp"
 
 int main(int argc, char** argv) {
   kv::server_options server;
   kv::bench_options bench;
-  key_command one;
+  kv::key_command one;
 
   sample::command_line line{"adverb-kv",
                             "An in-memory store whose clients READ its table themselves."};
@@ -63,18 +17,22 @@ int main(int argc, char** argv) {
       .cores(server.cores, "How many reactors have a shard each")
       .size("--memory", server.memory, UINT64_MAX, "For all keys, values and tables together")
       .ip_and_port("--resp", server.resp, adverb::transport::tcp, "Where to serve Redis clients too")
+      .ip_and_port("--resp-rdma", server.resp_rdma, adverb::transport::rdma,
+                   "Where to serve Valkey's RDMA clients too")
       .secret_file(server.secret);
-  line.add_command("get", "Print a key's value, or exit with 1 if there is none",
-                   std::bind_front(&key_command::get, &one))
-      .secret_file(one.channel.secret)
-      .required_word("KEY", one.key, "Up to 1 KiB");
-  line.add_command("set", "Set a key's value", std::bind_front(&key_command::set, &one))
-      .secret_file(one.channel.secret)
-      .required_word("KEY", one.key, "Up to 1 KiB")
+  const auto add_key_command = [&](const std::string& name, const std::string& help, auto work) {
+    return line.add_command(name, help, std::bind_front(work, &one))
+        .allow_scheme(std::string{kv::valkey_scheme}, "for a Valkey server")
+        .word("--secret-file", one.secret_file,
+              "Talk only to a store that has the secret in this file, or give it to Valkey as the "
+              "password")
+        .required_word("KEY", one.key, "Up to 1 KiB");
+  };
+  add_key_command("get", "Print a key's value, or exit with 1 if there is none",
+                  &kv::key_command::get);
+  add_key_command("set", "Set a key's value", &kv::key_command::set)
       .word("VALUE", one.value, "Up to 1 MiB; by default all of standard input");
-  line.add_command("del", "Delete a key", std::bind_front(&key_command::del, &one))
-      .secret_file(one.channel.secret)
-      .required_word("KEY", one.key, "Up to 1 KiB");
+  add_key_command("del", "Delete a key", &kv::key_command::del);
   line.add_command("bench", "Set the keys bench:N, and measure SET and GET",
                    [&bench](std::string to) { return kv::bench(std::move(to), bench); })
       .count("--keys", bench.keys, "How many keys", 100'000'000)

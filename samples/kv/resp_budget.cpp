@@ -117,7 +117,7 @@ void resp_budget::answer_waiters() noexcept {
     waiter& next = *waiters_[newest_is_next_ ? --end : oldest++];
     if (!next.client.dropped) {
       if (!lend_if_free(next.client, next.bytes, next.use)) continue;
-      next.granted = !next.client.has_gone();
+      next.granted = !next.client.link->has_gone();
       next.client.served_at = adverb::now();
       newest_is_next_ = !newest_is_next_;
     }

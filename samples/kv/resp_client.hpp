@@ -2,10 +2,15 @@
 
 #include <adverb/adverb.hpp>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+
+#include "kv/resp_link.hpp"
 
 namespace kv {
 
@@ -17,22 +22,30 @@ enum class purpose : std::uint8_t {
   reply,    ///< Up to a value that is being sent.
 };
 
-/// What the listener's reactor knows of a Redis client that a core serves. The descriptor stays
-/// open for as long as this lives.
+/// What the listener's reactor knows of a Redis client that a core serves.
 struct resp_client {
-  /// For how long no byte has moved in either direction. The kernel knows that best, as it sees the
-  /// peer read long before the socket takes more.
-  [[nodiscard]] adverb::duration quiet_for() const noexcept;
-  /// The peer has replies to take, or has yet to send what its core waits for.
-  [[nodiscard]] bool is_peers_turn() const noexcept;
-  /// The peer has read replies after it first fell behind.
-  [[nodiscard]] bool is_slow_reader() const noexcept;
-  [[nodiscard]] bool has_unread_input() const noexcept;
-  [[nodiscard]] bool has_gone() const noexcept;
-  /// Fails what its core reads and writes, which ends the connection.
-  void drop() noexcept;
+  explicit resp_client(std::unique_ptr<resp_link> its_link) noexcept : link(std::move(its_link)) {}
 
-  int fd = -1;
+  /// For how long no byte has moved in either direction.
+  [[nodiscard]] adverb::duration quiet_for() const noexcept {
+    return std::min(link->since_last_sent(), link->since_last_received());
+  }
+  /// The peer has replies to take, or has yet to send what its core waits for.
+  [[nodiscard]] bool is_peers_turn() const noexcept {
+    return link->has_unsent_output() || (awaits_input && !link->has_unread_input());
+  }
+  /// The peer has read replies after it first fell behind.
+  [[nodiscard]] bool is_slow_reader() const noexcept {
+    // The kernel or the window of a peer that does not read still takes some bytes at first.
+    constexpr std::chrono::milliseconds settling{500};
+    return adverb::now() - link->since_last_sent() - settling > fell_behind_at.load();
+  }
+  void drop() noexcept {
+    dropped = true;
+    link->drop();
+  }
+
+  std::unique_ptr<resp_link> link;
 
   // Its core writes these.
   std::atomic<std::size_t> borrowed_bytes = 0;

@@ -48,12 +48,12 @@ class piece_queue {
 
 /// Some clients write a whole pipeline before they read. So while replies can't be sent, it keeps
 /// whichever is smaller: the requests, or their replies. Once the budget has no room for either,
-/// TCP holds the client back.
+/// TCP or the receive window holds the client back.
 class resp_connection {
  public:
-  resp_connection(adverb::stream_socket& socket, resp_client& client, store& data,
+  resp_connection(resp_client& client, store& data,
                   resp_budget& budget, const std::optional<adverb::shared_secret>& secret)
-      : socket_(socket), client_(client), budget_(budget), login_(secret), batch_(data, login_) {}
+      : link_(*client.link), client_(client), budget_(budget), login_(secret), batch_(data, login_) {}
 
   task<void> answer_commands() {
     while (!gone_) {
@@ -86,7 +86,7 @@ class resp_connection {
         going = co_await has_replies_.wait();
         continue;
       }
-      going = co_await socket_.write_all(std::as_bytes(std::span{unsent_.front()}));
+      going = co_await link_.write_all(std::as_bytes(std::span{unsent_.front()}));
       if (!going) break;
       unsent_.pop();
       give_back_surplus();
@@ -126,9 +126,7 @@ class resp_connection {
   }
 
   void log_wrong_secret() const {
-    const auto peer = socket_.peer_address();
-    sample::log("Redis client {}: permission denied: wrong secret",
-                peer ? peer->to_string() : "that has gone");
+    sample::log("Redis client {}: permission denied: wrong secret", link_.peer_name());
   }
 
   /// A command is not interrupted while it fits in a turn, so that on one core it is atomic.
@@ -200,7 +198,7 @@ class resp_connection {
       keep_promise();
     }
     const auto room = std::as_writable_bytes(std::span{read_ahead_.back()}).subspan(filled_);
-    const result<std::size_t> count = co_await socket_.read_some(room);
+    const result<std::size_t> count = co_await link_.read_some(room);
     if (count != adverb::errc::cancelled) filled_ += note_read(count);
   }
 
@@ -224,7 +222,7 @@ class resp_connection {
 
     if (read_ahead_.empty()) {
       client_.awaits_input.store(true, std::memory_order_relaxed);
-      const result<std::size_t> count = co_await socket_.read_some(room);
+      const result<std::size_t> count = co_await link_.read_some(room);
       client_.awaits_input.store(false, std::memory_order_relaxed);
       parser_.commit(note_read(count));
       // After a shorter read, the next has to wait anyway.
@@ -308,7 +306,7 @@ class resp_connection {
     if (borrowed > wanted) budget_.take_back(client_, borrowed - wanted);
   }
 
-  adverb::stream_socket& socket_;
+  resp_link& link_;
   resp_client& client_;
   resp_budget& budget_;
   std::size_t promised_bytes_ = 0;
@@ -333,10 +331,10 @@ class resp_connection {
 
 }  // namespace
 
-task<void> answer_resp_client(adverb::stream_socket& socket, resp_client& client, store& data,
+task<void> answer_resp_client(resp_client& client, store& data,
                               resp_budget& budget,
                               const std::optional<adverb::shared_secret>& secret) {
-  resp_connection connection{socket, client, data, budget, secret};
+  resp_connection connection{client, data, budget, secret};
   co_await adverb::when_any(connection.send_replies(), connection.answer_commands());
 }
 

@@ -12,9 +12,11 @@
 #include <list>
 #include <new>
 
+#include "common/accept_loop.hpp"
 #include "common/output.hpp"
 #include "kv/resp_budget.hpp"
 #include "kv/resp_connection.hpp"
+#include "kv/valkey_stream.hpp"
 
 namespace kv {
 namespace {
@@ -37,8 +39,8 @@ std::size_t clients_in_a_crowd() noexcept {
 /// Accepts Redis clients, and hands them to the cores in turn.
 class resp_server {
  public:
-  resp_server(adverb::socket_listener listener, store& data, const resp_options& options)
-      : listener_(std::move(listener)),
+  resp_server(resp_listeners listeners, store& data, const resp_options& options)
+      : listeners_(std::move(listeners)),
         data_(data),
         secret_(options.secret),
         budget_(options.budget_bytes, clients_) {}
@@ -46,13 +48,23 @@ class resp_server {
   task<void> operator()(adverb::scope& tasks) {
     tasks.spawn(budget_.run());
     tasks.spawn(thin_out_crowds());
+    if (listeners_.tcp) tasks.spawn(take_tcp_clients(tasks));
+    if (listeners_.rdma) {
+      const auto admit = std::bind_front(&resp_server::admit_rdma_client, this);
+      const result<void> served = co_await sample::take_requests(tasks, *listeners_.rdma, admit);
+      served.value();
+    }
+  }
+
+ private:
+  task<void> take_tcp_clients(adverb::scope& tasks) {
     for (bool short_of_memory = false;;) {
       const bool stopped = co_await adverb::stop_requested();
       if (stopped) co_return;
       try {
         if (std::exchange(short_of_memory, false))
           static_cast<void>(co_await adverb::sleep_for(retry_interval));
-        co_await take_client(tasks);
+        co_await take_tcp_client(tasks);
       } catch (const std::bad_alloc&) {
         log_no_memory();
         short_of_memory = true;
@@ -61,13 +73,12 @@ class resp_server {
     }
   }
 
- private:
-  task<void> take_client(adverb::scope& tasks) {
+  task<void> take_tcp_client(adverb::scope& tasks) {
     if (clients_.size() < max_resp_clients) {
-      result<adverb::stream_socket> socket = co_await listener_.accept();
+      result<adverb::stream_socket> socket = co_await listeners_.tcp->accept();
       if (socket == adverb::errc::cancelled) co_return;
       if (socket) {
-        tasks.spawn(attend(std::move(*socket), next_core_++ % data_.cores().size()));
+        tasks.spawn(attend(make_tcp_link(std::move(*socket))));
         co_return;
       }
       log_no_place_("Redis clients have to wait: {}", socket.error());
@@ -76,10 +87,24 @@ class resp_server {
                     max_resp_clients);
     }
     // Without a descriptor, accept fails whether or not anyone is waiting.
-    pollfd newcomer{.fd = listener_.native_handle(), .events = POLLIN, .revents = 0};
+    pollfd newcomer{.fd = listeners_.tcp->native_handle(), .events = POLLIN, .revents = 0};
     if (::poll(&newcomer, 1, 0) == 1) drop_silent_clients(16, milliseconds{250});
     has_left_.reset();
     static_cast<void>(co_await adverb::with_timeout(retry_interval, has_left_.wait()));
+  }
+
+  task<void> admit_rdma_client(adverb::connection_request request) {
+    try {
+      if (clients_.size() < max_resp_clients) {
+        task<void> attending = attend(make_rdma_link(std::move(request)));
+        co_return co_await attending;
+      }
+      log_no_place_("turning Redis clients away: {} are connected, which is the limit",
+                    max_resp_clients);
+      drop_silent_clients(16, milliseconds{250});
+    } catch (const std::bad_alloc&) {
+      log_no_memory();
+    }
   }
 
   task<void> thin_out_crowds() {
@@ -106,7 +131,7 @@ class resp_server {
       if (count == 0) return;
       if (!each.dropped) {
         if (each.has_sent_command || each.served_at > latest || each.quiet_for() < least_silence ||
-            each.has_unread_input()) {
+            each.link->has_unread_input()) {
           continue;
         }
         each.drop();
@@ -118,23 +143,15 @@ class resp_server {
     }
   }
 
-  task<void> attend(adverb::stream_socket socket, std::size_t core) {
-    // It is closed here and not on the core, so that its number stays the client's while listed.
-    adverb::file_descriptor descriptor;
+  task<void> attend(std::unique_ptr<resp_link> link) {
     auto client = clients_.end();
-    const auto serve = [&]() -> task<void> {
-      try {
-        co_await answer_resp_client(socket, *client, data_, budget_, secret_);
-      } catch (const std::bad_alloc&) {
-        log_no_memory();
-      }
-      descriptor = socket.release();
-    };
     try {
-      client = clients_.emplace(clients_.end());
-      client->fd = socket.native_handle();
+      client = clients_.emplace(clients_.end(), std::move(link));
       if (clients_.size() > crowd_) is_crowded_.set();
-      static_cast<void>(co_await adverb::run_on(data_.cores()[core], serve));
+      const resp_link::answerer answer = [&] { return answer_on_core(*client); };
+      const adverb::mailbox& core = data_.cores()[next_core_++ % data_.cores().size()];
+      const result<void> served = co_await client->link->serve_on(core, answer);
+      report(served);
     } catch (const std::bad_alloc&) {
       log_no_memory();
     }
@@ -143,6 +160,21 @@ class resp_server {
       clients_.erase(client);
     }
     has_left_.set();
+  }
+
+  task<void> answer_on_core(resp_client& client) {
+    try {
+      co_await answer_resp_client(client, data_, budget_, secret_);
+    } catch (const std::bad_alloc&) {
+      log_no_memory();
+    }
+  }
+
+  void report(const result<void>& served) noexcept {
+    if (served || served == adverb::errc::cancelled) return;
+    if (served != adverb::errc::out_of_resources) return sample::log("{}", served.error());
+    log_no_place_("turning Redis clients away: {}", served.error());
+    drop_silent_clients(16, milliseconds{250});
   }
 
   /// The allocator keeps freed memory for the core that had it, while the budget may lend it to
@@ -160,7 +192,7 @@ class resp_server {
     log_no_memory_("out of memory: dropping the Redis clients that need more");
   }
 
-  adverb::socket_listener listener_;
+  resp_listeners listeners_;
   store& data_;
   std::optional<adverb::shared_secret> secret_;
   std::list<resp_client> clients_;  ///< The oldest first.
@@ -177,13 +209,32 @@ class resp_server {
 
 }  // namespace
 
-task<void> serve_resp(adverb::socket_listener listener, store& data, resp_options options) {
-  // Otherwise the kernel takes megabytes of replies for each client that does not read, outside the
-  // budget. Accepted sockets inherit it.
-  const int most_unsent = 128 << 10;
-  ::setsockopt(listener.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
-               sizeof most_unsent);
-  resp_server server{std::move(listener), data, options};
+task<result<adverb::listener>> listen_for_valkey(adverb::socket_address local) {
+  const std::string address = "rdma://" + local.to_string();
+  result<adverb::listener> listener = co_await adverb::listen(address);
+  if (!listener) co_return listener;
+  // Behind a wildcard address, one device that can serve is enough.
+  std::vector<adverb::device> devices = adverb::device::list().value_or({});
+  std::erase(devices, adverb::device::builtin());
+  if (const auto only = listener->rdma_device()) devices = {*only};
+  result<void> usable;
+  for (const adverb::device& each : devices) {
+    usable = valkey_stream::check_device(each);
+    if (usable) break;
+  }
+  if (!usable) co_return usable.error();
+  co_return listener;
+}
+
+task<void> serve_resp(resp_listeners listeners, store& data, resp_options options) {
+  if (listeners.tcp) {
+    // Otherwise the kernel takes megabytes of replies for each client that does not read, outside
+    // the budget. Accepted sockets inherit it.
+    const int most_unsent = 128 << 10;
+    ::setsockopt(listeners.tcp->native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
+                 sizeof most_unsent);
+  }
+  resp_server server{std::move(listeners), data, options};
   co_await adverb::with_scope(server);
 }
 

@@ -20,10 +20,11 @@ adverb::protection_domain domain_for(const adverb::address& where) {
 }
 
 adverb::task<adverb::result<void>> serve_both(adverb::task<adverb::result<void>> native,
-                                              adverb::socket_listener resp, store& data,
+                                              resp_listeners listeners, store& data,
                                               resp_options options) {
-  sample::announce(fmt::format("resp on {}", resp.local_address()));
-  auto race = adverb::when_any(std::move(native), serve_resp(std::move(resp), data, options));
+  if (listeners.tcp) sample::announce(fmt::format("resp on {}", listeners.tcp->local_address()));
+  if (listeners.rdma) sample::announce("resp on " + listeners.rdma->local_address());
+  auto race = adverb::when_any(std::move(native), serve_resp(std::move(listeners), data, options));
   co_return std::get<0>((co_await race).results);
 }
 
@@ -40,9 +41,11 @@ adverb::task<void> serve(std::string address, const server_options& options) {
                                       .secret = options.secret};
   auto listener = (co_await adverb::channel::listen(address, setup)).value();
   auto serving = listener.serve(methods, {.reactors = &data.cores()});
-  if (options.resp) {
-    serving = serve_both(std::move(serving), adverb::socket_listener::listen(*options.resp).value(),
-                         data, {.secret = options.secret});
+  resp_listeners listeners;
+  if (options.resp) listeners.tcp = adverb::socket_listener::listen(*options.resp).value();
+  if (options.resp_rdma) listeners.rdma = (co_await listen_for_valkey(*options.resp_rdma)).value();
+  if (listeners.tcp || listeners.rdma) {
+    serving = serve_both(std::move(serving), std::move(listeners), data, {.secret = options.secret});
   }
   co_await process.run(listener.local_address(), std::move(serving), &data.cores());
 }

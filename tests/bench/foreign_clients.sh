@@ -2,7 +2,7 @@
 # Measurements in the VM, where adverb and its peer serve the same outside client. It builds on
 # measures.sh.
 
-: "${bin:?}" "${ip_of[rxe]:?}"
+: "${bin:?}" "${ip_of[rxe]:?}" "${PEER_VALKEY:=/usr/bin}"
 nqn=nqn.2026-01.org.example:bench
 configuration=/sys/kernel/config/nvmet
 
@@ -56,4 +56,31 @@ kernel_nvme() (
   echo 4420 >"$port/addr_trsvcid"
   ln -s "$subsystem" "$port/subsystems/"
   fio_rate "${@:2}"
+)
+
+# valkey_rate GET|SET PIPELINE prints the commands a second that the server at port 6379 answers.
+valkey_rate() {
+  client "$PEER_VALKEY/valkey-benchmark" --rdma -h "${ip_of[rxe]}" -t "$1" -d 64 -r 10000 -c 50 \
+    -P "$2" -n $(($2 == 1 ? 20000 : 120000)) --csv 2>/dev/null |
+    awk -F'"' -v command="$1" '$2 == command { print $4 }'
+}
+
+# valkey_filled GET|SET PIPELINE is the same, once most keys have a value.
+valkey_filled() {
+  valkey_rate SET 16 >/dev/null && valkey_rate "$@"
+}
+
+adverb_valkey() (
+  [[ ${ADVERB_TEST_VM:-} == 1 ]] || return 1
+  serve "$bin/adverb-kv" serve "$(address_for shm)" --resp-rdma "${ip_of[rxe]}:6379"
+  told >/dev/null && told >/dev/null
+  valkey_filled "$@"
+)
+
+valkey_server() (
+  [[ ${ADVERB_TEST_VM:-} == 1 ]] || return 1
+  serve "$PEER_VALKEY/valkey-server" --port 0 --rdma-bind "${ip_of[rxe]}" --rdma-port 6379 \
+    --protected-mode no --save '' --appendonly no
+  grep -q 'Ready to accept' <&"${from_server:?}" || return
+  valkey_filled "$@"
 )

@@ -64,7 +64,7 @@ task<> with_budget(std::size_t budget_bytes, Use& use) {
   socket_listener listener =
       must(socket_listener::listen(must(socket_address::parse("127.0.0.1"))));
   const std::uint16_t port = listener.local_address().port();
-  co_await when_any(kv::serve_resp(std::move(listener), data, {.budget_bytes = budget_bytes}),
+  co_await when_any(kv::serve_resp(std::move(listeners), data, {.budget_bytes = budget_bytes}),
                     use(port));
 }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <adverb/adverb.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kv {
+
+/// In front of the address of a server that speaks Valkey's RDMA protocol.
+inline constexpr std::string_view valkey_scheme = "valkey-rdma://";
+
+/// `adverb-kv get`, `set` and `del`, on a store or on a Valkey server. They fail by throwing.
+struct key_command {
+  adverb::task<void> get(std::string address) const;
+  adverb::task<void> set(std::string address) const;
+  adverb::task<void> del(std::string address) const;
+
+  std::optional<std::string> secret_file;
+  std::optional<std::string> key;
+  std::optional<std::string> value;
+};
+
+}  // namespace kv
