@@ -26,7 +26,8 @@ json capabilities_of(const adverb::device& device) {
           {"max_outgoing_reads", can.max_outgoing_reads},
           {"max_incoming_reads", can.max_incoming_reads},
           {"memory_windows", can.memory_windows},
-          {"manual_connections", can.manual_connections}};
+          {"manual_connections", can.manual_connections},
+          {"remote_invalidation", can.remote_invalidation}};
 }
 
 template <class T>

@@ -79,7 +79,8 @@ task<void> key_command::get(std::string address) const {
 
 task<void> key_command::set(std::string address) const {
   // One byte more than fits, so that a longer input is refused.
-  const std::string bytes = value ? *value : read_text(stdin, max_value_bytes + 1, "standard input");
+  const std::string bytes =
+      value ? *value : read_text(stdin, max_value_bytes + 1, "standard input");
   if (address.starts_with(valkey_scheme)) {
     check_limits(*key, bytes).value();
     const std::vector<std::string> command{"SET", *key, bytes};

@@ -16,7 +16,8 @@ int main(int argc, char** argv) {
                    [&server](std::string at) { return kv::serve(std::move(at), server); })
       .cores(server.cores, "How many reactors have a shard each")
       .size("--memory", server.memory, UINT64_MAX, "For all keys, values and tables together")
-      .ip_and_port("--resp", server.resp, adverb::transport::tcp, "Where to serve Redis clients too")
+      .ip_and_port("--resp", server.resp, adverb::transport::tcp,
+                   "Where to serve Redis clients too")
       .ip_and_port("--resp-rdma", server.resp_rdma, adverb::transport::rdma,
                    "Where to serve Valkey's RDMA clients too")
       .secret_file(server.secret);

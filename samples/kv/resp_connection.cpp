@@ -51,9 +51,13 @@ class piece_queue {
 /// TCP or the receive window holds the client back.
 class resp_connection {
  public:
-  resp_connection(resp_client& client, store& data,
-                  resp_budget& budget, const std::optional<adverb::shared_secret>& secret)
-      : link_(*client.link), client_(client), budget_(budget), login_(secret), batch_(data, login_) {}
+  resp_connection(resp_client& client, store& data, resp_budget& budget,
+                  const std::optional<adverb::shared_secret>& secret)
+      : link_(*client.link),
+        client_(client),
+        budget_(budget),
+        login_(secret),
+        batch_(data, login_) {}
 
   task<void> answer_commands() {
     while (!gone_) {
@@ -331,8 +335,7 @@ class resp_connection {
 
 }  // namespace
 
-task<void> answer_resp_client(resp_client& client, store& data,
-                              resp_budget& budget,
+task<void> answer_resp_client(resp_client& client, store& data, resp_budget& budget,
                               const std::optional<adverb::shared_secret>& secret) {
   resp_connection connection{client, data, budget, secret};
   co_await adverb::when_any(connection.send_replies(), connection.answer_commands());

@@ -13,7 +13,8 @@ namespace {
 using adverb::result;
 using adverb::task;
 
-/// It asks the kernel about the traffic, which sees the peer read long before the socket takes more.
+/// It asks the kernel about the traffic, which sees the peer read long before the socket takes
+/// more.
 class tcp_link final : public resp_link {
  public:
   explicit tcp_link(adverb::stream_socket socket) : socket_(std::move(socket)) {}

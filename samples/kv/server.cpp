@@ -45,7 +45,8 @@ adverb::task<void> serve(std::string address, const server_options& options) {
   if (options.resp) listeners.tcp = adverb::socket_listener::listen(*options.resp).value();
   if (options.resp_rdma) listeners.rdma = (co_await listen_for_valkey(*options.resp_rdma)).value();
   if (listeners.tcp || listeners.rdma) {
-    serving = serve_both(std::move(serving), std::move(listeners), data, {.secret = options.secret});
+    serving =
+        serve_both(std::move(serving), std::move(listeners), data, {.secret = options.secret});
   }
   co_await process.run(listener.local_address(), std::move(serving), &data.cores());
 }

@@ -81,7 +81,8 @@ result<std::optional<resp_value>> resp_value::parse(std::string_view wire) {
   }
   const std::string_view rest = wire.substr(line_bytes + 2);
   if (rest.size() < length + 2) return std::nullopt;
-  if (rest.substr(length, 2) != "\r\n") return malformed.with_cause("its reply outgrows its length");
+  if (rest.substr(length, 2) != "\r\n")
+    return malformed.with_cause("its reply outgrows its length");
   return resp_value{false, std::string{rest.substr(0, length)}};
 }
 

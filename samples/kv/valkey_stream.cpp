@@ -109,7 +109,8 @@ task<result<std::size_t>> valkey_stream::read_some(std::span<std::byte> into) {
     const result<void> woken = co_await has_input_.wait();
     if (!woken) co_return woken.error();
   }
-  const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(into.size(), filled_ - consumed_));
+  const auto count =
+      static_cast<std::uint32_t>(std::min<std::size_t>(into.size(), filled_ - consumed_));
   std::ranges::copy(window_.bytes().subspan(consumed_, count), into.begin());
   consumed_ += count;
   traffic_.has_unread_input.store(consumed_ < filled_, std::memory_order_relaxed);

@@ -12,7 +12,8 @@ std::uint64_t load_big_endian(std::span<const std::byte> field) noexcept {
 }
 
 void store_big_endian(std::span<std::byte> field, std::uint64_t value) noexcept {
-  for (std::size_t i = field.size(); i-- > 0; value >>= 8U) field[i] = static_cast<std::byte>(value);
+  for (std::size_t i = field.size(); i-- > 0; value >>= 8U)
+    field[i] = static_cast<std::byte>(value);
 }
 
 }  // namespace
@@ -34,7 +35,8 @@ adverb::result<valkey_message> valkey_message::decode(std::span<const std::byte>
   const adverb::remote_slice window{load_big_endian(wire.subspan(16, 8)),
                                     load_big_endian(wire.subspan(24, 4)),
                                     static_cast<std::uint32_t>(load_big_endian(wire.last(4)))};
-  if (window.size() == 0) return violation.with_cause("its receive window is empty or wraps around");
+  if (window.size() == 0)
+    return violation.with_cause("its receive window is empty or wraps around");
   return valkey_message{.kind = kind, .window = window};
 }
 

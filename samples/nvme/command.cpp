@@ -7,7 +7,6 @@ namespace {
 enum class descriptor : std::uint8_t {
   data_block_at_offset = 0x01,
   keyed_data_block = 0x40,
-  /// The controller may invalidate the key with its response. If it does not, the host does.
   keyed_data_block_to_invalidate = 0x4f,
 };
 
@@ -41,6 +40,12 @@ data_location command::locate_data(direction way, std::uint32_t length) const no
     return {status::data_sgl_length_invalid};
   }
   return {.in_capsule = data.subspan(address, length)};
+}
+
+std::optional<std::uint32_t> command::key_to_invalidate() const noexcept {
+  const descriptor type{field<std::uint8_t>(39)};
+  if (!has_valid_flags() || type != descriptor::keyed_data_block_to_invalidate) return std::nullopt;
+  return field<std::uint32_t>(35);
 }
 
 }  // namespace nvme

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "nvme/fields.hpp"
@@ -98,6 +99,8 @@ class command {
 
   /// Checks that its SGL descriptor names exactly `length` bytes, which are at least 1.
   [[nodiscard]] data_location locate_data(direction way, std::uint32_t length) const noexcept;
+  /// The key of its SGL descriptor, if the host asks to have that invalidated by the response.
+  [[nodiscard]] std::optional<std::uint32_t> key_to_invalidate() const noexcept;
 
  private:
   std::span<const std::byte> capsule_;

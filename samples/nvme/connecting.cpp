@@ -49,7 +49,7 @@ std::variant<connect_request, completion> parse_connect(command given,
   if (entries < 2 || entries > queue.entries) return invalid(connect_parameter::queue_size);
 
   connect_request request{.queue_id = queue.id,
-.queue_entries = static_cast<std::uint16_t>(entries),
+                          .queue_entries = static_cast<std::uint16_t>(entries),
                           .controller_id = load<std::uint16_t>(data, 16),
                           .keep_alive_timeout = std::chrono::milliseconds{given.dword(12)},
                           .subsystem_nqn = nqn_at(data, 256),

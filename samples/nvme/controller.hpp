@@ -34,7 +34,7 @@ struct admin_reply {
 
   completion done = {};
   step first = step::none;
-  page data = {};                       ///< Zeros follow it, up to the size of `target`.
+  page data = {};                    ///< Zeros follow it, up to the size of `target`.
   adverb::remote_slice target = {};  ///< Empty unless there is data for the host.
 };
 

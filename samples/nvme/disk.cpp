@@ -14,7 +14,9 @@ using adverb::error;
 using adverb::result;
 
 result<disk> disk::open(const std::string& path, bool read_only) {
-  const auto failed = [&](const error& why) { return why.with_operation("export").with_peer(path); };
+  const auto failed = [&](const error& why) {
+    return why.with_operation("export").with_peer(path);
+  };
   // O_EXCL means something only to a block device. O_NONBLOCK keeps a FIFO from blocking the call.
   const int mode = read_only ? O_RDONLY : O_RDWR | O_EXCL;
   adverb::file_descriptor file{::open(path.c_str(), mode | O_NONBLOCK | O_CLOEXEC)};

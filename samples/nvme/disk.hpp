@@ -13,7 +13,8 @@ namespace nvme {
 class disk {
  public:
   /// A block device is claimed for writing, so one that is mounted here is refused.
-  /// Errors: those of opening it; invalid_argument, for another kind of file or one without a block.
+  /// Errors: those of opening it; invalid_argument, for another kind of file or one without a
+  /// block.
   static adverb::result<disk> open(const std::string& path, bool read_only);
 
   [[nodiscard]] const disk_shape& shape() const noexcept { return shape_; }

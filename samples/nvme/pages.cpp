@@ -14,7 +14,9 @@
 namespace nvme {
 namespace {
 
-XXH128_hash_t hash_of(std::string_view nqn) noexcept { return XXH3_128bits(nqn.data(), nqn.size()); }
+XXH128_hash_t hash_of(std::string_view nqn) noexcept {
+  return XXH3_128bits(nqn.data(), nqn.size());
+}
 
 std::span<std::byte> part(page& whole, std::size_t offset, std::size_t size) noexcept {
   return std::span{whole}.subspan(offset, size);
@@ -30,7 +32,7 @@ page identify_controller(std::string_view subsystem_nqn, std::uint16_t controlle
   store_text(part(data, 4, 20), fmt::format("{:016x}", hash_of(subsystem_nqn).low64), ' ');  // SN
   store_text(part(data, 24, 40), "adverb-nvme", ' ');                                        // MN
   store_text(part(data, 64, 8), ADVERB_VERSION, ' ');                                        // FR
-  store<std::uint8_t>(data, 77, transfer_shift);           // MDTS
+  store<std::uint8_t>(data, 77, transfer_shift);                                             // MDTS
   store<std::uint16_t>(data, 78, controller_id);           // CNTLID
   store<std::uint32_t>(data, 80, specification_version);   // VER
   store<std::uint8_t>(data, 111, is_discovery ? 2 : 1);    // CNTRLTYPE
@@ -111,12 +113,12 @@ page discovery_log(std::optional<std::string_view> subsystem_nqn,
   if (!subsystem_nqn) return data;
 
   const std::span<std::byte> entry = part(data, record_bytes, record_bytes);
-  store<std::uint8_t>(entry, 0, 1);                       // TRTYPE: RDMA
-  store<std::uint8_t>(entry, 1, port.is_ipv6() ? 2 : 1);  // ADRFAM
-  store<std::uint8_t>(entry, 2, 2);                       // SUBTYPE: an NVM subsystem
-  store<std::uint16_t>(entry, 4, 1);                      // PORTID
-  store<std::uint16_t>(entry, 6, 0xffff);                 // CNTLID: any controller
-  store<std::uint16_t>(entry, 8, max_queue_entries);      // ASQSZ
+  store<std::uint8_t>(entry, 0, 1);                                     // TRTYPE: RDMA
+  store<std::uint8_t>(entry, 1, port.is_ipv6() ? 2 : 1);                // ADRFAM
+  store<std::uint8_t>(entry, 2, 2);                                     // SUBTYPE: an NVM subsystem
+  store<std::uint16_t>(entry, 4, 1);                                    // PORTID
+  store<std::uint16_t>(entry, 6, 0xffff);                               // CNTLID: any controller
+  store<std::uint16_t>(entry, 8, max_queue_entries);                    // ASQSZ
   store_text(entry.subspan(32, 32), fmt::to_string(port.port()), ' ');  // TRSVCID
   store_text(entry.subspan(256, 256), *subsystem_nqn, '\0');            // SUBNQN
   store_text(entry.subspan(512, 256), port.ip(), ' ');                  // TRADDR

@@ -107,9 +107,10 @@ task<error> queue::watch_timer() {
     timer_restarted_.reset();
     const result<void> restarted = co_await adverb::with_timeout(timeout_, timer_restarted_.wait());
     if (restarted) continue;
-    co_return restarted.error().with_operation("wait for").with_cause(
-        stage_ == stage::connected ? "the host sent no Keep Alive"
-                                   : "the host did not connect its queue");
+    co_return restarted.error()
+        .with_operation("wait for")
+        .with_cause(stage_ == stage::connected ? "the host sent no Keep Alive"
+                                               : "the host did not connect its queue");
   }
 }
 

@@ -29,6 +29,7 @@ class slot {
   /// Posts the receive. If that fails, so does `arrival`.
   slot(adverb::queue_pair& connection, adverb::registered_slice memory, queue_position& position)
       : position_(position),
+        can_invalidate_(connection.device().capabilities().remote_invalidation),
         buffer_(memory.slice(0, buffer_bytes)),
         capsule_(memory.slice(buffer_bytes, capsule_bytes)),
         response_(memory.slice(buffer_bytes + capsule_bytes, completion_bytes)),
@@ -60,15 +61,15 @@ class slot {
     return write_then_send_.execute();
   }
 
-  auto answer(const completion& done) noexcept {
-    finish(done);
+  auto answer(const completion& done) {
+    finish(done, send_[0]);
     return send_.execute();
   }
   /// The last of a command's data and its success, with one doorbell.
   auto push_and_answer(adverb::registered_slice from, adverb::remote_slice to) {
     aim(write_then_send_[0], from, to);
     write_then_send_.set_post_count(2);
-    finish({});
+    finish({}, write_then_send_[1]);
     return write_then_send_.execute();
   }
   /// Takes the command off the queue, and never answers it.
@@ -88,9 +89,12 @@ class slot {
     if (++position_.head >= position_.entries) position_.head = 0;
   }
 
-  void finish(const completion& done) noexcept {
+  void finish(const completion& done, adverb::send_work_request response) {
     advance_head();
-    encode(done, {position_.id, position_.head, received(command_bytes).id()}, response_.bytes());
+    const command given = received(command_bytes);
+    encode(done, {position_.id, position_.head, given.id()}, response_.bytes());
+    // Otherwise the host invalidates the key itself, and waits for that before the command ends.
+    if (can_invalidate_) response.set_invalidated_key(given.key_to_invalidate());
     post_receive();
   }
 
@@ -98,6 +102,7 @@ class slot {
   void post_receive() noexcept { static_cast<void>(receive_.post()); }
 
   queue_position& position_;
+  bool can_invalidate_;
   adverb::registered_slice buffer_;
   adverb::registered_slice capsule_;
   adverb::registered_slice response_;

@@ -23,7 +23,8 @@ backing_file() {
 fio_rate() (
   local disk from=()
   [[ $1 != rxe ]] || from=(--host-traddr 10.77.0.2)
-  nvme connect --transport rdma --traddr "${ip_of[$1]}" --trsvcid 4420 --nqn "$nqn" "${from[@]}" >&2
+  nvme connect --transport rdma --traddr "${ip_of[$1]}" --trsvcid 4420 --nqn "$nqn" "${from[@]}" >&2 ||
+    return
   trap 'nvme disconnect --nqn "$nqn" >/dev/null' EXIT
   until disk=$(compgen -G '/dev/nvme*n1'); do sleep 0.1; done
   client fio --name=rate --filename="$disk" --direct=1 --ioengine=libaio --iodepth=32 --rw="$2" \
@@ -80,7 +81,7 @@ adverb_valkey() (
 valkey_server() (
   [[ ${ADVERB_TEST_VM:-} == 1 ]] || return 1
   serve "$PEER_VALKEY/valkey-server" --port 0 --rdma-bind "${ip_of[rxe]}" --rdma-port 6379 \
-    --protected-mode no --save '' --appendonly no
+    --protected-mode no --save '' --appendonly no 2>/dev/null
   grep -q 'Ready to accept' <&"${from_server:?}" || return
   valkey_filled "$@"
 )

@@ -1,10 +1,10 @@
 option(ADVERB_BUILD_FUZZER "Build adverb-fuzz, which needs clang" OFF)
 
 add_library(adverb_fuzz_targets STATIC
-  channel_targets.cpp fuzzer.cpp link_targets.cpp target.cpp transfer_targets.cpp
-  value_targets.cpp)
+  channel_targets.cpp foreign_targets.cpp fuzzer.cpp link_targets.cpp target.cpp
+  transfer_targets.cpp value_targets.cpp)
 target_include_directories(adverb_fuzz_targets PUBLIC .. PRIVATE ../../net/src ../../verbs/src)
-target_link_libraries(adverb_fuzz_targets PUBLIC adverb_kv)
+target_link_libraries(adverb_fuzz_targets PUBLIC adverb_kv adverb_nvme)
 adverb_compile_quickly(adverb_fuzz_targets)
 adverb_set_compile_options(adverb_fuzz_targets)
 

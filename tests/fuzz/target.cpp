@@ -4,7 +4,8 @@ namespace adverb::fuzz {
 
 std::vector<target> all_targets() {
   std::vector<target> all;
-  for (const auto group : {link_targets, channel_targets, transfer_targets, value_targets}) {
+  for (const auto group :
+       {foreign_targets, link_targets, channel_targets, transfer_targets, value_targets}) {
     std::ranges::move(group(), std::back_inserter(all));
   }
   return all;

@@ -30,6 +30,7 @@ std::vector<target> value_targets();
 std::vector<target> link_targets();
 std::vector<target> channel_targets();
 std::vector<target> transfer_targets();
+std::vector<target> foreign_targets();
 
 /// The parts of an input that "~~" separates, such as packets. There is at least one.
 std::vector<input> pieces_of(input bytes);

@@ -45,6 +45,27 @@ CONFORMANCE_CASE("private data crosses both ways, from none to the most") {
   }
 }
 
+CONFORMANCE_CASE("prepare_async answers at once, and gives a queue pair to post receives on") {
+  listener server = co_await listening();
+  std::optional<queue_pair> accepted;
+  auto accept = [&](connection_request& request) -> task<> {
+    const bool is_bound_to_a_device = server.local_address().starts_with("rdma://");
+    CHECK((server.rdma_device() ==
+           (is_bound_to_a_device ? std::optional{request.device()} : std::nullopt)));
+    const queue_pair_options impossible = with_depth(0);
+    must_fail(co_await request.prepare_async(impossible), errc::invalid_argument);
+    task<result<queue_pair>> preparing = request.prepare_async(with_depth(3));
+    must_fail(co_await request.prepare_async(), errc::invalid_state);
+    static_cast<void>(connection_request{std::move(request)});
+    accepted = must(co_await preparing);
+    CHECK(accepted->limits().receive_depth < 128);
+    must_fail(co_await accepted->send(registered_slice{}), errc::invalid_state);
+    must(co_await accepted->establish());
+  };
+  const queue_pair client = must(co_await connect_and_answer(server, accept));
+  CHECK(client.peer_address() == accepted->local_address());
+}
+
 CONFORMANCE_CASE("a rejection carries its private data, and a dropped request is one") {
   listener server = co_await listening();
   for (const std::size_t size : {std::size_t{0}, std::size_t{1}, max_reject_private_data}) {

@@ -8,10 +8,12 @@ target_compile_definitions(adverb-test-samples PRIVATE
   ADVERB_BIN_DIR="$<TARGET_FILE_DIR:adverb-echo>"
   ADVERB_DEMO="${PROJECT_SOURCE_DIR}/samples/demo.sh")
 add_dependencies(adverb-test-samples adverb-embed-asio adverb-embed-epoll adverb-embed-libuv
-  adverb-echo adverb-info adverb-kv adverb-operations adverb-perf adverb-rendezvous adverb-transfer)
+  adverb-echo adverb-info adverb-kv adverb-nvme adverb-operations adverb-perf adverb-rendezvous
+  adverb-transfer)
 
 adverb_add_test_cases(samples SOURCES ${others})
 set_tests_properties(samples.demo samples.info samples.transport PROPERTIES LABELS rdma)
 adverb_add_conformance_tests(samples ${conformance})
 
 add_subdirectory(kv)
+add_subdirectory(nvme)

@@ -9,9 +9,10 @@ namespace adverb::test {
 namespace {
 
 TASK_TEST_CASE("the samples have --help and --version") {
-  for (const char* name : {"adverb-echo", "adverb-embed-asio", "adverb-embed-epoll",
-                           "adverb-embed-libuv", "adverb-info", "adverb-kv", "adverb-operations",
-                           "adverb-perf", "adverb-rendezvous", "adverb-transfer"}) {
+  for (const char* name :
+       {"adverb-echo", "adverb-embed-asio", "adverb-embed-epoll", "adverb-embed-libuv",
+        "adverb-info", "adverb-kv", "adverb-nvme", "adverb-operations", "adverb-perf",
+        "adverb-rendezvous", "adverb-transfer"}) {
     process help{fmt::format("{} --help", name)};
     co_await check_succeeds(help, "Usage");
     process version{fmt::format("{} --version", name)};
@@ -52,6 +53,10 @@ TASK_TEST_CASE("a bad argument gets one line that names it, and exit status 2") 
       mistake{"adverb-transfer pull 127.0.0.1:1 --from 127.0.0.1 --from here", "--from"},
       mistake{"adverb-kv get 127.0.0.1:1", "KEY"},
       mistake{"adverb-kv serve 127.0.0.1:0 --resp 6379", "--resp"},
+      mistake{"adverb-kv serve 127.0.0.1:0 --resp-rdma tcp://127.0.0.1:1", "--resp-rdma"},
+      mistake{"adverb-kv get valkey-rdma://127.0.0.1 key", "valkey-rdma://HOST:PORT"},
+      mistake{"adverb-kv get valkey-rdma://127.0.0.1:1 key --secret-file /none", "--secret-file"},
+      mistake{"adverb-kv bench valkey-rdma://127.0.0.1:1", "ADDRESS"},
       mistake{"adverb-operations run tcp://127.0.0.1:0 --count 0", "--count"},
   };
   for (const mistake& each : mistakes) {

@@ -239,9 +239,10 @@ TEST_CASE("every status and opcode has a name of its own") {
   for (int status = 0; status <= IBV_WC_TM_RNDV_INCOMPLETE; ++status) {
     CHECK(names.insert(to_string(static_cast<completion_status>(status))).second);
   }
-  for (const opcode kind : {opcode::write, opcode::write_with_immediate, opcode::send,
-                            opcode::send_with_immediate, opcode::read, opcode::compare_swap,
-                            opcode::fetch_add, opcode::recv, opcode::recv_of_write}) {
+  for (const opcode kind :
+       {opcode::write, opcode::write_with_immediate, opcode::send, opcode::send_with_immediate,
+        opcode::send_with_invalidate, opcode::read, opcode::compare_swap, opcode::fetch_add,
+        opcode::recv, opcode::recv_of_write}) {
     CHECK(names.insert(to_string(kind)).second);
   }
 }

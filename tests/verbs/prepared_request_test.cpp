@@ -94,6 +94,26 @@ CONFORMANCE_CASE("each run of a request uses its fields as they are then") {
   CHECK(is_zero(far.bytes().subspan(300)));
 }
 
+CONFORMANCE_CASE("a key to invalidate switches the opcode, and needs a device that can do that") {
+  connection link = co_await connected();
+  receive_request receive = co_await posted_receive(link.server, link.target);
+  send_request send = link.client.prepare_send(link.local.slice(0, 8));
+  send[0].set_immediate(1);
+  send[0].set_invalidated_key(0x1234);
+  CHECK(send[0].opcode() == opcode::send_with_invalidate);
+  CHECK(send[0].invalidated_key() == 0x1234);
+  CHECK_FALSE(send[0].immediate().has_value());
+  if (!link.can().remote_invalidation) must_fail(co_await send.execute(), errc::unsupported);
+
+  send[0].set_invalidated_key(std::nullopt);
+  CHECK_FALSE(send[0].invalidated_key().has_value());
+  must(co_await send.execute());
+  const work_completion plain = must(co_await receive.completion());
+  CHECK_FALSE(has(plain.flags(), completion_flags::with_invalidate));
+  send_request write = link.client.prepare_write(link.local, link.remote);
+  CHECK(thrown_by([&] { write[0].set_invalidated_key(1); }) == errc::invalid_argument);
+}
+
 CONFORMANCE_CASE("flags reach the device, and setting an immediate switches the opcode") {
   connection link = co_await connected();
   const device_tap tap{link.client};

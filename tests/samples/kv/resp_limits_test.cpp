@@ -61,9 +61,9 @@ template <class Use>
 task<> with_budget(std::size_t budget_bytes, Use& use) {
   const protection_domain domain = must(protection_domain::create());
   kv::store data{domain, 16 * mib, {.count = 2, .reactor = {.wait = wait_policy::sleep}}};
-  socket_listener listener =
-      must(socket_listener::listen(must(socket_address::parse("127.0.0.1"))));
-  const std::uint16_t port = listener.local_address().port();
+  kv::resp_listeners listeners;
+  listeners.tcp = must(socket_listener::listen(must(socket_address::parse("127.0.0.1"))));
+  const std::uint16_t port = listeners.tcp->local_address().port();
   co_await when_any(kv::serve_resp(std::move(listeners), data, {.budget_bytes = budget_bytes}),
                     use(port));
 }

@@ -44,6 +44,7 @@ literal phrase_for(opcode kind) noexcept {
     case opcode::write:
     case opcode::write_with_immediate: return "write to";
     case opcode::send:
+    case opcode::send_with_invalidate:
     case opcode::send_with_immediate: return "send to";
     case opcode::read: return "read from";
     case opcode::compare_swap: return "compare and swap at";

@@ -8,6 +8,7 @@ std::string_view to_string(opcode operation) noexcept {
     case opcode::write_with_immediate: return "write_with_immediate";
     case opcode::send: return "send";
     case opcode::send_with_immediate: return "send_with_immediate";
+    case opcode::send_with_invalidate: return "send_with_invalidate";
     case opcode::read: return "read";
     case opcode::compare_swap: return "compare_swap";
     case opcode::fetch_add: return "fetch_add";

@@ -32,6 +32,16 @@ Narrow clamped(int value) noexcept {
       std::clamp<std::int64_t>(value, 0, std::numeric_limits<Narrow>::max()));
 }
 
+/// The flag speaks for the kernel's driver. Some providers lack the opcode in spite of it, and no
+/// query tells of that, so this names the vendors whose providers are known to have it.
+/// Soft-iWARP has it, but fails one that is inline.
+bool sends_with_invalidate(const ibv_device_attr& attributes) noexcept {
+  constexpr std::uint32_t mellanox_vendor = 0x02c9;
+  const std::uint32_t vendor = attributes.vendor_id;
+  return (attributes.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0 &&
+         (vendor == mellanox_vendor || vendor == soft_roce_vendor);
+}
+
 device_capabilities capabilities_of(const ibv_device_attr& attributes, const ibv_port_attr& port,
                                     bool iwarp) noexcept {
   constexpr unsigned type_2_windows = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
@@ -61,6 +71,7 @@ device_capabilities capabilities_of(const ibv_device_attr& attributes, const ibv
       // The iWARP providers that have any windows can bind only those of type 1.
       .memory_windows = !iwarp && (attributes.device_cap_flags & type_2_windows) != 0,
       .manual_connections = !iwarp,
+      .remote_invalidation = sends_with_invalidate(attributes),
   };
 }
 

@@ -214,6 +214,18 @@ void send_work_request::set_immediate(std::optional<std::uint32_t> immediate) co
   changed.native.imm_data = htonl(immediate.value_or(0));
 }
 
+std::optional<std::uint32_t> send_work_request::invalidated_key() const noexcept {
+  if (opcode() != adverb::opcode::send_with_invalidate) return std::nullopt;
+  return entry().native.invalidate_rkey;
+}
+
+void send_work_request::set_invalidated_key(std::optional<std::uint32_t> key) const {
+  require_of_opcode(!detail::is_one_sided(opcode()), opcode(), "key to invalidate");
+  ibv_send_wr& native = edit().native;
+  native.opcode = key ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND;
+  native.invalidate_rkey = key.value_or(0);
+}
+
 void send_work_request::set_addend(std::uint64_t addend) const {
   require_of_opcode(opcode() == adverb::opcode::fetch_add, opcode(), "addend");
   edit().native.wr.atomic.compare_add = addend;

@@ -125,6 +125,8 @@ constexpr int posted_elements(opcode kind, const list_summary& list) noexcept {
   if (is_fetch(kind)) return check_fetch(rules, entry, flags, list);
   if (has_immediate(kind) && !rules.capabilities.immediate_data)
     return post_error::no_immediate_data;
+  if (kind == opcode::send_with_invalidate && !rules.capabilities.remote_invalidation)
+    return post_error::no_remote_invalidation;
   if (!has(flags, send_flags::inline_data)) return post_error::none;
   if (list.bars_cpu) return post_error::inlining_needs_cpu;
   return fits_inline ? post_error::none : post_error::too_long_to_inline;

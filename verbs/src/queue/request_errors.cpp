@@ -58,6 +58,9 @@ error explain(post_error why_not, const request_rules& rules) {
     case post_error::no_immediate_data:
       return because(errc::unsupported, "this device carries no immediate data",
                      "put the value in a SEND, after the WRITE if there is one");
+    case post_error::no_remote_invalidation:
+      return because(errc::unsupported, "this device can't invalidate a peer's key",
+                     "use a plain SEND, and leave that to the peer");
     case post_error::no_atomics: return because(errc::unsupported, "this device has no atomics");
     case post_error::peer_serves_no_reads:
       return because(errc::unsupported, "the peer serves no READs or atomics",

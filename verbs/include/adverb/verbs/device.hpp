@@ -49,6 +49,8 @@ struct device_capabilities {
   bool memory_windows = false;
   /// `queue_pair::create` works on it. iWARP connects only by rdma_cm.
   bool manual_connections = false;
+  /// A SEND can invalidate a key of the peer's: see `send_work_request::set_invalidated_key`.
+  bool remote_invalidation = false;
 };
 
 /// An RDMA device or the built-in one. A handle: copy it freely, to any thread.

@@ -19,6 +19,7 @@ enum class opcode : std::uint8_t {
   write_with_immediate = IBV_WR_RDMA_WRITE_WITH_IMM,
   send = IBV_WR_SEND,
   send_with_immediate = IBV_WR_SEND_WITH_IMM,
+  send_with_invalidate = IBV_WR_SEND_WITH_INV,
   read = IBV_WR_RDMA_READ,
   compare_swap = IBV_WR_ATOMIC_CMP_AND_SWP,
   fetch_add = IBV_WR_ATOMIC_FETCH_AND_ADD,

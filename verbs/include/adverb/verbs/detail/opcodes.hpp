@@ -30,7 +30,7 @@ constexpr bool is_one_sided(opcode kind) noexcept {
 }
 
 constexpr bool needs_receive(opcode kind) noexcept {
-  return kind == opcode::send || has_immediate(kind);
+  return kind == opcode::send || has_immediate(kind) || kind == opcode::send_with_invalidate;
 }
 
 }  // namespace adverb::detail

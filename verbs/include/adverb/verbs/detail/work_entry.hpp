@@ -36,6 +36,7 @@ enum class post_error : std::uint8_t {
   bad_atomic_size,
   misaligned_atomic,
   no_immediate_data,
+  no_remote_invalidation,
   no_atomics,
   no_fenced_reads,
   peer_serves_no_reads,
