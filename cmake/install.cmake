@@ -12,7 +12,7 @@ install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 if(ADVERB_BUILD_SAMPLES)
-  set(programs adverb-echo adverb-info adverb-kv adverb-perf)
+  set(programs adverb-echo adverb-info adverb-kv adverb-nvme adverb-perf)
   file(RELATIVE_PATH programs_to_libraries /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
   set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/${programs_to_libraries})
   install(TARGETS ${programs})

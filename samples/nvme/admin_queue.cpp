@@ -12,8 +12,9 @@ using adverb::task;
 
 /// The address that the host connected to, which is one of many behind a wildcard.
 adverb::socket_address port_of(const adverb::queue_pair& connection) {
-  const adverb::address local = adverb::address::parse(connection.local_address()).value();
-  return adverb::socket_address::parse(local.host(), local.port()).value_or({});
+  const result<adverb::address> local = adverb::address::parse(connection.local_address());
+  if (!local) return {};
+  return adverb::socket_address::parse(local->host(), local->port()).value_or({});
 }
 
 task<answered> answer_with_data(slot& place, std::span<const std::byte> data,
@@ -44,6 +45,7 @@ task<result<completion>> admin_queue::connect(const connect_request& request,
   const result<completion> done = co_await adding;
   if (done && done->outcome == status::success) {
     controller_ = &subsystem_.controller_with(static_cast<std::uint16_t>(done->value));
+    place_.serves_the_disk = !controller_->is_discovery();
     restart_keep_alive_timer();
   }
   co_return done;
@@ -59,16 +61,23 @@ task<answered> admin_queue::execute(slot& place, command given) {
   }
   if (reply.first == admin_reply::step::end_io_queues) {
     subsystem_.dismiss_io_queues(controller_->id());
+    const result<void> drained = co_await subsystem_.drain_dismissed_queues(controller_->host());
+    if (!drained) co_return drained.error();
   } else if (reply.first == admin_reply::step::sync) {
     const result<void> synced = co_await disk_.sync();
     if (synced == adverb::errc::cancelled) co_return synced.error();
     if (!synced) {
-      sample::log("{}", synced.error());
+      static sample::log_once log_failure;
+      log_failure("a shutdown fails: {}", synced.error());
       controller_->fail();
     }
   }
   if (reply.target.size() == 0) co_return co_await place.answer(reply.done);
   co_return co_await answer_with_data(place, reply.data, reply.target);
+}
+
+void admin_queue::on_ending() noexcept {
+  if (controller_ != nullptr) subsystem_.dismiss_io_queues(controller_->id());
 }
 
 void admin_queue::restart_keep_alive_timer() noexcept {

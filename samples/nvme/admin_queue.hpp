@@ -11,17 +11,19 @@ namespace nvme {
 class admin_queue final : public queue {
  public:
   admin_queue(queue_request asked, adverb::duration connect_timeout, subsystem& owner,
-              disk_access& disk) noexcept
-      : queue(asked, connect_timeout), subsystem_(owner), disk_(disk) {}
+              queue_place& place, disk_access& disk) noexcept
+      : queue(asked, connect_timeout), subsystem_(owner), place_(place), disk_(disk) {}
   ~admin_queue() override;
 
  private:
   adverb::task<adverb::result<completion>> connect(const connect_request& request,
                                                    adverb::queue_pair& connection) override;
   adverb::task<answered> execute(slot& place, command given) override;
+  void on_ending() noexcept override;
   void restart_keep_alive_timer() noexcept;
 
   subsystem& subsystem_;
+  queue_place& place_;
   disk_access& disk_;
   controller* controller_ = nullptr;
 };

@@ -13,13 +13,14 @@ enum class descriptor : std::uint8_t {
 }  // namespace
 
 void encode(const completion& done, completion_tag tag, std::span<std::byte> into) noexcept {
-  constexpr unsigned do_not_retry = 1U << 15U;
+  const bool is_final = done.outcome != status::success && done.outcome != status::internal_error;
+  const unsigned do_not_retry = is_final ? 1U << 15U : 0;
   const unsigned code = static_cast<unsigned>(done.outcome) << 1U;
   store<std::uint64_t>(into, 0, done.value);
   store<std::uint16_t>(into, 8, tag.queue_head);
   store<std::uint16_t>(into, 10, tag.queue_id);
   store<std::uint16_t>(into, 12, tag.command_id);
-  store<std::uint16_t>(into, 14, static_cast<std::uint16_t>(code == 0 ? 0 : code | do_not_retry));
+  store<std::uint16_t>(into, 14, static_cast<std::uint16_t>(code | do_not_retry));
 }
 
 data_location command::locate_data(direction way, std::uint32_t length) const noexcept {

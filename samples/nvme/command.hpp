@@ -30,6 +30,7 @@ enum class status : std::uint16_t {
   success = 0,
   invalid_opcode = 0x01,
   invalid_field = 0x02,
+  internal_error = 0x06,  ///< The only one that the host is told to retry.
   invalid_namespace = 0x0b,
   command_sequence_error = 0x0c,
   data_sgl_length_invalid = 0x0f,

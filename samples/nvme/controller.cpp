@@ -105,9 +105,10 @@ completion controller::check_io_queue(const connect_request& request) const noex
 void controller::fail() noexcept { status_ = (status_ & ready_bit) | fatal_bit; }
 
 std::chrono::milliseconds controller::keep_alive_timeout() const noexcept {
-  // A host need not send Keep Alive to a discovery controller, but may not stay for ever without.
-  const bool has_none = request_.keep_alive_timeout == std::chrono::milliseconds::zero();
-  return has_none && is_discovery() ? std::chrono::minutes{2} : request_.keep_alive_timeout;
+  // Any host may have a discovery controller, and need not send it Keep Alive, but not for ever.
+  constexpr std::chrono::milliseconds longest = std::chrono::minutes{2};
+  const std::chrono::milliseconds asked = request_.keep_alive_timeout;
+  return is_discovery() && (asked.count() == 0 || asked > longest) ? longest : asked;
 }
 
 completion controller::get_property(command given) const noexcept {
@@ -136,7 +137,7 @@ admin_reply controller::set_property(command given) noexcept {
   if ((configuration_ & enable_bit) == 0) {
     status_ = event_requests_ = 0;
     io_queues_ = max_io_queues;
-    return {.first = admin_reply::step::end_io_queues};
+    return {.first = is_discovery() ? admin_reply::step::none : admin_reply::step::end_io_queues};
   }
   if (!was_enabled) status_ = (configuration_ & choice_bits) == 0 ? ready_bit : fatal_bit;
   return {};

@@ -55,14 +55,14 @@ class controller {
   void fail() noexcept;
 
   [[nodiscard]] std::uint16_t id() const noexcept { return id_; }
+  [[nodiscard]] const host_identity& host() const noexcept { return request_.host; }
+  [[nodiscard]] bool is_discovery() const noexcept {
+    return request_.subsystem_nqn == discovery_nqn;
+  }
   /// 0 for none.
   [[nodiscard]] std::chrono::milliseconds keep_alive_timeout() const noexcept;
 
  private:
-  [[nodiscard]] bool is_discovery() const noexcept {
-    return request_.subsystem_nqn == discovery_nqn;
-  }
-
   [[nodiscard]] completion get_property(command given) const noexcept;
   [[nodiscard]] admin_reply set_property(command given) noexcept;
   [[nodiscard]] admin_reply identify(command given) const;

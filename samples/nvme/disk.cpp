@@ -64,7 +64,10 @@ adverb::task<result<void>> disk_access::sync() {
   if (health_ && last_ended_ < needed) {
     const std::uint64_t serial = ++last_begun_;
     const result<void> synced = co_await adverb::fsync(fd());
-    if (synced == adverb::errc::cancelled) co_return synced;
+    // Then it never ran: EAGAIN is for a thread that could not be started.
+    if (synced == adverb::errc::cancelled || (!synced && synced.error().system_code() == EAGAIN)) {
+      co_return synced;
+    }
     last_ended_ = serial;
     health_ = synced;
   }

@@ -23,8 +23,9 @@ task<answered> answer_disk_error(slot& place, error failure, status outcome) {
   if (failure == errc::cancelled) co_return failure;
   static sample::log_once log_failure;
   log_failure("commands fail: {}", failure);
-  const bool is_full = failure.system_code() == ENOSPC || failure.system_code() == EDQUOT;
-  if (is_full) outcome = status::capacity_exceeded;
+  const int cause = failure.system_code();
+  if (cause == ENOSPC || cause == EDQUOT) outcome = status::capacity_exceeded;
+  if (cause == ENOMEM || cause == EAGAIN) outcome = status::internal_error;
   co_return co_await place.answer({outcome});
 }
 

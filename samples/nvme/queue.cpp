@@ -38,7 +38,9 @@ task<error> queue::serve_slots(adverb::queue_pair& connection, adverb::registere
   std::optional<error> ending;
   const auto run = [&](adverb::scope& tasks, task<error> work) -> task<void> {
     const error reason = co_await work;
-    if (!ending) ending = reason;
+    if (ending) co_return;
+    ending = reason;
+    on_ending();
     tasks.request_stop();
   };
   const auto start_all = [&](adverb::scope& tasks) {

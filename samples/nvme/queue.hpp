@@ -33,6 +33,8 @@ class queue {
                                                            adverb::queue_pair& connection) = 0;
   /// Does and answers any other command, once Connect has succeeded.
   virtual adverb::task<answered> execute(slot& place, command given) = 0;
+  /// The queue is ending, and its commands may still be running.
+  virtual void on_ending() noexcept {}
 
   enum class stage : std::uint8_t { unconnected, connecting, connected };
 

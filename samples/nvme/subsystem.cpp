@@ -6,11 +6,13 @@ namespace nvme {
 
 using adverb::result;
 
-subsystem::io_queue_entry::io_queue_entry(subsystem& owner)
-    : owner_(owner), place_(owner.io_queues_.insert(owner.io_queues_.end(), this)) {}
+subsystem::io_queue_entry::io_queue_entry(subsystem& owner, queue_place& place)
+    : owner_(owner),
+      place_(place),
+      in_list_(owner.io_queues_.insert(owner.io_queues_.end(), this)) {}
 
 subsystem::io_queue_entry::~io_queue_entry() {
-  owner_.io_queues_.erase(place_);
+  owner_.io_queues_.erase(in_list_);
   owner_.io_queue_left_.set();
 }
 
@@ -26,6 +28,7 @@ completion subsystem::io_queue_entry::connect(const connect_request& request) {
     }
   }
   connected_as_ = request;
+  place_.serves_the_disk = true;
   return checked;
 }
 
@@ -43,13 +46,8 @@ adverb::task<result<completion>> subsystem::add_controller(connect_request reque
       log_wrong_host_("host {:?} is not allowed", request.host.nqn);
       co_return completion{status::connect_invalid_host};
     }
-    // A host that reconnects repeats its unanswered writes, and then goes on. One of them that a
-    // slow disk still had could land on top of a later write.
-    while (has_dismissed_queues(request.host)) {
-      io_queue_left_.reset();
-      const result<void> waited = co_await io_queue_left_.wait();
-      if (!waited) co_return waited.error();
-    }
+    const result<void> drained = co_await drain_dismissed_queues(request.host);
+    if (!drained) co_return drained.error();
   }
   const std::uint16_t id = next_free_id();
   controllers_.try_emplace(id, description_, id, std::move(request), port);
@@ -67,10 +65,16 @@ void subsystem::remove_controller(std::uint16_t id) noexcept {
   controllers_.erase(id);
 }
 
-bool subsystem::has_dismissed_queues(const host_identity& host) const noexcept {
-  return std::ranges::any_of(io_queues_, [&](const io_queue_entry* each) {
+adverb::task<result<void>> subsystem::drain_dismissed_queues(const host_identity& host) {
+  const auto is_draining = [&](const io_queue_entry* each) {
     return each->dismissed_.is_set() && each->connected_as_.host.nqn == host.nqn;
-  });
+  };
+  while (std::ranges::any_of(io_queues_, is_draining)) {
+    io_queue_left_.reset();
+    const result<void> waited = co_await io_queue_left_.wait();
+    if (!waited) co_return waited;
+  }
+  co_return {};
 }
 
 /// There is always one, since far fewer queues are allowed than there are IDs.

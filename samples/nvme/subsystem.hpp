@@ -12,6 +12,13 @@
 
 namespace nvme {
 
+/// A queue's place among the limited number that a target has.
+struct queue_place {
+  /// Until a host has connected to the disk by it, a newcomer may take the place.
+  bool serves_the_disk = false;
+  adverb::event evicted;
+};
+
 /// The controllers of all hosts, and which I/O queues belong to each. Only the listener's reactor
 /// touches it.
 class subsystem {
@@ -19,7 +26,7 @@ class subsystem {
   /// Stands for an I/O queue, for as long as a core may be running a command of it.
   class io_queue_entry {
    public:
-    explicit io_queue_entry(subsystem& owner);
+    io_queue_entry(subsystem& owner, queue_place& place);
     io_queue_entry(io_queue_entry&&) = delete;
     ~io_queue_entry();
 
@@ -32,7 +39,8 @@ class subsystem {
     friend subsystem;
 
     subsystem& owner_;
-    std::list<io_queue_entry*>::iterator place_;
+    queue_place& place_;
+    std::list<io_queue_entry*>::iterator in_list_;
     connect_request connected_as_;  ///< Before Connect it has no controller's ID.
     adverb::event dismissed_;
   };
@@ -45,10 +53,13 @@ class subsystem {
                                                           adverb::socket_address port);
   [[nodiscard]] controller& controller_with(std::uint16_t id) { return controllers_.at(id); }
   void dismiss_io_queues(std::uint16_t controller_id) noexcept;
+  /// Waits until no command of the host's dismissed queues is running. A host that starts afresh
+  /// repeats its unanswered writes and goes on, so one that a slow disk still had could otherwise
+  /// land on top of a later write. Errors: cancelled.
+  adverb::task<adverb::result<void>> drain_dismissed_queues(const host_identity& host);
   void remove_controller(std::uint16_t id) noexcept;
 
  private:
-  [[nodiscard]] bool has_dismissed_queues(const host_identity& host) const noexcept;
   [[nodiscard]] std::uint16_t next_free_id() noexcept;
 
   subsystem_description description_;

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <deque>
+#include <list>
 #include <string>
 #include <vector>
 
@@ -34,10 +35,11 @@ class target {
 
  private:
   adverb::task<void> attend(adverb::connection_request request);
+  [[nodiscard]] bool make_room() noexcept;
   adverb::task<adverb::error> serve_admin_queue(adverb::connection_request request,
-                                                queue_request asked);
+                                                queue_request asked, queue_place& own);
   adverb::task<adverb::error> serve_io_queue(adverb::connection_request request,
-                                             queue_request asked);
+                                             queue_request asked, queue_place& own);
 
   const adverb::reactor_group& cores_;
   target_options options_;
@@ -45,7 +47,7 @@ class target {
   disk_access admin_disk_;
   std::deque<disk_access> core_disks_;
   std::size_t next_core_ = 0;
-  std::size_t queues_ = 0;
+  std::list<queue_place> places_;  ///< The oldest first.
   sample::log_once log_rejection_;
   sample::log_once log_no_memory_;
 };

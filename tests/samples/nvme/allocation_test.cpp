@@ -11,8 +11,8 @@ task<std::size_t> allocations_of(const reactor_group& cores) {
   co_return sum;
 }
 
-task<> use_every_path(host_queue& io, int rounds) {
-  for (int i = 0; i < rounds; ++i) {
+task<> use_every_path(host_queue& io, std::size_t rounds) {
+  for (std::size_t i = 0; i < rounds; ++i) {
     for (const std::uint32_t blocks : {8U, 300U}) {
       co_await io.check_status(io.with_data(read_command(0, blocks), blocks * 512), 0);
       co_await io.check_status(io.with_data(write_command(0, blocks), blocks * 512), 0);
@@ -33,14 +33,14 @@ TASK_TEST_CASE("an I/O command allocates nothing") {
   test_target target;
   auto use = [&](std::string address) -> task<> {
     host_session host = co_await host_session::open(address);
-    co_await use_every_path(host.io, 100);
-    co_await allocations_of(target.cores());
-    const std::size_t first = co_await allocations_of(target.cores());
-    const std::size_t second = co_await allocations_of(target.cores());
-    co_await use_every_path(host.io, 100);
-    const std::size_t third = co_await allocations_of(target.cores());
-    // Asking a core for its count allocates there.
-    CHECK(third - second == second - first);
+    constexpr std::size_t rounds = 200;
+    co_await use_every_path(host.io, 10);
+    const std::size_t before = co_await allocations_of(target.cores());
+    co_await use_every_path(host.io, rounds);
+    const std::size_t after = co_await allocations_of(target.cores());
+    // The pool of coroutine frames still grows whenever more commands overlap than ever before. A
+    // path that allocated would do so in every round.
+    CHECK(after - before < rounds / 4);
   };
   co_await target.serve_during(use);
 }

@@ -33,6 +33,24 @@ CONFORMANCE_CASE("a request for no queue, or one too many, is rejected with its 
   co_await target.serve_during(use);
 }
 
+CONFORMANCE_CASE(
+    "at the limit, silent and discovering peers give way to a host that wants the disk") {
+  test_target target{{.max_queues = 2}};
+  auto use = [&](std::string address) -> task<> {
+    host_queue silent = must(co_await host_queue::open(address, 1));
+    host_queue discovery = must(co_await host_queue::open(address, 0));
+    co_await discovery.start_controller(
+        {.subsystem = discovery_service, .keep_alive_ms = UINT32_MAX});
+    const raw_completion timeout = co_await discovery.call(raw_command{0x0a}.with_dword(10, 0x0f));
+    CHECK(timeout.value == 120'000);
+    host_session host = co_await host_session::open(address);
+    must(co_await silent.connection().wait_closed());
+    must(co_await discovery.connection().wait_closed());
+    co_await host.io.check_status(host.io.with_data(read_command(0, 1), 512), 0);
+  };
+  co_await target.serve_during(use);
+}
+
 CONFORMANCE_CASE("Connect comes first and once, and says which of its parameters is wrong") {
   test_target target;
   auto use = [&](std::string address) -> task<> {
@@ -152,7 +170,8 @@ TASK_TEST_CASE("a host that comes back waits until the queues that it left have 
   const raw_command enable = set_configuration(1);
   static_cast<void>(
       whole.controller_with(of_io_queue.controller_id).execute(nvme::command{enable.bytes}));
-  std::optional<nvme::subsystem::io_queue_entry> busy{std::in_place, whole};
+  nvme::queue_place place;
+  std::optional<nvme::subsystem::io_queue_entry> busy{std::in_place, whole, place};
   REQUIRE(busy->connect(of_io_queue).outcome == nvme::status::success);
 
   whole.remove_controller(of_io_queue.controller_id);
