@@ -61,21 +61,16 @@ kernel_nvme() (
 
 # valkey_rate GET|SET PIPELINE prints the commands a second that the server at port 6379 answers.
 valkey_rate() {
-  client "$PEER_VALKEY/valkey-benchmark" --rdma -h "${ip_of[rxe]}" -t "$1" -d 64 -r 10000 -c 50 \
-    -P "$2" -n $(($2 == 1 ? 20000 : 120000)) --csv 2>/dev/null |
+  client "$PEER_VALKEY/valkey-benchmark" --rdma -h "${ip_of[rxe]}" -t set,get -d 64 -r 10000 -c 50 \
+    -P "$2" -n $(($2 == 1 ? 10000 : 100000)) --csv 2>/dev/null |
     awk -F'"' -v command="$1" '$2 == command { print $4 }'
-}
-
-# valkey_filled GET|SET PIPELINE is the same, once most keys have a value.
-valkey_filled() {
-  valkey_rate SET 16 >/dev/null && valkey_rate "$@"
 }
 
 adverb_valkey() (
   [[ ${ADVERB_TEST_VM:-} == 1 ]] || return 1
   serve "$bin/adverb-kv" serve "$(address_for shm)" --resp-rdma "${ip_of[rxe]}:6379"
   told >/dev/null && told >/dev/null
-  valkey_filled "$@"
+  valkey_rate "$@"
 )
 
 valkey_server() (
@@ -83,5 +78,5 @@ valkey_server() (
   serve "$PEER_VALKEY/valkey-server" --port 0 --rdma-bind "${ip_of[rxe]}" --rdma-port 6379 \
     --protected-mode no --save '' --appendonly no 2>/dev/null
   grep -q 'Ready to accept' <&"${from_server:?}" || return
-  valkey_filled "$@"
+  valkey_rate "$@"
 )

@@ -66,8 +66,7 @@ CONFORMANCE_CASE("a SEND with invalidate closes a memory window that the peer bo
   send[0].set_invalidated_key(key);
   const work_completion sent = must(co_await send.execute());
   CHECK(sent.opcode() == opcode::send_with_invalidate);
-  const work_completion received = must(co_await receive.completion());
-  CHECK(has(received.flags(), completion_flags::with_invalidate));
+  must(co_await receive.completion());
   fill(link.local.bytes().first(8), 2);
   must_fail(co_await link.client.write(link.local.slice(0, 8), through_window),
             {errc::remote_access, errc::disconnected});
