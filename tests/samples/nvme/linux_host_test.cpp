@@ -153,9 +153,14 @@ CONFORMANCE_CASE("the allowed hosts share a read-only disk, and no other gets it
   co_await host.run(R"(
     id=00000000-0000-0000-0000-00000000000
     attach 4420 --hostnqn nqn.one --hostid "${id}1"
-    attach 4420 --hostnqn nqn.two --hostid "${id}2" --duplicate-connect
-    fails_with . nvme connect "${fabric[@]}" -s 4420 -n "$nqn:4420" --hostnqn nqn.three --hostid "${id}3" -D
-    (($(grep -c live /sys/class/nvme/*/state | grep -c :1) == 2))
+    # nvme-cli would take a second host on this machine for the first.
+    as_host() {
+      echo "transport=rdma,traddr=${fabric[3]},trsvcid=4420,nqn=$nqn:4420,keep_alive_tmo=120,hostnqn=$1,hostid=$id$2" \
+        >/dev/nvme-fabrics
+    }
+    as_host nqn.two 2
+    fails_with 'write error' as_host nqn.three 3
+    (($(cat /sys/class/nvme/*/state | grep -c live) == 2))
     (($(blockdev --getro "$disk") == 1))
     cmp "$disk" disk
     nvme disconnect-all

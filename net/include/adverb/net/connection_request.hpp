@@ -40,8 +40,9 @@ class connection_request {
   /// the device that the peer came to.
   result<queue_pair> prepare();
   result<queue_pair> prepare(const queue_pair_options& options);
-  /// The same without blocking the reactor. The call itself answers the request, which need not
-  /// outlive the task, and copies the options. Errors: also cancelled.
+  /// The same without blocking the reactor. The options are copied, and the request counts as
+  /// answered, during the call itself, so neither needs to outlive the task. Errors: also
+  /// cancelled.
   task<result<queue_pair>> prepare_async();
   task<result<queue_pair>> prepare_async(const queue_pair_options& options);
 

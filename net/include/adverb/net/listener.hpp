@@ -41,8 +41,8 @@ class listener {
 
   /// The address as bound, with the real port, as in "tcp://127.0.0.1:40123".
   [[nodiscard]] const std::string& local_address() const noexcept;
-  /// The device that had the IP address of an `rdma://` listener when it began to listen. Empty for
-  /// a wildcard address and for every other scheme: ask each `connection_request` then.
+  /// The RDMA device that had the listener's IP address when it began to listen. Empty for a
+  /// wildcard, and for an address without `rdma://`: use `connection_request::device()` then.
   [[nodiscard]] std::optional<device> rdma_device() const noexcept;
 
  private:

@@ -169,9 +169,10 @@ class send_work_request : public basic_work_request<detail::send_entry> {
   [[nodiscard]] std::optional<std::uint32_t> immediate() const noexcept;
   void set_immediate(std::optional<std::uint32_t> immediate) const;
 
-  /// Setting it makes a SEND a SEND with invalidate, which has no immediate, and clearing it a
-  /// plain one. It needs `remote_invalidation`. The key must be that of a peer's type 2 memory
-  /// window or fast registration, as kernel clients give out; any other ends the connection.
+  /// A key makes a SEND a SEND with invalidate, and none makes it a plain SEND. This and
+  /// `set_immediate` replace each other. Posting fails as `unsupported` on a device without
+  /// `remote_invalidation`. The key must be that of a peer's type 2 memory window or fast
+  /// registration, as kernel clients give out; any other ends the connection.
   [[nodiscard]] std::optional<std::uint32_t> invalidated_key() const noexcept;
   void set_invalidated_key(std::optional<std::uint32_t> key) const;
 
