@@ -5,7 +5,8 @@ include(CMakePackageConfigHelpers)
 
 set(layers adverb_runtime adverb_verbs adverb_net)
 set_target_properties(${layers} PROPERTIES INSTALL_RPATH $ORIGIN)
-install(TARGETS ${layers} adverb EXPORT adverb-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS ${layers} adverb adverb_precompiled EXPORT adverb-targets
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY runtime/include/ verbs/include/ net/include/ ${PROJECT_BINARY_DIR}/include/
         TYPE INCLUDE PATTERN internal EXCLUDE)
 install(FILES README.md TYPE DOC)

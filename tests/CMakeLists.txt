@@ -35,6 +35,7 @@ function(adverb_add_test_cases program)
   endforeach()
 endfunction()
 
+add_subdirectory(compiler)
 add_subdirectory(runtime)
 
 include(support/connections.cmake)

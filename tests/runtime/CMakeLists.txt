@@ -22,6 +22,7 @@ set(sources
   synchronization_test.cpp
   task_test.cpp
   timer_test.cpp
+  try_test.cpp
   waiting_test.cpp
   when_test.cpp)
 adverb_add_test_program(runtime SOURCES ${sources})

@@ -31,6 +31,72 @@ TEST_CASE("a result of false is still a success") {
   CHECK_FALSE(*answer);
 }
 
+TEST_CASE("an errc makes a failure, unless the result's value can be made from it") {
+  CHECK(result<int>{errc::aborted} == errc::aborted);
+  CHECK(result<void>{errc::aborted} == errc::aborted);
+  CHECK(result<result<int>>{errc::aborted} == errc::aborted);
+  CHECK(test::run([]() -> task<result<int>> { co_return errc::aborted; }) == errc::aborted);
+
+  CHECK(result<errc>{errc::aborted}.value() == errc::aborted);
+  CHECK(result<std::error_code>{errc::aborted}.value() == errc::aborted);
+  CHECK(result<std::optional<error>>{errc::aborted}.value() == errc::aborted);
+  CHECK(result<std::vector<int>>({}).value().empty());
+}
+
+TEST_CASE("transform and and_then call their function on a value, and pass an error by") {
+  const auto parse = [](const std::string& text) -> result<int> {
+    if (text.empty()) return errc::invalid_argument;
+    return std::stoi(text);
+  };
+  const auto never = [](const auto&... /*value*/) -> result<int> { throw std::logic_error{"ran"}; };
+  const result<std::string> text = "42";
+  CHECK(text.transform(&std::string::size).value() == 2);
+  CHECK(text.and_then(parse).transform(std::negate{}).value() == -42);
+  CHECK(result<std::string>{""}.and_then(parse) == errc::invalid_argument);
+  CHECK(result<void>{}.transform([] { return 7; }).value() == 7);
+  CHECK(result<void>{}.and_then([&] { return parse("8"); }).value() == 8);
+  CHECK(text.transform(parse).value().value() == 42);
+
+  const error failure = error{errc::closed}.with_cause("as asked");
+  CHECK(result<std::string>{failure}.and_then(never).error().message() == failure.message());
+  CHECK(result<std::string>{failure}.transform(never).error().message() == failure.message());
+  CHECK(result<void>{failure}.and_then(never) == errc::closed);
+  CHECK(result<void>{failure}.transform(never) == errc::closed);
+}
+
+TEST_CASE("or_else and transform_error call their function on an error, and pass a value by") {
+  const auto forgive_timeout = [](const error& failure) -> result<int> {
+    if (failure == errc::timed_out) return 0;
+    return failure;
+  };
+  const auto abort = [](const error& failure) { return failure.with_code(errc::aborted); };
+  const result<int> late = errc::timed_out;
+  CHECK(late.or_else(forgive_timeout).value() == 0);
+  CHECK(late.transform_error(abort) == errc::aborted);
+  CHECK(late.transform_error([](const error&) { return errc::refused; }) == errc::refused);
+  CHECK(result<int>{errc::closed}.or_else(forgive_timeout) == errc::closed);
+  CHECK(result<int>{5}.or_else(forgive_timeout).transform_error(abort).value() == 5);
+
+  CHECK(result<void>{errc::closed}.or_else([](const error&) { return result<void>{}; }));
+  CHECK(result<void>{errc::closed}.transform_error(abort) == errc::aborted);
+  CHECK(result<void>{}.transform_error(abort));
+}
+
+TEST_CASE("the monadic operations lend the value of a named result, and move that of a temporary") {
+  result<std::unique_ptr<int>> boxed = std::make_unique<int>(1);
+  const result<void> raised = boxed.transform([](std::unique_ptr<int>& held) { ++*held; });
+  CHECK(raised);
+  const auto pass = [](std::unique_ptr<int> held) { return held; };
+  const auto wrap = [](std::unique_ptr<int> held) -> result<std::unique_ptr<int>> { return held; };
+  const auto keep = [](const error& failure) { return failure; };
+  CHECK(*std::move(boxed)
+             .transform(pass)
+             .and_then(wrap)
+             .or_else(keep)
+             .transform_error(keep)
+             .value() == 2);
+}
+
 TEST_CASE("a result gives up a move-only value") {
   const auto make = []() -> result<std::unique_ptr<int>> { return std::make_unique<int>(7); };
   const std::unique_ptr<int> by_value = make().value();

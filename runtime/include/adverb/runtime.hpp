@@ -31,5 +31,6 @@
 #include <adverb/runtime/stop.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/runtime/task_handle.hpp>
+#include <adverb/runtime/try.hpp>
 #include <adverb/runtime/when.hpp>
 #include <adverb/version.hpp>

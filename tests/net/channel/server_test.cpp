@@ -32,6 +32,37 @@ CONFORMANCE_CASE("a handler that throws aborts its own channel alone, and the lo
   check_mentions(log.entries[0], "as asked");
 }
 
+CONFORMANCE_CASE(
+    "a handler's error aborts its channel, unless the peer closed or the server drains") {
+  const log_capture log;
+  channel_listener server = co_await listening_for_channels();
+  auto handler = [](channel peer) -> task<result<void>> {
+    for (;;) {
+      ADVERB_CO_TRY(const message request, co_await peer.receive());
+      if (request.text() == "fail") co_return error{errc::not_found}.with_cause("as asked");
+      if (request.text() == "finish") co_return {};
+      ADVERB_CO_TRY(co_await peer.send(request.bytes()));
+    }
+  };
+  std::vector<channel> clients;
+  auto use = [&]() -> task<> {
+    while (clients.size() < 4) {
+      clients.push_back(must(co_await connect_to(server)));
+      co_await check_echoed(clients.back());
+    }
+    must(co_await clients[0].send("fail"));
+    must_fail(co_await clients[0].receive(), errc::disconnected);
+    must(co_await clients[1].send("finish"));
+    must_fail(co_await clients[1].receive(), errc::end_of_stream);
+    must(co_await clients[2].close());
+  };
+  co_await while_serving(server.serve(handler), use());
+  must_fail(co_await clients[3].receive(), errc::end_of_stream);
+  REQUIRE(log.entries.size() == 1);
+  CHECK(log.entries[0] == errc::handler_failed);
+  check_mentions(log.entries[0], "as asked");
+}
+
 CONFORMANCE_CASE("a full server rejects a peer, and takes it once another has left") {
   channel_listener server = co_await listening_for_channels();
   auto use = [&]() -> task<> {

@@ -25,6 +25,23 @@ task<> until_touched(const region& memory) {
   while (is_zero(memory.bytes().first(8))) co_await yield();
 }
 
+CONFORMANCE_CASE("read and write take arguments in braces") {
+  site at = co_await site::prepare(64);
+  channel& client = at.link.client;
+  must(co_await client.write(at.near, {at.remote.address(), 64, at.remote.key()}));
+  must(co_await client.flush(at.remote));
+  CHECK(same(at.near.bytes(), at.far.bytes()));
+
+  fill(at.far.bytes(), 2);
+  must(co_await client.read({at.near}, {at.remote.address(), 64, at.remote.key()}, {}));
+  CHECK(same(at.near.bytes(), at.far.bytes()));
+
+  fill(at.far.bytes(), 3);
+  const transfer whole{at.near, at.remote};
+  must(co_await client.read({&whole, 1}));
+  CHECK(same(at.near.bytes(), at.far.bytes()));
+}
+
 CONFORMANCE_CASE("an operation that goes in pieces completes as one") {
   const std::size_t size = mib + 7;
   site at = co_await site::prepare(size);

@@ -1,6 +1,6 @@
 # Somebody else's project, which takes adverb from its source folder, from git, or as a package.
 cmake_minimum_required(VERSION 3.25)
-project(outside LANGUAGES CXX)
+project(outside LANGUAGES C CXX)
 enable_testing()
 
 if(ADVERB_FOLDER)
@@ -15,5 +15,11 @@ endif()
 
 add_executable(outside main.cpp)
 target_link_libraries(outside PRIVATE adverb::adverb)
+
+# It has no #include, so it compiles only with the precompiled header.
+file(CONFIGURE OUTPUT precompiled.cpp CONTENT "int main() { adverb::reactor reactor; }")
+file(CONFIGURE OUTPUT plain.c CONTENT "int in_c;")
+add_executable(precompiled ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp ${CMAKE_CURRENT_BINARY_DIR}/plain.c)
+target_link_libraries(precompiled PRIVATE adverb::precompiled)
 
 add_subdirectory(../plugin plugin EXCLUDE_FROM_ALL)

@@ -22,6 +22,7 @@ namespace adverb {
 namespace detail {
 class listener_state;
 using channel_handler = std::function<task<void>(channel)>;
+task<void> throw_on_failure(task<result<void>> handling);
 }  // namespace detail
 
 struct serve_options {
@@ -67,6 +68,19 @@ class channel_listener {
   task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {
     return serve_with(
         detail::channel_handler{detail::hold_callable(std::forward<Handler>(handler))}, options);
+  }
+
+  /// The same for a handler that returns a `result`. An error counts as an exception does, except
+  /// for `end_of_stream` and `cancelled`, which close the channel in order. Those are how a
+  /// `receive` reports that the peer has closed, or that the server is draining.
+  template <class Handler>
+    requires std::same_as<std::invoke_result_t<Handler&, channel>, task<result<void>>>
+  task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {
+    return serve_with(
+        [held = detail::hold_callable(std::forward<Handler>(handler))](channel peer) mutable {
+          return detail::throw_on_failure(held(std::move(peer)));
+        },
+        options);
   }
 
   /// Frees the address at once, and turns away the peers that have not been taken.

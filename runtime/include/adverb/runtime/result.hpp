@@ -1,6 +1,7 @@
 #pragma once
 
 #include <adverb/runtime/detail/expects.hpp>
+#include <adverb/runtime/detail/result_traits.hpp>
 #include <adverb/runtime/error.hpp>
 
 #include <concepts>
@@ -15,10 +16,10 @@ namespace detail {
 [[noreturn]] void throw_error(const error& failure);
 }
 
-/// A `T` or an `error`, shaped like `std::expected`.
+/// A `T` or an `error`, with the interface of `std::expected<T, error>`.
 ///
-/// `value()` throws `adverb::exception` on an error. `*`, `->` and `error()` assert when the other
-/// alternative is held.
+/// `value()` throws `adverb::exception` on an error. `*`, `->` and `error()` abort the program when
+/// the other alternative is held. `ADVERB_CO_TRY`, in try.hpp, passes an error up to the caller.
 template <class T>
 class [[nodiscard]] result {
  public:
@@ -27,9 +28,13 @@ class [[nodiscard]] result {
   template <class Value = T>
     requires(!std::same_as<std::remove_cvref_t<Value>, result> &&
              !std::same_as<std::remove_cvref_t<Value>, adverb::error> &&
+             !detail::failure_code_for<std::remove_cvref_t<Value>, T> &&
              std::convertible_to<Value, T>)
   result(Value&& value) : value_(std::forward<Value>(value)), has_value_(true) {}
   result(adverb::error failure) noexcept : failure_(std::move(failure)), has_value_(false) {}
+  /// An `errc` makes a failure, unless it converts to `T`, as in `result<std::error_code>`.
+  template <detail::failure_code_for<T> Code>
+  result(Code code) noexcept : result(adverb::error{code}) {}
 
   result(const result& other)
     requires std::copy_constructible<T>
@@ -63,6 +68,54 @@ class [[nodiscard]] result {
   [[nodiscard]] const adverb::error& error() const noexcept {
     detail::expects(!has_value(), "error() needs a result that holds an error");
     return failure_;
+  }
+
+  /// The result that holds `function(value)`, or this one's error.
+  template <class Function>
+  auto transform(Function&& function) & {
+    return detail::transformed(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto transform(Function&& function) const& {
+    return detail::transformed(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto transform(Function&& function) && {
+    return detail::transformed(std::move(*this), std::forward<Function>(function));
+  }
+
+  /// The `result` that `function(value)` returns, or this one's error.
+  template <class Function>
+  auto and_then(Function&& function) & {
+    return detail::continued(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto and_then(Function&& function) const& {
+    return detail::continued(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto and_then(Function&& function) && {
+    return detail::continued(std::move(*this), std::forward<Function>(function));
+  }
+
+  /// This one's value, or the `result<T>` that `function(error)` returns.
+  template <class Function>
+  auto or_else(Function&& function) const& {
+    return detail::recovered(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto or_else(Function&& function) && {
+    return detail::recovered(std::move(*this), std::forward<Function>(function));
+  }
+
+  /// This one's value, or the `error` or `errc` that `function(error)` returns.
+  template <class Function>
+  auto transform_error(Function&& function) const& {
+    return detail::with_error_transformed(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto transform_error(Function&& function) && {
+    return detail::with_error_transformed(std::move(*this), std::forward<Function>(function));
   }
 
   /// Whether this is a failure with that code.
@@ -101,6 +154,7 @@ class [[nodiscard]] result {
   bool has_value_;
 };
 
+/// Success or an `error`. `return {};` is success.
 template <>
 class [[nodiscard]] result<void> {
  public:
@@ -108,6 +162,8 @@ class [[nodiscard]] result<void> {
 
   result() noexcept = default;
   result(adverb::error failure) noexcept : failure_(std::move(failure)) {}
+  template <std::same_as<errc> Code>
+  result(Code code) noexcept : failure_(code) {}
 
   [[nodiscard]] bool has_value() const noexcept { return !failure_.has_value(); }
   explicit operator bool() const noexcept { return has_value(); }
@@ -121,6 +177,24 @@ class [[nodiscard]] result<void> {
     return *failure_;
   }
 
+  /// As on `result<T>`, except that the first two call `function()`.
+  template <class Function>
+  auto transform(Function&& function) const {
+    return detail::transformed(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto and_then(Function&& function) const {
+    return detail::continued(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto or_else(Function&& function) const {
+    return detail::recovered(*this, std::forward<Function>(function));
+  }
+  template <class Function>
+  auto transform_error(Function&& function) const {
+    return detail::with_error_transformed(*this, std::forward<Function>(function));
+  }
+
   friend bool operator==(const result& left, errc right) noexcept {
     return !left && left.error() == right;
   }
@@ -128,14 +202,5 @@ class [[nodiscard]] result<void> {
  private:
   std::optional<adverb::error> failure_;
 };
-
-namespace detail {
-template <class T>
-inline constexpr bool is_result = false;
-template <class T>
-inline constexpr bool is_result<result<T>> = true;
-template <class T>
-using as_result_t = std::conditional_t<is_result<T>, T, result<T>>;
-}  // namespace detail
 
 }  // namespace adverb

@@ -1,0 +1,11 @@
+# The program must find the bugs that docs/compilers.md lists for g++ 12.2, and none in clang.
+adverb_add_program(adverb-test-traps traps.cpp)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  set(verdict correct)
+elseif(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12.3)
+  set(verdict MISCOMPILED)
+else()
+  return()
+endif()
+adverb_add_test(compiler.traps COMMAND adverb-test-traps)
+set_tests_properties(compiler.traps PROPERTIES PASS_REGULAR_EXPRESSION "^([^\n]*: ${verdict}\n)+$")
