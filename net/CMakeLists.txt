@@ -96,7 +96,7 @@ adverb_add_sources(net control_path
   src/transport/sim/fabric.cpp
   src/transport/sim/node.cpp
   src/transport/tcp/tcp_transport.cpp
-  src/transport/transport_offer.cpp)
+  src/transport/transport_list.cpp)
 adverb_add_sources(net rdma
   src/transport/rdma/cm_acceptor.cpp
   src/transport/rdma/cm_addresses.cpp

@@ -30,7 +30,7 @@ adverb_add_sources(verbs control_path
   src/completion/reactor_context.cpp
   src/core/fabric_settings.cpp
   src/core/queue_pair_address.cpp
-  src/core/refusal.cpp
+  src/core/rejection_data.cpp
   src/core/status_errors.cpp
   src/core/work_completion.cpp
   src/device/device.cpp
@@ -62,7 +62,7 @@ adverb_add_sources(verbs control_path
 adverb_add_sources(verbs manual_connections
   src/ibverbs/manual_endpoint.cpp
   src/ibverbs/manual_queue_pair.cpp
-  src/ibverbs/port_survey.cpp
+  src/ibverbs/port_scan.cpp
   src/ibverbs/queue_pair_states.cpp
   src/ibverbs/removal_watch.cpp)
 target_link_libraries(adverb_verbs

@@ -16,7 +16,7 @@ class detail::simulated_world : pinned {
         quirks_(std::make_shared<device_quirks>(
             device_quirks{.random = random_source{options.seed},
                           .like_iwarp = options.profile == device_profile::iwarp,
-                          .minimal_nic = options.profile == device_profile::grudging,
+                          .minimal_nic = options.profile == device_profile::minimal_nic,
                           .refuses_one_post_in = options.faults.refused_post,
                           .fails_one_registration_in = options.faults.failed_registration})) {}
 

@@ -28,7 +28,7 @@ task<result<void>> await_job(pool_kind kind, std::function<void()> job, running_
   const auto shared = std::make_shared<blocking_job>();
   shared->work = std::move(job);
   shared->reply_to = reactor::current().mailbox();
-  shared->reply = make_letter([done] { done->set(); });
+  shared->reply = make_mail([done] { done->set(); });
   thread_pool& pool = thread_pool::for_this_reactor(kind);
   if (const result<void> queued = pool.submit(shared); !queued) {
     if (kind == pool_kind::blocking) co_return queued;

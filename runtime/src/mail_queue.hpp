@@ -20,13 +20,13 @@ class mail_queue : pinned {
 
   /// Starts to receive on this thread's reactor.
   void open();
-  /// Refuses further letters, if none is waiting. Says whether it did.
+  /// Refuses further mail, if none is waiting. Says whether it did.
   bool close_if_empty() noexcept;
 
   static mail_queue& of(const mailbox& handle) noexcept { return *handle.mail_; }
 
-  /// From any thread. Says whether it took the letter, which it can do without allocating.
-  bool accept(std::unique_ptr<letter>& sent) noexcept;
+  /// From any thread. Says whether it took the mail item, which it can do without allocating.
+  bool accept(std::unique_ptr<mail_item>& sent) noexcept;
   [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
 
   /// These three are as on a poller.
@@ -39,20 +39,20 @@ class mail_queue : pinned {
   void disarm() noexcept;
 
  private:
-  static constexpr std::size_t letters_per_poll = 256;
+  static constexpr std::size_t items_per_poll = 256;
 
   void deliver_some() noexcept;
   void leave_to_parent() noexcept;
   void on_wakeup(poll_events /*events*/) const noexcept { wakeup_->clear(); }
 
   std::mutex mutex_;
-  intrusive_list<letter> arrived_;  ///< They are owned here, and in `taken_`.
-  std::optional<wakeup> wakeup_;    ///< Empty once the mail_queue is closed.
+  intrusive_list<mail_item> arrived_;  ///< They are owned here, and in `taken_`.
+  std::optional<wakeup> wakeup_;       ///< Empty once the mail_queue is closed.
   bool sleeping_ = false;
   std::atomic<bool> any_arrived_ = false;  ///< Spares an idle poll the lock.
 
   // The reactor's alone.
-  intrusive_list<letter> taken_;
+  intrusive_list<mail_item> taken_;
   watch watch_{callback<poll_events>::to<&mail_queue::on_wakeup>(this)};
 
   process_stamp process_;

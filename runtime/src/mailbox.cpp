@@ -8,9 +8,9 @@
 
 namespace adverb {
 
-bool mailbox::send(std::unique_ptr<detail::letter> letter) const noexcept {
+bool mailbox::send(std::unique_ptr<detail::mail_item> item) const noexcept {
   detail::expects(mail_ != nullptr, "a mailbox that was moved from must not be used");
-  return mail_->accept(letter);
+  return mail_->accept(item);
 }
 
 namespace detail {
@@ -25,7 +25,7 @@ bool mail_queue::close_if_empty() noexcept {
   return true;
 }
 
-bool mail_queue::accept(std::unique_ptr<letter>& sent) noexcept {
+bool mail_queue::accept(std::unique_ptr<mail_item>& sent) noexcept {
   const std::scoped_lock lock{mutex_};
   if (!wakeup_) return false;
   arrived_.push_back(*sent.release());
@@ -40,8 +40,8 @@ void mail_queue::deliver_some() noexcept {
     taken_.take_all_of(arrived_);
     any_arrived_.store(false, std::memory_order_relaxed);
   }
-  for (std::size_t left = letters_per_poll; left > 0 && !taken_.empty(); --left) {
-    const std::unique_ptr<letter> next{&taken_.pop_front()};
+  for (std::size_t left = items_per_poll; left > 0 && !taken_.empty(); --left) {
+    const std::unique_ptr<mail_item> next{&taken_.pop_front()};
     next->deliver();
   }
 }

@@ -32,7 +32,7 @@ reactor::~reactor() {
     loop_.release()->on_owner_gone();
     return;
   }
-  // Letters may spawn tasks, and tasks may wait for letters, so the two must run out together.
+  // Mail may spawn tasks, and tasks may wait for mail, so the two must run out together.
   loop_->run_until([this] {
     tasks_.request_stop();
     return loop_->close_connections() && tasks_.empty() && loop_->mail()->close_if_empty();

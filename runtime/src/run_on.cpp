@@ -9,12 +9,13 @@
 namespace adverb::detail {
 namespace {
 
-/// It has its letters from the start, so that neither the stop nor the reply can run out of memory.
+/// It has its mail items from the start, so that neither the stop nor the reply can run out of
+/// memory.
 struct remote_call {
-  void reply() noexcept { mail_queue::of(caller).accept(reply_letter); }
+  void reply() noexcept { mail_queue::of(caller).accept(reply_mail); }
 
   mailbox caller = reactor::current().mailbox();
-  std::unique_ptr<letter> reply_letter = make_letter([this] { finished.set(); });
+  std::unique_ptr<mail_item> reply_mail = make_mail([this] { finished.set(); });
   std::exception_ptr exception;
   event finished;  ///< The caller's reactor's.
   event stopped;   ///< The other reactor's.
@@ -59,7 +60,7 @@ task<result<void>> run_task_on(mailbox target, task<void> work) {
     co_return error{errc::unsupported, "run on another reactor"}.with_cause(
         "a simulation has only one reactor");
   }
-  std::unique_ptr<letter> stop = make_letter([call] { call->stopped.set(); });
+  std::unique_ptr<mail_item> stop = make_mail([call] { call->stopped.set(); });
   const bool posted = target.post(
       [call, work = std::move(work)]() mutable { start_hosting(call, std::move(work)); });
   if (!posted) co_return reactor_is_gone(target);

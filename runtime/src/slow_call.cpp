@@ -84,7 +84,7 @@ bool slow_call::submit(std::function<void()> work) {
   queued->work = [shared = job_] { shared->run(); };
   queued->goes_first = order_ == order::first;
   queued->reply_to = reactor::current().mailbox();
-  queued->reply = make_letter([shared = job_] {
+  queued->reply = make_mail([shared = job_] {
     if (shared->owner != nullptr) shared->owner->report();
   });
   if (submit_slow_job(std::move(queued))) return true;

@@ -145,7 +145,7 @@ void thread_pool::serve(worker& self) {
       job->exception = std::current_exception();
     }
     const std::optional<mailbox> reply_to = job->reply_to;
-    std::unique_ptr<letter> reply = std::move(job->reply);
+    std::unique_ptr<mail_item> reply = std::move(job->reply);
     // Destroying one that nobody waits for can block, too.
     job.reset();
     whole.reset();

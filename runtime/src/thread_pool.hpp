@@ -22,9 +22,9 @@ struct blocking_job {
   std::function<void()> work;
   std::exception_ptr exception;
   bool goes_first = false;
-  /// If anybody waits. The letter is made beforehand, so that the reply can't run out of memory.
+  /// If anybody waits. The mail item is made beforehand, so that the reply can't run out of memory.
   std::optional<mailbox> reply_to;
-  std::unique_ptr<letter> reply;
+  std::unique_ptr<mail_item> reply;
 };
 
 enum class pool_kind : std::uint8_t {

@@ -10,17 +10,17 @@ namespace adverb::test {
 namespace {
 
 task<> use_tutorial_server(std::string address) {
-  tutorial::client client = co_await tutorial::connect_client(address);
-  const std::byte fresh = co_await tutorial::ask_for_first_byte(client);
+  tutorial::client client = must(co_await tutorial::connect_client(address));
+  const std::byte fresh = must(co_await tutorial::ask_for_first_byte(client));
   CHECK(fresh == std::byte{0});
 
-  co_await tutorial::fill_page(client, std::byte{7});
-  const std::byte told = co_await tutorial::ask_for_first_byte(client);
+  must(co_await tutorial::fill_page(client, std::byte{7}));
+  const std::byte told = must(co_await tutorial::ask_for_first_byte(client));
   CHECK(told == std::byte{7});
 
-  co_await tutorial::stamp_every_block(client, std::byte{9});
-  const std::byte stamped = co_await tutorial::read_byte(client, 3584);
-  const std::byte between = co_await tutorial::read_byte(client, 3585);
+  must(co_await tutorial::stamp_every_block(client, std::byte{9}));
+  const std::byte stamped = must(co_await tutorial::read_byte(client, 3584));
+  const std::byte between = must(co_await tutorial::read_byte(client, 3585));
   CHECK(stamped == std::byte{9});
   CHECK(between == std::byte{7});
 
@@ -33,7 +33,9 @@ task<> use_tutorial_server(std::string address) {
   CHECK_MESSAGE(closed.starts_with("read from " + address), closed);
 }
 
-TEST_CASE("the tutorial's tasks run side by side") { CHECK(tutorial::add_side_by_side() == 3); }
+TEST_CASE("the tutorial's tasks run side by side") {
+  CHECK(must(tutorial::add_side_by_side()) == 3);
+}
 
 CONFORMANCE_CASE("the tutorial's clients work with its server") {
   listener server = must(co_await listen(address_under_test(), usual_options()));
@@ -46,7 +48,7 @@ CONFORMANCE_CASE("the tutorial's shared receive queue takes a message") {
   listener server = must(co_await listen(address_under_test(), usual_options()));
   auto answer = [&]() -> task<std::uint32_t> {
     connection_request request = must(co_await server.next_request());
-    co_return co_await tutorial::first_message_length(std::move(request));
+    co_return must(co_await tutorial::first_message_length(std::move(request)));
   };
   auto speak = [&]() -> task<> {
     queue_pair qp = must(co_await connect(server.local_address(), usual_options()));
@@ -59,7 +61,7 @@ CONFORMANCE_CASE("the tutorial's shared receive queue takes a message") {
 }
 
 CONFORMANCE_CASE("the server of the page on channels greets its client") {
-  const std::string reply = co_await channels::serve_one_question(address_under_test());
+  const std::string reply = must(co_await channels::serve_one_question(address_under_test()));
   CHECK(reply == "hello, world");
 }
 
@@ -83,7 +85,7 @@ CONFORMANCE_CASE("the calls of the page on RPC get their replies") {
     co_await rpc::visit(client);
     const std::string second = co_await rpc::visit(client);
     CHECK(second == "hello world, visit 2");
-    const std::vector<std::byte> block = co_await rpc::fetch_block(client);
+    const std::vector<std::byte> block = must(co_await rpc::fetch_block(client));
     CHECK(same(block, std::vector(4096, std::byte{7})));
     const bool stale = co_await rpc::is_stale(client);
     CHECK(stale);
@@ -115,7 +117,7 @@ CONFORMANCE_CASE("the streams of their page go up and down") {
 CONFORMANCE_CASE("the rendezvous of that page copies its weights") {
   const std::vector<float> weights{1, 2, 3};
   const std::vector<float> copy =
-      co_await rpc::copy_through_a_rendezvous(address_under_test(), weights);
+      must(co_await rpc::copy_through_a_rendezvous(address_under_test(), weights));
   CHECK(copy == weights);
 }
 
@@ -178,13 +180,13 @@ CONFORMANCE_CASE("a block of a file is sent") {
 }
 
 TEST_CASE("a plain thread reaches a reactor through another") {
-  CHECK(channels::ask_from_a_plain_thread() == 1);
+  CHECK(must(channels::ask_from_a_plain_thread()) == 1);
 }
 
 CONFORMANCE_CASE("a shielded goodbye goes out after the stop") {
   connection link = co_await connected();
   receive_request receive = co_await posted_receive(link.server, link.target);
-  co_await when_any(lifetimes::say_goodbye_when_stopped(link.client, link.local.slice(0, 3)),
+  co_await when_any(lifetimes::say_goodbye_when_cancelled(link.client, link.local.slice(0, 3)),
                     yield());
   const work_completion goodbye = must(co_await receive.completion());
   CHECK(goodbye.byte_length() == 3);
@@ -197,7 +199,7 @@ CONFORMANCE_CASE("a timeout on recv ends the connection") {
   CHECK_FALSE(link.server.status().has_value());
 }
 
-task<> send_after_two_spells(connection& link) {
+task<> send_after_two_timeouts(connection& link) {
   // Twice, so that even a late turn of the reactor leaves the receiver time to see a timeout.
   must(co_await sleep_for(15ms));
   must(co_await sleep_for(15ms));
@@ -206,16 +208,17 @@ task<> send_after_two_spells(connection& link) {
 
 CONFORMANCE_CASE("a timeout on a prepared receive keeps the connection") {
   connection link = co_await connected();
-  const auto both = co_await when_all(lifetimes::count_quiet_spells(link.server, link.target),
-                                      send_after_two_spells(link));
-  CHECK(std::get<0>(both) > 0);
+  const auto both = co_await when_all(lifetimes::count_timeouts(link.server, link.target),
+                                      send_after_two_timeouts(link));
+  CHECK(std::get<0>(both).value() > 0);
   CHECK(link.server.status().has_value());
 }
 
 CONFORMANCE_CASE("pages move under a lease, and a note follows a WRITE") {
   channel_pair side = co_await connected_channels();
   const std::vector addresses{address_under_test(), address_under_test()};
-  const std::byte moved = co_await transfers::move_two_pages(addresses, side.client, side.server);
+  const std::byte moved =
+      must(co_await transfers::move_two_pages(addresses, side.client, side.server));
   CHECK(moved == std::byte{42});
 
   transfer_pair link{64, transfers::page_bytes};
@@ -247,7 +250,7 @@ CONFORMANCE_CASE("queue pairs connect over a bootstrap of the program's own, whe
   }
   auto [client, server] = co_await when_all(clusters::pair_up(bootstrap.client, near),
                                             clusters::pair_up(bootstrap.server, far));
-  connection link{std::move(client), std::move(server), 8};
+  connection link{must(std::move(client)), must(std::move(server)), 8};
   co_await check_alive(link);
 }
 

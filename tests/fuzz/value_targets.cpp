@@ -10,7 +10,7 @@
 #include "target.hpp"
 #include "transport/rdma/port_pairs.hpp"
 #include "transport/rdma/setup_wire.hpp"
-#include "transport/transport_offer.hpp"
+#include "transport/transport_list.hpp"
 
 namespace adverb::fuzz {
 namespace {
@@ -33,10 +33,10 @@ result<void> feed_address(input bytes) {
 result<void> feed_greeting(input bytes) {
   detail::greeting_bytes wire{};
   std::copy_n(bytes.begin(), std::min(bytes.size(), wire.size()), wire.begin());
-  if (const auto offer = detail::transport_offer::decode(wire)) {
-    expects(detail::transport_offer::decode(offer->encode())->shm_name == offer->shm_name &&
-                !explain(offer->no_rdma).empty(),
-            "an offer reads back");
+  if (const auto listed = detail::transport_list::decode(wire)) {
+    expects(detail::transport_list::decode(listed->encode())->shm_name == listed->shm_name &&
+                !explain(listed->no_rdma).empty(),
+            "a transport list reads back");
     return {};
   }
   const auto greeting = detail::builtin::greeting::decode(wire);
@@ -50,7 +50,7 @@ result<void> feed_setup(input bytes) {
   detail::setup_message::bytes wire{};
   std::copy_n(bytes.begin(), std::min(bytes.size(), wire.size()), wire.begin());
   const std::vector ports{
-      detail::offered_port::decode(std::span{wire}.last<detail::offered_port::wire_size>())};
+      detail::listed_port::decode(std::span{wire}.last<detail::listed_port::wire_size>())};
   expects(detail::pair_ports(ports, ports).size() == 1, "a port pairs with itself");
   const auto message = detail::setup_message::decode(wire);
   if (!message) return message.error();

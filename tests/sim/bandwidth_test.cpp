@@ -8,7 +8,7 @@ namespace {
 // The clock is virtual, so these measure what the protocols make of a link, and not the machine.
 
 constexpr std::array every_profile{device_profile::roce, device_profile::iwarp,
-                                   device_profile::grudging};
+                                   device_profile::minimal_nic};
 
 // Every build gets the same figures, so one that is not optimized runs only some of the trials.
 #ifdef NDEBUG

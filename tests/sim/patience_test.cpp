@@ -56,7 +56,7 @@ TEST_CASE("a peer that needs 80 grace periods to read a grant once is given them
 
 TEST_CASE("a grant outlasts a window of READs that takes several grace periods to cross") {
   for (const device_profile profile :
-       {device_profile::roce, device_profile::iwarp, device_profile::grudging}) {
+       {device_profile::roce, device_profile::iwarp, device_profile::minimal_nic}) {
     for (std::uint64_t seed = 0; seed < 8; ++seed) {
       CAPTURE(seed);
       simulation{

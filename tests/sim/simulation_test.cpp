@@ -181,7 +181,7 @@ task<> check_profile(device_profile profile) {
   queue_pair server = must(std::move(accepted));
   const region near = must(client.domain().allocate(8, access::read_target));
   const region far = must(server.domain().allocate(8, access::remote_atomic));
-  CHECK((client.limits().send_depth == 4) == (profile == device_profile::grudging));
+  CHECK((client.limits().send_depth == 4) == (profile == device_profile::minimal_nic));
 
   const auto added = co_await client.fetch_add(must(server.describe(far)), 1);
   auto late_receive = [&]() -> task<result<work_completion>> {
@@ -202,7 +202,7 @@ task<> check_profile(device_profile profile) {
 
 TEST_CASE("each profile has its device's limits") {
   for (const device_profile profile :
-       {device_profile::roce, device_profile::iwarp, device_profile::grudging}) {
+       {device_profile::roce, device_profile::iwarp, device_profile::minimal_nic}) {
     simulation{{.profile = profile}}.run(check_profile(profile));
   }
 }

@@ -3,7 +3,7 @@
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/runtime/stop.hpp>
-#include <adverb/verbs/internal/port_survey.hpp>
+#include <adverb/verbs/internal/port_scan.hpp>
 
 #include <unistd.h>
 
@@ -88,38 +88,38 @@ task<result<void>> listener_state::bind(const address& where) {
 
 task<result<void>> listener_state::add_alternatives(socket_address bound) {
   const fabric_settings& settings = *setup_.fabric;
-  transport_offer& offer = arrivals_.offer;
-  offer = {absence::not_allowed, absence::not_allowed, 0, unique_shm_name(),
-           !settings.allows(transport::tcp)};
+  transport_list& listed = arrivals_.listed;
+  listed = {absence::not_allowed, absence::not_allowed, 0, unique_shm_name(),
+            !settings.allows(transport::tcp)};
   if (settings.allows(transport::shm)) {
-    auto shm = listen_by_shm(offer.shm_name, arrivals_);
-    offer.no_shm = shm ? absence::none : explain_absence(shm.error());
+    auto shm = listen_by_shm(listed.shm_name, arrivals_);
+    listed.no_shm = shm ? absence::none : explain_absence(shm.error());
     if (shm) sources_.push_back(std::move(*shm));
   }
   result<void> rdma = error{errc::no_device}.with_cause(settings.explain_ban());
   if (settings.allows(transport::rdma)) rdma = co_await add_rdma(bound);
   if (rdma == errc::cancelled) co_return rdma;
-  if (!rdma && offer.no_tcp && offer.no_shm != absence::none) {
+  if (!rdma && listed.no_tcp && listed.no_shm != absence::none) {
     co_return rdma.error().with_remedy(fmt::format("tcp: {}", settings.explain_ban()));
   }
   co_return {};
 }
 
 task<result<void>> listener_state::add_rdma(socket_address bound) {
-  transport_offer& offer = arrivals_.offer;
-  offer.no_rdma = bound.is_loopback() ? absence::on_loopback : absence::no_device;
+  transport_list& listed = arrivals_.listed;
+  listed.no_rdma = bound.is_loopback() ? absence::on_loopback : absence::no_device;
   if (bound.is_loopback()) co_return error{errc::no_device}.with_cause("none serves loopback");
   arrivals_.has_scheme = false;
   // Even without a device, since one may come.
   if (setup_.fabric->sets_up_directly) sources_.push_back(listen_directly(setup_, arrivals_));
   if (!host_may_have_rdma()) co_return error{errc::no_device}.with_cause("this host has none");
 
-  if (setup_.fabric->checks_identity) offer.identity = random_identity();
+  if (setup_.fabric->checks_identity) listed.identity = random_identity();
   result<ip_acceptor> by_cm = co_await listen_by_rdma(bound.with_port(0), setup_, arrivals_);
   if (by_cm == errc::cancelled) co_return by_cm.error();
-  offer.no_rdma = by_cm ? absence::none : explain_absence(by_cm.error());
+  listed.no_rdma = by_cm ? absence::none : explain_absence(by_cm.error());
   if (by_cm) {
-    offer.rdma_port = by_cm->bound.port();
+    listed.rdma_port = by_cm->bound.port();
     sources_.push_back(std::move(by_cm->source));
   }
   const result<void> prepared = co_await prepare_device(bound);
@@ -130,7 +130,7 @@ task<result<void>> listener_state::add_rdma(socket_address bound) {
 task<result<void>> listener_state::prepare_device(socket_address bound) {
   const result<host_ports> found = co_await host_ports::find_off_reactor(setup_, bound);
   if (!found) co_return found.error();
-  arrivals_.offer.has_rdma_device = !found->devices.empty();
+  arrivals_.listed.has_rdma_device = !found->devices.empty();
   if (arrivals_.has_scheme) rdma_device_ = found->at_address;
   if (found->at_address) co_return co_await prepare_domain(setup_, *found->at_address);
   if (!found->ports.empty()) co_return co_await prepare_domain(setup_, found->ports.front().device);

@@ -1,7 +1,7 @@
 #include <adverb/runtime/internal/slow_call.hpp>
 #include <adverb/runtime/log.hpp>
 #include <adverb/runtime/stop.hpp>
-#include <adverb/verbs/internal/port_survey.hpp>
+#include <adverb/verbs/internal/port_scan.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
 #include "address_race.hpp"
@@ -20,18 +20,18 @@ class transport_choice {
     address_race<inquiry> race{inquire_by_tcp, setup_};
     result<inquiry> asked = co_await race.run(*candidates);
     if (!asked) co_return asked.error();
-    const transport_offer& offer = asked->offer;
+    const transport_list& listed = asked->listed;
     const socket_address& ip = race.winner();
-    if (offer.ports.empty()) asked->socket.close();
+    if (listed.ports.empty()) asked->socket.close();
     const closed_in_child parents_only{asked->socket};
 
-    if (is_open(transport::rdma, offer.ports.empty() ? offer.no_rdma : absence::none)) {
+    if (is_open(transport::rdma, listed.ports.empty() ? listed.no_rdma : absence::none)) {
       const result<void> outcome = co_await call_by_rdma(*asked, ip);
       if (is_answer(outcome)) co_return outcome;
       pass_over(transport::rdma, describe(outcome.error()));
     }
-    if (is_open(transport::shm, offer.no_shm)) {
-      const std::string over_shm = "shm://" + offer.shm_name;
+    if (is_open(transport::shm, listed.no_shm)) {
+      const std::string over_shm = "shm://" + listed.shm_name;
       // A listener that is stuck must leave time for the transport after it.
       const result<void> outcome = co_await with_timeout(
           caller_.time_left() / 2, caller_.call_by_scheme(address::parse(over_shm)));
@@ -42,14 +42,14 @@ class transport_choice {
               ? "the listener is on another host, in another network namespace or another user's"
               : describe(outcome.error()));
     }
-    if (!is_open(transport::tcp, offer.no_tcp ? absence::not_allowed : absence::none)) {
+    if (!is_open(transport::tcp, listed.no_tcp ? absence::not_allowed : absence::none)) {
       co_return error{rdma_failure_.value_or(errc::no_device)}.with_cause(
           "no transport is left ({})", caller_.passed_over);
     }
     const std::string over_tcp = with_scheme(transport::tcp, ip);
     const result<void> outcome = co_await caller_.call_by_scheme(address::parse(over_tcp));
     const bool expected_rdma =
-        rdma_failure_ || (offer.has_rdma_device && setup_.fabric->allows(transport::rdma));
+        rdma_failure_ || (listed.has_rdma_device && setup_.fabric->allows(transport::rdma));
     if (outcome && expected_rdma && !ip.is_loopback()) co_await log_fallback(over_tcp);
     co_return outcome;
   }
@@ -57,13 +57,14 @@ class transport_choice {
  private:
   /// Over the inquiry's connection if that can be done, and else by rdma_cm.
   task<result<void>> call_by_rdma(inquiry& asked, socket_address ip) {
-    const transport_offer& offer = asked.offer;
-    const bool has_cm = offer.no_rdma == absence::none;
+    const transport_list& listed = asked.listed;
+    const bool has_cm = listed.no_rdma == absence::none;
     std::optional<error> failure;
-    for (const bool by_cm : {offer.prefers_cm, !offer.prefers_cm}) {
-      if (by_cm ? !has_cm : offer.ports.empty()) continue;
-      task<result<void>> attempt =
-          by_cm ? call_by_cm(ip.with_port(offer.rdma_port), offer.identity) : call_directly(asked);
+    for (const bool by_cm : {listed.prefers_cm, !listed.prefers_cm}) {
+      if (by_cm ? !has_cm : listed.ports.empty()) continue;
+      task<result<void>> attempt = by_cm
+                                       ? call_by_cm(ip.with_port(listed.rdma_port), listed.identity)
+                                       : call_directly(asked);
       const result<void> outcome = co_await attempt;
       if (is_answer(outcome)) co_return outcome;
       if (!by_cm) asked.socket.close();

@@ -47,9 +47,9 @@ void link_greeter::arrival::answer() noexcept {
     if (direct != nullptr && ends.local_ip && asks_for_ports(greeting) && owner.check_room() &&
         direct->try_take(ends))
       return;
-    return write_greeting(*ends.link, owner.arrivals_.offer.encode());
+    return write_greeting(*ends.link, owner.arrivals_.listed.encode());
   }
-  if (ends.way == transport::tcp && owner.arrivals_.offer.no_tcp) {
+  if (ends.way == transport::tcp && owner.arrivals_.listed.no_tcp) {
     return write_greeting(*ends.link, rejection_greeting(ban_notice()));
   }
   if (const result<void> room = owner.check_room(); !room) {

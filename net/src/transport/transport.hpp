@@ -25,7 +25,7 @@
 #include <utility>
 
 #include "challenge_book.hpp"
-#include "transport_offer.hpp"
+#include "transport_list.hpp"
 
 // What each transport provides: endpoints for the connections that we make, and an acceptor that
 // turns arriving peers into endpoints.
@@ -103,11 +103,11 @@ struct accept_queue {
 
   duration greeting_timeout{};
   node_id node = node_id::none;  ///< The listener's, in a simulation.
-  /// Peers wait in the kernel meanwhile, since the offer is not complete.
+  /// Peers wait in the kernel meanwhile, since the transport list is not complete.
   bool is_opening = false;
   /// The listener has one transport only, and nothing beside it.
   bool has_scheme = true;
-  transport_offer offer;
+  transport_list listed;
   inquiry_taker* direct = nullptr;
   std::deque<std::unique_ptr<endpoint>> requests;
   std::optional<error> ended;
@@ -132,9 +132,9 @@ struct ip_acceptor {
   socket_address bound;
 };
 
-/// A listener's offer, and the connection that it came by.
+/// A listener's transport list, and the connection that it came by.
 struct inquiry {
-  transport_offer offer;
+  transport_list listed;
   stream_socket socket;
 };
 
@@ -164,11 +164,12 @@ task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
                                                      const queue_pair_setup& setup);
 task<result<std::unique_ptr<endpoint>>> reach_by_sim(std::string name);
 task<result<inquiry>> inquire_by_tcp(socket_address peer, const queue_pair_setup& setup);
-/// Finds a path to one of the offer's ports that packets cross, and then takes the socket.
+/// Finds a path to one of the transport list's ports that packets cross, and then takes the socket.
 task<result<std::unique_ptr<endpoint>>> reach_directly(inquiry& asked,
                                                        const queue_pair_setup& setup);
-/// Succeeds if the rdma_cm port at `peer` answers, and is that of the listener that made the offer.
-task<result<void>> check_cm_identity(socket_address peer, listener_identity offered,
+/// Succeeds if the rdma_cm port at `peer` answers, and is that of the listener that made the
+/// transport list.
+task<result<void>> check_cm_identity(socket_address peer, listener_identity expected,
                                      const queue_pair_setup& setup);
 
 task<result<ip_acceptor>> listen_by_rdma(socket_address local, const queue_pair_setup& setup,

@@ -4,22 +4,22 @@
 namespace adverb::test {
 namespace {
 
-using adverb::detail::offered_port;
+using adverb::detail::listed_port;
 
-offered_port roce(std::string_view ip, std::uint8_t port, bool is_addressed = false) {
+listed_port roce(std::string_view ip, std::uint8_t port, bool is_addressed = false) {
   const socket_address parsed = must(socket_address::parse(ip));
   return {adverb::detail::gid_of(parsed), IBV_GID_TYPE_ROCE_V2,
           parsed.is_ipv6() ? std::uint8_t{64} : std::uint8_t{120}, port, is_addressed};
 }
 
-offered_port infiniband(std::string_view gid, std::uint8_t port) {
-  offered_port made = roce(gid, port);
+listed_port infiniband(std::string_view gid, std::uint8_t port) {
+  listed_port made = roce(gid, port);
   made.type = IBV_GID_TYPE_IB;
   return made;
 }
 
 /// Each pair as its two places, with a question mark if it is not expected to work.
-std::string order_of(const std::vector<offered_port>& near, const std::vector<offered_port>& far) {
+std::string order_of(const std::vector<listed_port>& near, const std::vector<listed_port>& far) {
   std::string order;
   for (const adverb::detail::port_pair& pair : adverb::detail::pair_ports(near, far))
     order += fmt::format("{}{}{} ", pair.local, pair.remote, pair.is_expected_to_work ? "" : "?");

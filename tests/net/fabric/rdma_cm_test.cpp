@@ -1,5 +1,5 @@
 #include "fabric.hpp"
-#include "transport/transport_offer.hpp"
+#include "transport/transport_list.hpp"
 
 namespace adverb::test {
 namespace {
@@ -16,7 +16,7 @@ task<std::uint16_t> rdma_cm_port_of(const channel_listener& server) {
   adverb::detail::greeting_bytes wire = adverb::detail::inquiry_greeting(false);
   must(co_await socket.write_all(wire));
   must(co_await socket.read_exactly(wire));
-  co_return must(adverb::detail::transport_offer::decode(wire)).rdma_port;
+  co_return must(adverb::detail::transport_list::decode(wire)).rdma_port;
 }
 
 task<> copy_stream(stream_socket& from, stream_socket& to) {

@@ -1,7 +1,7 @@
 #include "transport/rdma/setup_wire.hpp"
 #include "fabric.hpp"
 #include "support/hex.hpp"
-#include "transport/transport_offer.hpp"
+#include "transport/transport_list.hpp"
 
 namespace adverb::test {
 namespace {
@@ -51,11 +51,11 @@ TEST_CASE("a set-up message has the documented bytes") {
   CHECK(back.private_data.size() == max_connect_private_data);
 }
 
-TEST_CASE("an offer's ports and identity have the documented bytes") {
-  adverb::detail::transport_offer offer{.no_tcp = true};
-  offer.identity.emplace().fill(std::byte{0xaa});
-  offer.ports.push_back({example().gid, IBV_GID_TYPE_ROCE_V2, 120, 1, true});
-  CHECK(to_hex(offer.encode_with_ports()) ==
+TEST_CASE("a transport list's ports and identity have the documented bytes") {
+  adverb::detail::transport_list listed{.no_tcp = true};
+  listed.identity.emplace().fill(std::byte{0xaa});
+  listed.ports.push_back({example().gid, IBV_GID_TYPE_ROCE_V2, 120, 1, true});
+  CHECK(to_hex(listed.encode_with_ports()) ==
         to_hex(from_hex("616476 01 05 01 01 01 0000 05", 76)) +
             to_hex(from_hex(std::string(32, 'a'), 132)) +
             to_hex(from_hex("00000000000000000000ffffc0000201 02 78 01 01")));

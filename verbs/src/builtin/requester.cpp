@@ -32,11 +32,11 @@ constexpr std::array traits_by_opcode{
     opcode_traits{frame_kind::fetch_add, IBV_WC_FETCH_ADD},
 };
 
-ibv_wc_status status_for(refusal_reason reason) noexcept {
+ibv_wc_status status_for(nak_reason reason) noexcept {
   switch (reason) {
-    case refusal_reason::invalid_request: return IBV_WC_REM_INV_REQ_ERR;
-    case refusal_reason::access: return IBV_WC_REM_ACCESS_ERR;
-    case refusal_reason::no_receive: return IBV_WC_RNR_RETRY_EXC_ERR;
+    case nak_reason::invalid_request: return IBV_WC_REM_INV_REQ_ERR;
+    case nak_reason::access: return IBV_WC_REM_ACCESS_ERR;
+    case nak_reason::no_receive: return IBV_WC_RNR_RETRY_EXC_ERR;
     default: return IBV_WC_REM_OP_ERR;
   }
 }
@@ -153,7 +153,7 @@ inline bool requester::may_send(const work& next, frame_writer& writer) {
   starved_ = sent_;
   if (std::exchange(peer_receives_requested_, peer_receives_wanted_) != peer_receives_wanted_) {
     note_rare_state("SEND waits on RNR");
-    writer.add({.reason = refusal_reason::no_receive, .immediate = peer_receives_wanted_});
+    writer.add({.reason = nak_reason::no_receive, .immediate = peer_receives_wanted_});
   }
   return false;
 }
@@ -193,7 +193,7 @@ void requester::on_response() noexcept {
   complete_in_order();
 }
 
-void requester::on_refusal(const frame_header& header) noexcept {
+void requester::on_nak(const frame_header& header) noexcept {
   if (!is_outstanding(header.immediate)) {
     return context_.violate("the peer refused a request that was not made");
   }

@@ -39,7 +39,7 @@ class requester : pinned {
   virtual void on_counters(link_counters counters) noexcept;
   bool on_response_header(const frame_header& header, memory_cursor& target) noexcept;
   void on_response() noexcept;
-  virtual void on_refusal(const frame_header& header) noexcept;
+  virtual void on_nak(const frame_header& header) noexcept;
 
   /// Fail the connection, and with `status` the request that is next to go, is going out, or is
   /// being answered.

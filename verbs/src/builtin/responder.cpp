@@ -102,7 +102,7 @@ bool responder::make_room_for_responses() noexcept try {
 bool responder::has_receive() noexcept {
   if (receives_.completed != receives_.posted) return true;
   if (context_.shared_receives != nullptr && claim_one()) return true;
-  refuse(refusal_reason::no_receive, errc::receiver_not_ready,
+  refuse(nak_reason::no_receive, errc::receiver_not_ready,
          "a message came while no receive was posted");
   return false;
 }
@@ -112,7 +112,7 @@ bool responder::place_message(const frame_header& header, memory_cursor& payload
   receive& oldest = receives_[receives_.completed];
   if (header.length > length_of(oldest.list)) {
     oldest.failure = IBV_WC_LOC_LEN_ERR;
-    refuse(refusal_reason::invalid_request, errc::length_mismatch,
+    refuse(nak_reason::invalid_request, errc::length_mismatch,
            "a message is longer than its receive buffer");
     return false;
   }
@@ -133,16 +133,16 @@ bool responder::open_target(const frame_header& header, memory_cursor& payload,
 
 void responder::refuse_access(const frame_header& header) noexcept {
   if (!is_message(header.kind)) {
-    return refuse(refusal_reason::access, errc::disconnected,
+    return refuse(nak_reason::access, errc::disconnected,
                   "the peer reached for memory that its key does not open");
   }
   receives_[receives_.completed].failure = IBV_WC_LOC_PROT_ERR;
-  refuse(refusal_reason::operation, errc::local_access,
+  refuse(nak_reason::operation, errc::local_access,
          "a receive's key does not cover the memory that it names");
 }
 
-void responder::refuse(refusal_reason reason, errc code, const char* cause) noexcept {
-  refusal_ = {.kind = frame_kind::refusal, .reason = reason, .immediate = requests_done_};
+void responder::refuse(nak_reason reason, errc code, const char* cause) noexcept {
+  nak_ = {.kind = frame_kind::nak, .reason = reason, .immediate = requests_done_};
   context_.fail(error{code}.with_cause(cause));
 }
 
@@ -179,7 +179,7 @@ void responder::complete_receive(const frame_header& header) noexcept {
 
 void responder::run_atomic(const frame_header& header) noexcept {
   if (header.address % atomic_size != 0) {
-    return refuse(refusal_reason::invalid_request, errc::disconnected,
+    return refuse(nak_reason::invalid_request, errc::disconnected,
                   "the peer sent a misaligned atomic");
   }
   if (!context_.keys.allows({header.address, atomic_size, header.key}, IBV_ACCESS_REMOTE_ATOMIC)) {
@@ -218,7 +218,7 @@ void responder::fill(frame_writer& writer) {
     if (!payload.accessible(context_.keys)) {
       // The region went while the READ waited its turn.
       refuse_access({.kind = frame_kind::read});
-      refusal_->immediate = next.request_number;
+      nak_->immediate = next.request_number;
       responses_queued_ = responses_added_;
       break;
     }
@@ -226,7 +226,7 @@ void responder::fill(frame_writer& writer) {
     if (responses_added_++ == responses_written_ && frame_writer::copies(next.header.length))
       ++responses_written_;
   }
-  if (refusal_ && writer.has_room()) writer.add(*std::exchange(refusal_, std::nullopt));
+  if (nak_ && writer.has_room()) writer.add(*std::exchange(nak_, std::nullopt));
 }
 
 void responder::on_payload_written() noexcept {

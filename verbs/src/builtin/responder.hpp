@@ -36,7 +36,7 @@ class responder : pinned {
   /// Refuses the request that is coming in, since its memory is not registered, or no longer.
   [[gnu::cold]] void refuse_access(const frame_header& header) noexcept;
 
-  /// Adds the responses, and after those the refusal, if there is one.
+  /// Adds the responses, and after those the NAK, if there is one.
   void fill(frame_writer& writer);
   /// As in `frame_source`.
   void on_payload_written() noexcept;
@@ -75,7 +75,7 @@ class responder : pinned {
   void complete_receive(const frame_header& header) noexcept;
   [[gnu::noinline]] void run_atomic(const frame_header& header) noexcept;
   void queue_response(frame_kind kind, std::uint32_t length, std::uint64_t old_value) noexcept;
-  [[gnu::cold, gnu::noinline]] void refuse(refusal_reason reason, errc code,
+  [[gnu::cold, gnu::noinline]] void refuse(nak_reason reason, errc code,
                                            const char* cause) noexcept;
 
   connection_context& context_;
@@ -89,7 +89,7 @@ class responder : pinned {
   std::uint32_t responses_added_ = 0;
   std::uint32_t responses_queued_ = 0;
   std::uint32_t response_mask_ = 0;
-  std::optional<frame_header> refusal_;
+  std::optional<frame_header> nak_;
   ibv_sge target_{};  ///< The memory that the request now coming in names.
   atomic_operands operands_{};
   ibv_sge operands_element_ = element_for(operands_);

@@ -157,12 +157,11 @@ bool soft_queue_pair::on_header(const frame_header& header, link_counters counte
   if (is_request(header.kind)) return responder_.on_request_header(header, payload);
   if (is_response(header.kind)) return requester_->on_response_header(header, payload);
   if (header.kind == frame_kind::counters && header.length == 0) {
-    if (header.reason == refusal_reason::no_receive)
-      responder_.on_receives_requested(header.immediate);
+    if (header.reason == nak_reason::no_receive) responder_.on_receives_requested(header.immediate);
     return true;
   }
-  if (header.kind == frame_kind::refusal) {
-    requester_->on_refusal(header);
+  if (header.kind == frame_kind::nak) {
+    requester_->on_nak(header);
   } else {
     context_.violate("the peer sent a frame of an unknown kind");
   }
@@ -255,7 +254,7 @@ void soft_queue_pair::on_starved_too_long() noexcept {
 
 void soft_queue_pair::enter_error_state() noexcept {
   if (state == IBV_QPS_ERR) return;
-  // What the peer is owed, and then the refusal, if the link takes them now.
+  // What the peer is owed, and then the NAK, if the link takes them now.
   static_cast<void>(write_link());
   state = IBV_QPS_ERR;
   starvation_timer_.cancel();

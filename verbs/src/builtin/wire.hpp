@@ -42,7 +42,7 @@ enum class frame_kind : std::uint8_t {
   read_response,
   atomic_response,
   counters,  ///< Nothing but the two counters, which every frame has.
-  refusal,   ///< The last frame of a connection.
+  nak,       ///< The last frame of a connection.
 };
 
 /// Whether its payload is that of a WRITE or a READ.
@@ -52,7 +52,7 @@ constexpr bool carries_one_sided_data(frame_kind kind) noexcept {
 }
 
 /// Why a request was refused.
-enum class refusal_reason : std::uint8_t { none, invalid_request, access, operation, no_receive };
+enum class nak_reason : std::uint8_t { none, invalid_request, access, operation, no_receive };
 
 /// Every frame carries them.
 struct link_counters {
@@ -64,11 +64,11 @@ struct frame_header {
   static constexpr std::size_t wire_size = 32;
 
   frame_kind kind = frame_kind::counters;
-  refusal_reason reason = refusal_reason::none;
+  nak_reason reason = nak_reason::none;
   /// Of the payload that follows; in a READ request, which has none, of the data that is wanted.
   std::uint32_t length = 0;
   std::uint32_t key = 0;
-  std::uint32_t immediate = 0;  ///< In a refusal: the number of the request.
+  std::uint32_t immediate = 0;  ///< In a NAK: the number of the request.
   std::uint64_t address = 0;    ///< In an atomic response: the old value.
 
   // Field by field, in place: a whole header that is read just after its parts were written stalls
@@ -86,7 +86,7 @@ struct frame_header {
   link_counters decode(std::span<const std::byte, wire_size> wire) noexcept {
     link_counters counters;
     kind = static_cast<frame_kind>(wire[0]);
-    reason = static_cast<refusal_reason>(wire[1]);
+    reason = static_cast<nak_reason>(wire[1]);
     get<4>(wire, length);
     get<8>(wire, counters.requests_done);
     get<12>(wire, counters.receives_posted);

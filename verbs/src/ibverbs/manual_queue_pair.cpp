@@ -2,7 +2,7 @@
 
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/verbs/internal/manual_endpoint.hpp>
-#include <adverb/verbs/internal/port_survey.hpp>
+#include <adverb/verbs/internal/port_scan.hpp>
 #include <adverb/verbs/internal/queue_pair_setup.hpp>
 
 #include <algorithm>
@@ -57,7 +57,7 @@ error why_not_manual(queue_pair_state& connection) {
 }
 
 result<rdma_port> choose_port(const device& on, const queue_pair_setup& setup, unsigned node) {
-  const result<port_survey> found = port_survey::take(*setup.fabric, node);
+  const result<port_scan> found = port_scan::take(*setup.fabric, node);
   if (!found) return found.error();
   if (found->mismatch) return *found->mismatch;
   const std::optional<socket_address>& source = setup.options.source;

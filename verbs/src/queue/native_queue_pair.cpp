@@ -149,7 +149,7 @@ result<request_rules> native_queue_pair::adopt(const result<created>& made,
     const result<void> fits = (*receive_queue)->check_member(domain, on);
     if (!fits) return with_context(fits.error());
     shared_receives_ = receive_queue;
-    number_ = (*shared_receives_)->members().add(number_, status_);
+    number_ = (*receive_queue)->members().add(number_, status_);
   }
   const domain_state& members = domain_state::of(domain);
   return request_rules{&members, *members.index_of(on), made->limits, on.capabilities()};

@@ -22,8 +22,8 @@ class iwarp_requester final : public requester {
   /// iWARP has no acknowledgements of its own.
   void on_counters(link_counters /*counters*/) noexcept override {}
 
-  void on_refusal(const frame_header& header) noexcept override {
-    if (is_outstanding(header.immediate)) return requester::on_refusal(header);
+  void on_nak(const frame_header& header) noexcept override {
+    if (is_outstanding(header.immediate)) return requester::on_nak(header);
     context_.fail(
         error{errc::disconnected}.with_cause("the peer refused a request that had completed"));
   }

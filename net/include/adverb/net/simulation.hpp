@@ -27,7 +27,8 @@ enum class device_profile : std::uint8_t {
   /// peer.
   iwarp,
   /// Like RoCE, but it grants small queues, never flushes, and arms a queue only at its next poll.
-  grudging,
+  minimal_nic,
+  grudging = minimal_nic,  ///< Another name for it.
 };
 
 /// The faults that the seed scatters over a run. Each strikes one time in so many, or never for 0.

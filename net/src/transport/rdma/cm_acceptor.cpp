@@ -109,7 +109,7 @@ class cm_acceptor final : public acceptor {
 
   void start_over(const error& reason) noexcept {
     watch_.stop();
-    arrivals_.offer.no_rdma = absence::no_device;
+    arrivals_.listed.no_rdma = absence::no_device;
     reported_ = errc::no_device;
     reopen();
     report(reason);
@@ -142,8 +142,8 @@ class cm_acceptor final : public acceptor {
     }
     if (!watch_.active()) return try_again_later();
     arrivals_.interruption.reset();
-    arrivals_.offer.no_rdma = absence::none;
-    arrivals_.offer.rdma_port = id_->local_address().port();
+    arrivals_.listed.no_rdma = absence::none;
+    arrivals_.listed.rdma_port = id_->local_address().port();
   }
 
   void try_again_later() noexcept {
@@ -155,7 +155,7 @@ class cm_acceptor final : public acceptor {
   const socket_address address_ = id_->local_address();
   const fabric_settings& settings_;
   accept_queue& arrivals_;
-  const std::optional<listener_identity> identity_ = arrivals_.offer.identity;
+  const std::optional<listener_identity> identity_ = arrivals_.listed.identity;
   std::optional<cm_event> event_;
   std::unique_ptr<endpoint> peer_;
   /// Why it last failed to listen again. The log hook hears when that changes.

@@ -88,7 +88,7 @@ result<std::unique_ptr<endpoint>> finish_routing(std::shared_ptr<cm_id> id) {
   return error{errc::unreachable}.with_cause("the subnet manager did not answer the path query");
 }
 
-task<result<void>> ask_once(socket_address peer, const listener_identity& offered,
+task<result<void>> ask_once(socket_address peer, const listener_identity& expected,
                             const queue_pair_setup& setup) {
   result<std::unique_ptr<endpoint>> reached = co_await reach_by_rdma(peer, setup);
   if (!reached) co_return reached.error();
@@ -98,7 +98,7 @@ task<result<void>> ask_once(socket_address peer, const listener_identity& offere
   const result<void> answer = co_await probe->establish(identity_question());
   if (!answer && answer != errc::rejected) co_return answer;
   const auto* const reason = answer ? nullptr : answer.error().attachment<rejection>();
-  if (reason != nullptr && starts_with(reason->private_data, offered)) co_return {};
+  if (reason != nullptr && starts_with(reason->private_data, expected)) co_return {};
   co_return error{errc::refused}.with_cause(
       "another server has the rdma_cm port at {}, as happens behind a forwarded port", peer);
 }
@@ -127,7 +127,7 @@ task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
   co_return co_await off_reactor(finish);
 }
 
-task<result<void>> check_cm_identity(socket_address peer, listener_identity offered,
+task<result<void>> check_cm_identity(socket_address peer, listener_identity expected,
                                      const queue_pair_setup& setup) {
   queue_pair_setup for_probe = setup;
   for_probe.domain.reset();
@@ -138,7 +138,7 @@ task<result<void>> check_cm_identity(socket_address peer, listener_identity offe
   result<void> outcome;
   for (const int share : {8, 4}) {
     outcome =
-        co_await with_timeout(setup.options.timeout / share, ask_once(peer, offered, for_probe));
+        co_await with_timeout(setup.options.timeout / share, ask_once(peer, expected, for_probe));
     if (outcome != errc::timed_out && outcome != errc::unreachable) break;
   }
   co_return outcome;

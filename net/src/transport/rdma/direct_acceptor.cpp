@@ -2,7 +2,7 @@
 
 #include <adverb/runtime/detail/timer.hpp>
 #include <adverb/runtime/internal/slow_call.hpp>
-#include <adverb/verbs/internal/port_survey.hpp>
+#include <adverb/verbs/internal/port_scan.hpp>
 #include <adverb/verbs/internal/removal_watch.hpp>
 
 #include <algorithm>
@@ -77,7 +77,7 @@ class direct_acceptor final : public acceptor, inquiry_taker {
 
    private:
     void on_work_done() noexcept try {
-      const result<void> answered = probes_begun_ == 0 ? send_offer() : answer_probe();
+      const result<void> answered = probes_begun_ == 0 ? send_transport_list() : answer_probe();
       if (!answered) return leave();
       ends_.link->start(callback<>::to<&session::on_link_ready>(this));
       await_question();
@@ -93,19 +93,19 @@ class direct_acceptor final : public acceptor, inquiry_taker {
     }
 
     /// Fails also if there is no port, and so nothing more to say.
-    result<void> send_offer() {
-      transport_offer offer = owner_.arrivals_.offer;
+    result<void> send_transport_list() {
+      transport_list listed = owner_.arrivals_.listed;
       if (result<host_ports>& found = found_->ports; found) {
         owner_.keep_open(found->devices);
-        offer.has_rdma_device = !found->devices.empty();
+        listed.has_rdma_device = !found->devices.empty();
         found->narrow_to(owner_.setup_);
-        offer.ports = found->described;
-        offer.prefers_cm = found->address_needs_cm();
+        listed.ports = found->described;
+        listed.prefers_cm = found->address_needs_cm();
       } else {
         owner_.arrivals_.shortages->report(found.error());
       }
-      const result<void> sent = write_whole(*ends_.link, offer.encode_with_ports());
-      return sent && offer.ports.empty() ? error{errc::no_device} : sent;
+      const result<void> sent = write_whole(*ends_.link, listed.encode_with_ports());
+      return sent && listed.ports.empty() ? error{errc::no_device} : sent;
     }
 
     result<void> answer_probe() {
@@ -211,7 +211,7 @@ class direct_acceptor final : public acceptor, inquiry_taker {
     return false;
   }
 
-  /// So that the next survey need not open them again.
+  /// So that the next scan need not open them again.
   void keep_open(const std::vector<device>& devices) {
     devices_ = devices;
     if (!devices_.empty()) removals_ = removal_watch::share();

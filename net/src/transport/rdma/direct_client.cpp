@@ -1,4 +1,4 @@
-// The client's search for a path among the ports of an offer.
+// The client's search for a path among the ports of a transport list.
 
 #include <adverb/runtime/event.hpp>
 #include <adverb/runtime/internal/slow_call.hpp>
@@ -27,7 +27,7 @@ class path_search : pinned {
  public:
   path_search(inquiry& asked, const host_ports& own, const queue_pair_setup& setup)
       : asked_(asked), own_(own), setup_(setup) {
-    const std::vector<port_pair> pairs = pair_ports(own.described, asked.offer.ports);
+    const std::vector<port_pair> pairs = pair_ports(own.described, asked.listed.ports);
     untried_.assign(pairs.begin(), pairs.end());
   }
 
@@ -112,7 +112,7 @@ class path_search : pinned {
     const rdma_port& near = own_.ports[pair.local];
     failure_ = error{errc::unreachable}.with_cause(
         "every path that was tried failed, the first from {} on {}:{} to {} ({})", near.gid,
-        near.device.name(), near.number, asked_.offer.ports[pair.remote].gid,
+        near.device.name(), near.number, asked_.listed.ports[pair.remote].gid,
         reason.with_operation("").with_peer(""));
     return false;
   }

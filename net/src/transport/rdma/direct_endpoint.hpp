@@ -11,7 +11,7 @@
 
 namespace adverb::detail {
 
-/// `remote_port` is a place in the listener's offer.
+/// `remote_port` is a place in the listener's transport list.
 std::unique_ptr<endpoint> make_direct_client(link_ends ends, manual_end own,
                                              std::uint8_t remote_port);
 /// `ends.link` must be stopped. It is taken only if this succeeds.

@@ -2,7 +2,7 @@
 
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/runtime/internal/slow_call.hpp>
-#include <adverb/verbs/internal/port_survey.hpp>
+#include <adverb/verbs/internal/port_scan.hpp>
 
 #include <algorithm>
 
@@ -23,9 +23,9 @@ std::uint8_t subnet_bits_of(const rdma_port& port, std::span<const interface_add
 
 result<host_ports> host_ports::find(const fabric_settings& settings, const socket_address& ip,
                                     unsigned near_node) noexcept try {
-  result<port_survey> survey = port_survey::take(settings, near_node);
-  if (!survey) return survey.error();
-  host_ports found{std::move(survey->devices), {}, std::move(survey->ports)};
+  result<port_scan> scan = port_scan::take(settings, near_node);
+  if (!scan) return scan.error();
+  host_ports found{std::move(scan->devices), {}, std::move(scan->ports)};
   if (found.devices.empty()) return found;
 
   const auto with_ip = std::ranges::find(found.ports, gid_of(ip), &rdma_port::gid);
@@ -74,16 +74,16 @@ void host_ports::narrow_to(const queue_pair_setup& setup) noexcept {
     ports.erase(ports.begin() + i);
     described.erase(described.begin() + i);
   }
-  for (; ports.size() > most_offered_ports; ports.pop_back()) described.pop_back();
+  for (; ports.size() > most_listed_ports; ports.pop_back()) described.pop_back();
   if (at_address && !setup.can_use(*at_address)) at_address.reset();
 }
 
 task<result<void>> check_hardware_settings(const queue_pair_setup& setup) {
   if (!setup.fabric->names_hardware()) co_return {};
   const auto check = [&setup]() -> result<void> {
-    const result<port_survey> survey = port_survey::take(*setup.fabric, 0);
-    if (!survey) return survey.error();
-    return survey->mismatch ? *survey->mismatch : result<void>{};
+    const result<port_scan> scan = port_scan::take(*setup.fabric, 0);
+    if (!scan) return scan.error();
+    return scan->mismatch ? *scan->mismatch : result<void>{};
   };
   co_return co_await off_reactor(check);
 }

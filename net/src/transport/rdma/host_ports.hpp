@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "transport/transport_offer.hpp"
+#include "transport/transport_list.hpp"
 
 namespace adverb::detail {
 
@@ -21,7 +21,7 @@ struct host_ports {
   static task<result<host_ports>> find_off_reactor(const queue_pair_setup& setup,
                                                    socket_address ip);
 
-  /// Keeps those on which `setup` can make a queue pair, and no more than an offer holds.
+  /// Keeps those on which `setup` can make a queue pair, and no more than a transport list holds.
   void narrow_to(const queue_pair_setup& setup) noexcept;
   /// Whether only rdma_cm reaches the device at the IP address.
   [[nodiscard]] bool address_needs_cm() const noexcept {
@@ -33,7 +33,7 @@ struct host_ports {
   std::optional<device> at_address;
   /// These two go side by side, best first.
   std::vector<rdma_port> ports;
-  std::vector<offered_port> described;
+  std::vector<listed_port> described;
 };
 
 /// Fails if the settings name a device, port, GID or partition that this host lacks.

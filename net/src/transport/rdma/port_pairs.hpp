@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "transport/transport_offer.hpp"
+#include "transport/transport_list.hpp"
 
 namespace adverb::detail {
 
@@ -21,13 +21,13 @@ struct port_pair {
 };
 
 /// One pair of GIDs for each pair of physical ports that could reach each other, best first.
-inline std::vector<port_pair> pair_ports(std::span<const offered_port> local,
-                                         std::span<const offered_port> remote) {
+inline std::vector<port_pair> pair_ports(std::span<const listed_port> local,
+                                         std::span<const listed_port> remote) {
   std::vector<port_pair> pairs;
   for (std::size_t i = 0; i < local.size(); ++i) {
     for (std::size_t j = 0; j < remote.size(); ++j) {
-      const offered_port& near = local[i];
-      const offered_port& far = remote[j];
+      const listed_port& near = local[i];
+      const listed_port& far = remote[j];
       if (near.type != far.type || is_ipv4(near.gid) != is_ipv4(far.gid) ||
           is_link_local(near.gid) != is_link_local(far.gid))
         continue;
@@ -39,8 +39,8 @@ inline std::vector<port_pair> pair_ports(std::span<const offered_port> local,
     }
   }
   std::ranges::sort(pairs, {}, [&](const port_pair& pair) {
-    const offered_port& near = local[pair.local];
-    const offered_port& far = remote[pair.remote];
+    const listed_port& near = local[pair.local];
+    const listed_port& far = remote[pair.remote];
     // After a failure both ends change their port first, as either may be the one that is dead.
     return std::tuple{!pair.is_expected_to_work,
                       !far.is_addressed,

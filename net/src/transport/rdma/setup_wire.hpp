@@ -10,7 +10,8 @@
 #include <optional>
 #include <span>
 
-// What follows an offer with ports on its TCP connection. docs/wire-format.md has the bytes.
+// What follows a transport list with ports on its TCP connection. docs/wire-format.md has the
+// bytes.
 
 namespace adverb::detail {
 
@@ -37,7 +38,7 @@ struct setup_message {
   [[nodiscard]] bytes encode() const noexcept;
 
   setup_kind kind;
-  std::uint8_t port = 0;  ///< A place in the listener's offer.
+  std::uint8_t port = 0;  ///< A place in the listener's transport list.
   probe_status status = probe_status::ready;
   queue_pair_address address{};
   /// Padded to its kind's limit on arrival, as InfiniBand does.

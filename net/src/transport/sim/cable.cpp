@@ -102,13 +102,13 @@ result<std::size_t> cable::read(terminal& own, terminal& other, std::span<iovec>
   if (bytes.empty()) return error{errc::disconnected}.with_cause("the peer closed the connection");
 
   std::span<const std::byte> rest{bytes.data(), some_of(bytes.size(), *random_)};
-  const std::size_t offered = rest.size();
+  const std::size_t given = rest.size();
   for (const iovec& vector : into) {
     const std::size_t length = std::min(vector.iov_len, rest.size());
     std::copy_n(rest.data(), length, static_cast<std::byte*>(vector.iov_base));
     rest = rest.subspan(length);
   }
-  const std::size_t count = offered - rest.size();
+  const std::size_t count = given - rest.size();
   bytes.erase(bytes.begin(), bytes.begin() + static_cast<std::ptrdiff_t>(count));
   if (bytes.empty()) own.incoming.pop_front();
   if (std::exchange(own.incoming_bytes, own.incoming_bytes - count) == capacity_ &&

@@ -1,7 +1,7 @@
 #include <adverb/runtime/internal/descriptors.hpp>
 #include <adverb/runtime/socket.hpp>
 #include <adverb/verbs/internal/builtin_endpoint.hpp>
-#include <adverb/verbs/internal/port_survey.hpp>
+#include <adverb/verbs/internal/port_scan.hpp>
 
 #include <netinet/tcp.h>
 
@@ -73,17 +73,17 @@ task<result<inquiry>> inquire_by_tcp(socket_address peer, const queue_pair_setup
     if (*count == 0) co_return error{errc::disconnected}.with_cause("the listener hung up");
     size += *count;
   }
-  result<transport_offer> offer = transport_offer::decode(wire);
-  if (!offer) co_return offer.error();
-  if (!wants_ports) offer->ports.clear();
-  for (offered_port& port : offer->ports) {
-    const auto record = std::span{wire}.first<offered_port::wire_size>();
+  result<transport_list> listed = transport_list::decode(wire);
+  if (!listed) co_return listed.error();
+  if (!wants_ports) listed->ports.clear();
+  for (listed_port& port : listed->ports) {
+    const auto record = std::span{wire}.first<listed_port::wire_size>();
     const result<void> read = co_await socket->read_exactly(record);
     if (!read) co_return read.error();
-    port = offered_port::decode(record);
+    port = listed_port::decode(record);
   }
   parents_only.reset();
-  co_return inquiry{std::move(*offer), std::move(*socket)};
+  co_return inquiry{std::move(*listed), std::move(*socket)};
 }
 
 task<result<ip_acceptor>> listen_by_tcp(socket_address local, const queue_pair_setup& /*setup*/,

@@ -12,18 +12,18 @@ namespace detail {
 
 class mail_queue;
 
-class letter : public list_node {
+class mail_item : public list_node {
  public:
-  letter() = default;
-  letter(letter&&) = delete;
-  virtual ~letter() = default;
+  mail_item() = default;
+  mail_item(mail_item&&) = delete;
+  virtual ~mail_item() = default;
   virtual void deliver() noexcept = 0;
 };
 
 template <class Function>
-class call_letter final : public letter {
+class function_mail final : public mail_item {
  public:
-  explicit call_letter(Function function) : function_(std::move(function)) {}
+  explicit function_mail(Function function) : function_(std::move(function)) {}
   void deliver() noexcept override { function_(); }
 
  private:
@@ -31,8 +31,8 @@ class call_letter final : public letter {
 };
 
 template <std::invocable Function>
-std::unique_ptr<letter> make_letter(Function function) {
-  return std::make_unique<call_letter<Function>>(std::move(function));
+std::unique_ptr<mail_item> make_mail(Function function) {
+  return std::make_unique<function_mail<Function>>(std::move(function));
 }
 
 }  // namespace detail
@@ -49,12 +49,12 @@ class mailbox {
   /// made, at the latest while the reactor is destroyed.
   template <std::invocable Function>
   bool post(Function function) const {
-    return send(detail::make_letter(std::move(function)));
+    return send(detail::make_mail(std::move(function)));
   }
 
  private:
   friend detail::mail_queue;
-  [[nodiscard]] bool send(std::unique_ptr<detail::letter> letter) const noexcept;
+  [[nodiscard]] bool send(std::unique_ptr<detail::mail_item> item) const noexcept;
 
   std::shared_ptr<detail::mail_queue> mail_;
 };

@@ -16,7 +16,7 @@ namespace adverb::detail {
 /// The first bytes that each end of a built-in connection sends.
 using greeting_bytes = std::array<std::byte, 208>;
 
-enum class greeting_kind : std::uint8_t { connect = 1, accept, reject, inquire, offer };
+enum class greeting_kind : std::uint8_t { connect = 1, accept, reject, inquire, transports };
 
 /// A greeting of this version, with nothing filled in but its kind.
 [[nodiscard]] greeting_bytes blank_greeting(greeting_kind kind) noexcept;

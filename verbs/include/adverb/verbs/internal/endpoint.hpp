@@ -6,7 +6,7 @@
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/device.hpp>
 #include <adverb/verbs/internal/driver.hpp>
-#include <adverb/verbs/internal/refusal.hpp>
+#include <adverb/verbs/internal/rejection_data.hpp>
 #include <adverb/verbs/private_data.hpp>
 #include <adverb/verbs/queue_pair_options.hpp>
 #include <adverb/verbs/transport.hpp>

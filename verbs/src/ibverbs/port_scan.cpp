@@ -1,6 +1,6 @@
 #include <adverb/runtime/internal/out_of_memory.hpp>
 #include <adverb/verbs/internal/driver.hpp>
-#include <adverb/verbs/internal/port_survey.hpp>
+#include <adverb/verbs/internal/port_scan.hpp>
 #include <adverb/verbs/internal/rdma_devices.hpp>
 
 #include <endian.h>
@@ -147,10 +147,10 @@ void add_usable(const port_facts& port, const fabric_settings& settings,
 
 }  // namespace
 
-result<port_survey> port_survey::take(const fabric_settings& settings, unsigned near_node) try {
+result<port_scan> port_scan::take(const fabric_settings& settings, unsigned near_node) try {
   result<std::vector<device>> devices = list_rdma_devices();
   if (!devices) return devices.error();
-  port_survey found{std::move(*devices)};
+  port_scan found{std::move(*devices)};
   std::vector<port_facts> all;
   std::vector<device> far;
   for (const device& each : found.devices) {
@@ -190,7 +190,7 @@ result<std::vector<rdma_port>> rdma_port::list(const queue_pair_options& options
     const auto settings = detail::fabric_settings::from(options);
     if (!settings) return settings.error().with_operation(operation);
     if (!settings->allows(transport::rdma)) return std::vector<rdma_port>{};
-    auto found = detail::port_survey::take(*settings, detail::numa_node_of_this_thread());
+    auto found = detail::port_scan::take(*settings, detail::numa_node_of_this_thread());
     if (!found) return found.error();
     if (found->mismatch) return found->mismatch->with_operation(operation);
     return std::move(found->ports);

@@ -1,5 +1,5 @@
 #include <adverb/runtime/internal/out_of_memory.hpp>
-#include <adverb/verbs/internal/refusal.hpp>
+#include <adverb/verbs/internal/rejection_data.hpp>
 #include <adverb/verbs/private_data.hpp>
 
 #include <algorithm>

@@ -10,9 +10,9 @@
 namespace adverb::detail {
 
 /// What this host has for RDMA just now. Taking one is slow.
-struct port_survey {
+struct port_scan {
   /// `near_node` is the NUMA node of the reactor that asks.
-  static result<port_survey> take(const fabric_settings& settings, unsigned near_node);
+  static result<port_scan> take(const fabric_settings& settings, unsigned near_node);
 
   std::vector<device> devices;   ///< All of them, whatever the settings.
   std::vector<rdma_port> ports;  ///< As `rdma_port::list` gives them.
@@ -21,7 +21,7 @@ struct port_survey {
 };
 
 [[nodiscard]] unsigned numa_node_of_this_thread() noexcept;
-/// False on a host that plainly has no device, which saves a survey.
+/// False on a host that plainly has no device, which saves a scan.
 [[nodiscard]] bool host_may_have_rdma() noexcept;
 
 }  // namespace adverb::detail

@@ -1,4 +1,4 @@
-#include "transport_offer.hpp"
+#include "transport_list.hpp"
 
 #include <adverb/verbs/internal/byte_order.hpp>
 
@@ -26,10 +26,10 @@ greeting_bytes inquiry_greeting(bool asks_for_ports) noexcept {
 
 bool asks_for_ports(const greeting_bytes& inquiry) noexcept { return has_bit(inquiry[5], 0); }
 
-offered_port offered_port::decode(std::span<const std::byte, wire_size> wire) noexcept {
+listed_port listed_port::decode(std::span<const std::byte, wire_size> wire) noexcept {
   // A later version's kind of GID must match none of ours, and still be a value of the type.
   const auto type = std::min(std::to_integer<unsigned>(wire[16]), IBV_GID_TYPE_ROCE_V2 + 1U);
-  offered_port port{
+  listed_port port{
       .type = static_cast<ibv_gid_type>(type),
       .subnet_bits = std::min<std::uint8_t>(std::to_integer<std::uint8_t>(wire[17]), 128),
       .physical_port = std::to_integer<std::uint8_t>(wire[18]),
@@ -38,11 +38,11 @@ offered_port offered_port::decode(std::span<const std::byte, wire_size> wire) no
   return port;
 }
 
-std::vector<std::byte> transport_offer::encode_with_ports() const {
+std::vector<std::byte> transport_list::encode_with_ports() const {
   const greeting_bytes start = encode();
   std::vector<std::byte> wire{start.begin(), start.end()};
-  for (const offered_port& port : ports) {
-    std::array<std::byte, offered_port::wire_size> record{};
+  for (const listed_port& port : ports) {
+    std::array<std::byte, listed_port::wire_size> record{};
     std::memcpy(record.data(), port.gid.bytes.data(), port.gid.bytes.size());
     put<16>(record, static_cast<std::uint8_t>(port.type));
     put<17>(record, port.subnet_bits);
@@ -53,8 +53,8 @@ std::vector<std::byte> transport_offer::encode_with_ports() const {
   return wire;
 }
 
-greeting_bytes transport_offer::encode() const noexcept {
-  greeting_bytes wire = blank_greeting(greeting_kind::offer);
+greeting_bytes transport_list::encode() const noexcept {
+  greeting_bytes wire = blank_greeting(greeting_kind::transports);
   put<5>(wire, static_cast<std::uint8_t>(no_rdma));
   put<6>(wire, static_cast<std::uint8_t>(no_shm));
   put<7>(wire, static_cast<std::uint8_t>(ports.size()));
@@ -66,34 +66,34 @@ greeting_bytes transport_offer::encode() const noexcept {
   return wire;
 }
 
-result<transport_offer> transport_offer::decode(const greeting_bytes& wire) {
+result<transport_list> transport_list::decode(const greeting_bytes& wire) {
   const result<greeting_kind> kind = kind_of(wire);
   if (!kind) return kind.error();
   if (*kind == greeting_kind::reject) {
     return explain_rejection_data(std::span{wire}.subspan(name_offset, max_reject_private_data));
   }
-  if (*kind != greeting_kind::offer) {
+  if (*kind != greeting_kind::transports) {
     return error{errc::protocol_violation}.with_cause("the peer is not a listener");
   }
-  transport_offer offer{static_cast<absence>(wire[5]), static_cast<absence>(wire[6])};
-  get<8>(std::span{wire}, offer.rdma_port);
-  offer.no_tcp = has_bit(wire[10], 0);
-  offer.prefers_cm = has_bit(wire[10], 1);
-  offer.has_rdma_device = has_bit(wire[10], 3);
+  transport_list listed{static_cast<absence>(wire[5]), static_cast<absence>(wire[6])};
+  get<8>(std::span{wire}, listed.rdma_port);
+  listed.no_tcp = has_bit(wire[10], 0);
+  listed.prefers_cm = has_bit(wire[10], 1);
+  listed.has_rdma_device = has_bit(wire[10], 3);
   if (has_bit(wire[10], 2)) {
     std::copy_n(&wire[identity_offset], listener_identity{}.size(),
-                offer.identity.emplace().begin());
+                listed.identity.emplace().begin());
   }
-  offer.ports.resize(std::to_integer<std::size_t>(wire[7]));
+  listed.ports.resize(std::to_integer<std::size_t>(wire[7]));
   const std::string_view name{reinterpret_cast<const char*>(&wire[name_offset]), name_room};
-  offer.shm_name = name.substr(0, name.find('\0'));
+  listed.shm_name = name.substr(0, name.find('\0'));
   // A listener on another host must not send us to a service that this host has under a plain name.
-  if (offer.no_shm == absence::none &&
-      (offer.shm_name.size() != 24 ||
-       offer.shm_name.find_first_not_of("0123456789abcdef") != std::string::npos)) {
-    offer.no_shm = absence::failed;
+  if (listed.no_shm == absence::none &&
+      (listed.shm_name.size() != 24 ||
+       listed.shm_name.find_first_not_of("0123456789abcdef") != std::string::npos)) {
+    listed.no_shm = absence::failed;
   }
-  return offer;
+  return listed;
 }
 
 std::string_view explain(absence why) noexcept {
