@@ -80,7 +80,8 @@ task<result<void>> fail_while_holding(mutex* lock, std::shared_ptr<int>* counted
   ADVERB_CO_TRY(const auto copy, co_await later<std::shared_ptr<int>>(*counted));
   ADVERB_CO_TRY(co_await later<std::shared_ptr<int>>(*counted));
   CHECK(counted->use_count() == 2);
-  ADVERB_CO_TRY(co_await boxed(-1));
+  const result<std::unique_ptr<int>> move_only = co_await boxed(-1);
+  ADVERB_CO_TRY(move_only);
   co_return {};
 }
 

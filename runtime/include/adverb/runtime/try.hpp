@@ -14,21 +14,30 @@
 /// It is a statement, not an expression, because g++ 12 miscompiles `co_await` inside a statement
 /// expression. The forms with a variable are several statements, and so need braces under an `if`
 /// or a loop. The first comma outside parentheses ends the variable, so put an expression such as
-/// `f<a, b>()` in parentheses when it stands alone. A named result is copied unless you move it.
+/// `f<a, b>()` in parentheses when it stands alone. A named result's value is copied into the
+/// variable, unless you `std::move` the result.
 #define ADVERB_CO_TRY(...) ADVERB_DETAIL_TRY(co_return, __VA_ARGS__)
 
 /// The same in a plain function that returns a `result`.
 #define ADVERB_TRY(...) ADVERB_DETAIL_TRY(return, __VA_ARGS__)
+
+namespace adverb::detail {
+template <class T>
+result<void> without_value(const result<T>& outcome) noexcept {
+  if (outcome) return {};
+  return outcome.error();
+}
+}  // namespace adverb::detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a keyword or a declaration can't have any.
 #define ADVERB_DETAIL_TRY(leave, first, ...)                                                     \
   ADVERB_DETAIL_TRY_FORM##__VA_OPT__(_WITH_VARIABLE)(leave, ADVERB_DETAIL_TRY_NAME(__COUNTER__), \
                                                      first __VA_OPT__(, ) __VA_ARGS__)
 
-#define ADVERB_DETAIL_TRY_FORM(leave, outcome, expression) \
-  do {                                                     \
-    const auto outcome = expression;                       \
-    if (!outcome.has_value()) leave outcome.error();       \
+#define ADVERB_DETAIL_TRY_FORM(leave, outcome, expression)            \
+  do {                                                                \
+    const auto outcome = ::adverb::detail::without_value(expression); \
+    if (!outcome.has_value()) leave outcome.error();                  \
   } while (false)
 
 #define ADVERB_DETAIL_TRY_FORM_WITH_VARIABLE(leave, outcome, variable, ...) \
