@@ -2,16 +2,19 @@ find_package(doctest 2.4.9 REQUIRED)
 
 add_subdirectory(support)
 
-# adverb_add_test_program(NAME SOURCES FILE... [LIBRARIES TARGET...]) makes the doctest program
-# bin/adverb-test-NAME.
+# adverb_add_test_program(NAME SOURCES FILE... [LIBRARIES TARGET...] [HEADER_FROM TARGET]) makes the
+# doctest program bin/adverb-test-NAME, with the precompiled header of that target.
 #
 # The presets join a target's sources into translation units, so two of them must not
 # define the same name, even in an unnamed namespace.
 function(adverb_add_test_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER_FROM" "SOURCES;LIBRARIES")
+  if(NOT arg_HEADER_FROM)
+    set(arg_HEADER_FROM adverb_test_support)
+  endif()
   adverb_add_program(adverb-test-${name} ${arg_SOURCES})
   target_link_libraries(adverb-test-${name} PRIVATE adverb_test_support ${arg_LIBRARIES})
-  target_precompile_headers(adverb-test-${name} REUSE_FROM adverb_test_support)
+  target_precompile_headers(adverb-test-${name} REUSE_FROM ${arg_HEADER_FROM})
 endfunction()
 
 # adverb_add_test(NAME COMMAND WORD... [LABELS LABEL...] [ENVIRONMENT NAME=VALUE...]) makes one

@@ -10,6 +10,7 @@
 #include <adverb/version.hpp>
 
 #include <fcntl.h>
+#include <unistd.h>
 #include <CLI/CLI.hpp>
 
 #include <algorithm>

@@ -17,13 +17,15 @@ add_library(adverb_test_connections STATIC
 target_compile_definitions(adverb_test_connections PRIVATE
   ADVERB_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 target_link_libraries(adverb_test_connections PUBLIC adverb_test_support adverb::adverb)
-target_precompile_headers(adverb_test_connections REUSE_FROM adverb_test_support)
+# A header of its own, since newer g++ rejects one that was compiled at another -O level.
+target_precompile_headers(adverb_test_connections PRIVATE support/test.hpp <adverb/adverb.hpp>)
 adverb_compile_quickly(adverb_test_connections)
 adverb_set_compile_options(adverb_test_connections)
 
 # adverb_add_connection_test_program(NAME FILE...) makes bin/adverb-test-NAME.
 function(adverb_add_connection_test_program name)
-  adverb_add_test_program(${name} SOURCES ${ARGN} LIBRARIES adverb_test_connections)
+  adverb_add_test_program(${name} SOURCES ${ARGN} LIBRARIES adverb_test_connections
+    HEADER_FROM adverb_test_connections)
   adverb_compile_quickly(adverb-test-${name})
 endfunction()
 

@@ -20,15 +20,17 @@
 #include "connect/listener_state.hpp"
 
 namespace adverb::detail {
-namespace {
 
-/// What every reactor of a server reads, and none changes.
+/// What every reactor of a server reads, and none changes. In an unnamed namespace it would crash
+/// g++ 16, since `run_on` keeps a pointer to a function that takes one.
 struct server_plan {
   channel_options options;
   channel_handler handler;
   serve_options serving;
   std::shared_ptr<memory_budget> budget;
 };
+
+namespace {
 
 task<void> run_handler(const server_plan& plan, counted_ptr<channel_state> state, event& finished) {
   try {

@@ -23,7 +23,7 @@
 
 namespace adverb::detail {
 template <class T>
-result<void> without_value(const result<T>& outcome) noexcept {
+result<void> tried_status(const result<T>& outcome) noexcept {
   if (outcome) return {};
   return outcome.error();
 }
@@ -34,10 +34,10 @@ result<void> without_value(const result<T>& outcome) noexcept {
   ADVERB_DETAIL_TRY_FORM##__VA_OPT__(_WITH_VARIABLE)(leave, ADVERB_DETAIL_TRY_NAME(__COUNTER__), \
                                                      first __VA_OPT__(, ) __VA_ARGS__)
 
-#define ADVERB_DETAIL_TRY_FORM(leave, outcome, expression)            \
-  do {                                                                \
-    const auto outcome = ::adverb::detail::without_value(expression); \
-    if (!outcome.has_value()) leave outcome.error();                  \
+#define ADVERB_DETAIL_TRY_FORM(leave, outcome, expression)           \
+  do {                                                               \
+    const auto outcome = ::adverb::detail::tried_status(expression); \
+    if (!outcome.has_value()) leave outcome.error();                 \
   } while (false)
 
 #define ADVERB_DETAIL_TRY_FORM_WITH_VARIABLE(leave, outcome, variable, ...) \
