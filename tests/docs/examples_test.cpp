@@ -24,6 +24,9 @@ task<> use_tutorial_server(std::string address) {
   CHECK(stamped == std::byte{9});
   CHECK(between == std::byte{7});
 
+  const std::byte from_main = must(co_await tutorial::write_then_ask(address));
+  CHECK(from_main == std::byte{7});
+
   const std::string outside = co_await tutorial::try_to_read(client, 4096);
   const std::string inside = co_await tutorial::try_to_read(client, 4095);
   client.qp.abort();
@@ -33,9 +36,11 @@ task<> use_tutorial_server(std::string address) {
   CHECK_MESSAGE(closed.starts_with("read from " + address), closed);
 }
 
-TEST_CASE("the tutorial's tasks run side by side") {
-  CHECK(must(tutorial::add_side_by_side()) == 3);
+TEST_CASE("the tutorial's tasks run concurrently") {
+  CHECK(must(tutorial::add_concurrently()) == 3);
 }
+
+TEST_CASE("the tutorial's program runs") { CHECK(tutorial::main() == 0); }
 
 CONFORMANCE_CASE("the tutorial's clients work with its server") {
   listener server = must(co_await listen(address_under_test(), usual_options()));
