@@ -1,6 +1,7 @@
 #pragma once
 
-// Addresses, connections, channels, RPC, rendezvous and the transfer engine.
+// Includes the network layer: addresses, connections, channels, RPC, rendezvous, the transfer
+// engine and the simulation.
 
 #include <adverb/net/address.hpp>
 #include <adverb/net/channel.hpp>

@@ -11,20 +11,23 @@
 
 namespace adverb {
 
-/// Where to listen or connect.
+/// An address to listen at or to connect to.
 ///
-/// `HOST:PORT` leaves the transport open: a listener serves all that it can, and a connection gets
-/// the best that both ends have. `rdma://HOST:PORT`, `tcp://HOST:PORT` and `shm://NAME` each demand
-/// one, and never fall back. HOST is a name, an IPv4 address, or an IPv6 address in brackets. NAME
-/// is up to 64 letters, digits, dots, dashes and underscores. `sim://NAME` is in a `simulation`.
+/// `HOST:PORT` names no transport: a listener serves every transport that it can, and a connection
+/// uses the best one that both ends have. `rdma://HOST:PORT`, `tcp://HOST:PORT` and `shm://NAME`
+/// each require one transport, and never fall back to another. `sim://NAME` is an address inside a
+/// `simulation`.
+///
+/// HOST is a host name, an IPv4 address, or an IPv6 address in brackets. NAME consists of up to 64
+/// letters, digits, dots, dashes and underscores.
 class address {
  public:
-  /// Checks the form only, and looks no name up. It ignores the case of the scheme, spaces around
-  /// the address and a slash at its end.
+  /// Checks the syntax only, and does not resolve the host name. Ignores the case of the scheme,
+  /// spaces around the address, and a trailing slash.
   /// Errors: invalid_address.
   static result<address> parse(std::string_view text);
 
-  /// Empty if the address has no scheme.
+  /// The transport that the scheme names. Empty if the address has no scheme.
   [[nodiscard]] std::optional<adverb::transport> transport() const noexcept { return transport_; }
   /// HOST without brackets, or NAME.
   [[nodiscard]] const std::string& host() const noexcept { return host_; }

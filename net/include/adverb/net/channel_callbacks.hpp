@@ -1,8 +1,9 @@
 #pragma once
 
-// Sending and receiving with no coroutine, for a protocol that must go on while every task is being
-// stopped. The callback runs inside the reactor, or inside another call on the channel. It must not
-// throw, nor destroy or abort the channel; `channel_control::fail` is allowed.
+// Sending and receiving with callbacks instead of coroutines, for a protocol that must keep running
+// while every task is being cancelled. A callback runs inside the reactor's loop, or inside another
+// call on the channel. It must not throw, and must not destroy or abort the channel. It may call
+// `channel_control::fail`.
 
 #include <adverb/net/channel.hpp>
 #include <adverb/runtime/detail/callback.hpp>
@@ -13,41 +14,45 @@
 
 namespace adverb {
 
-/// A member function and its object: `channel_callback::to<&owner::on_message>(this)`.
+/// A member function bound to an object: `channel_callback::to<&owner::on_message>(this)`.
 using channel_callback = detail::callback<>;
 
-/// Receives one message each time that it is started. Destroying it cancels that, with no callback.
+/// Receives one message for each call of `start`. Destroying the object cancels a pending receive,
+/// and the callback is not called.
 class callback_receive : detail::pinned {
  public:
-  /// `on_end` may start it again.
+  /// `on_end` is called when a receive completes. It may call `start` again.
   callback_receive(channel& from, channel_callback on_end) noexcept : receive_(from.receive()) {
     receive_.call_instead_of_resuming(on_end);
   }
   ~callback_receive() { receive_.withdraw(); }
 
-  /// Gives true if it has ended already, and otherwise calls back when it does.
+  /// Starts a receive. Returns true if the receive completed at once, without a callback. Otherwise
+  /// returns false, and `on_end` is called later.
   [[nodiscard]] bool start() noexcept { return receive_.start(false); }
-  /// What `channel::receive` would give. Call it once after each end.
+  /// Returns the result, as `channel::receive` would. Call it once for each completed receive.
   [[nodiscard]] result<message> take() noexcept { return receive_.await_resume(); }
 
  private:
   detail::message_receive<message> receive_;
 };
 
-/// Sends one message. Destroying it before its end cancels it, with no callback, and the peer then
-/// receives no part of the message.
+/// Sends one message. Destroying the object before the send completes cancels the send: the
+/// callback is not called, and the peer receives no part of the message.
 class callback_send : detail::pinned {
  public:
-  /// The bytes must last until its end. `on_end` may destroy it.
+  /// `bytes` must stay valid until the send completes. `on_end` is called then, and may destroy
+  /// this object.
   callback_send(channel& to, std::span<const std::byte> bytes, channel_callback on_end) noexcept
       : send_(to.send(bytes)), pending_(send_.make_pending()) {
     pending_.call_instead_of_resuming(on_end);
   }
   ~callback_send() { pending_.withdraw(); }
 
-  /// Call it once. Gives true if it has ended already, and otherwise calls back when it does.
+  /// Starts the send, and may be called only once. Returns true if the send completed at once,
+  /// without a callback. Otherwise returns false, and `on_end` is called later.
   [[nodiscard]] bool start() noexcept { return pending_.start(false); }
-  /// What `channel::send` would give, once it has ended.
+  /// Returns the result, as `channel::send` would. Call it only after the send has completed.
   [[nodiscard]] result<void> outcome() const noexcept { return send_.await_resume(); }
 
  private:

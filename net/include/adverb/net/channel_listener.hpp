@@ -26,43 +26,48 @@ task<void> throw_on_failure(task<result<void>> handling);
 }  // namespace detail
 
 struct serve_options {
-  /// Each connection goes to the one of these reactors that has the fewest, and the handler is
-  /// called on all of them at once. Null keeps connections on the listener's reactor. The group
-  /// must outlive `serve`.
+  /// The reactors that run the connections. A new connection goes to the reactor that has the
+  /// fewest, so the handler is called from several threads at once. If this is null, connections
+  /// stay on the listener's reactor. The group must outlive `serve`.
   const reactor_group* reactors = nullptr;
-  /// While there are this many, a further peer's `connect` fails as `rejected`.
+  /// While this many connections are open, a further peer's `connect` fails with `rejected`.
   std::size_t max_connections = 4096;
-  /// How long handlers get to finish after a stop request, before they see it.
+  /// How long handlers may keep running after `serve` is cancelled, before they are cancelled too.
   saturating_duration drain_period = std::chrono::seconds{5};
-  /// The bytes that the server holds for all of its peers together: large messages that are
-  /// arriving or being answered, and an `rpc_server`'s open calls and unsent replies. A peer that
-  /// has its share gets backpressure. One message at a time may go beyond it, so it does not limit
-  /// their size.
+  /// The server's budget: the most memory that it holds for all of its peers together. It covers
+  /// large messages that are arriving or being answered, and an `rpc_server`'s open calls and
+  /// unsent replies. A peer that has used up its share gets backpressure. One peer at a time may
+  /// exceed the budget, so the budget does not limit the size of a message.
   std::uint64_t memory_bytes = std::uint64_t{1} << 30U;
 };
 
-/// Takes channels at one address; `channel::listen` makes it. It belongs to the reactor that made
-/// it. Destroying it closes it; the channels that it made live on.
+/// Accepts channels at one address. `channel::listen` creates it. Use it only on the thread of the
+/// reactor that created it. Destroying the listener closes it, but not the channels that it
+/// accepted.
 class channel_listener {
  public:
   channel_listener(detail::counted_ptr<detail::listener_state> state,
                    const channel_options& options) noexcept
       : state_(std::move(state)), options_(options) {}
 
-  /// Accepts the next peer, passing over those that go away or are no channel of this version,
-  /// and those that it denies for their secret, of which the log hook hears.
+  /// Accepts the next peer. Skips peers that disconnect or time out during the handshake, that are
+  /// not channels of this protocol version, or that don't have the same secret. A peer that is
+  /// rejected for its secret is reported to the log hook.
   /// Errors: cancelled, closed, out_of_resources.
   task<result<channel>> accept();
 
-  /// Runs the task `handler(channel)` for each peer, until it is stopped or the listener is closed,
-  /// and then waits for the handlers. A named `handler` is used in place; a temporary one must own
-  /// nothing. If one throws, its channel is aborted, the log hook hears of it, and the rest go on.
+  /// Accepts peers and runs the task `handler(channel)` for each, until `serve` is cancelled or the
+  /// listener is closed. It then waits for the handlers to finish. If a handler throws, its channel
+  /// is aborted and the exception is logged, while the other handlers continue. If the listener's
+  /// device is removed, `serve` waits for the device to come back.
   ///
-  /// Stop: closes the listener and drains. A handler's `receive` gives what has begun to arrive,
-  /// and then `cancelled`; all else that it awaits is stopped only after the drain period.
-  /// Errors: out_of_resources, if it can't start; closed, in a child of `fork`; unsupported, for
-  /// a group of reactors in a simulation. A stop gives success. If the listener's device is
-  /// removed, it waits for that to come back.
+  /// An lvalue `handler` is held by reference. A temporary is copied, and must be trivially
+  /// destructible.
+  /// Cancellation: closes the listener, drains, and returns success. During the drain, a handler's
+  /// `receive` returns the messages that have begun to arrive, and then fails with `cancelled`.
+  /// Anything else that a handler awaits is cancelled only after `drain_period`.
+  /// Errors: out_of_resources, if the server can't start; closed, in a child of `fork`;
+  /// unsupported, if `options.reactors` is set in a simulation.
   template <class Handler>
     requires std::same_as<std::invoke_result_t<Handler&, channel>, task<void>>
   task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {
@@ -70,9 +75,9 @@ class channel_listener {
         detail::channel_handler{detail::hold_callable(std::forward<Handler>(handler))}, options);
   }
 
-  /// The same for a handler that returns a `result`. An error counts as an exception does, except
-  /// for `end_of_stream` and `cancelled`, which close the channel in order. Those are how a
-  /// `receive` reports that the peer has closed, or that the server is draining.
+  /// `serve` for a handler that returns a `result`. A returned error is treated like an exception,
+  /// except that `end_of_stream` and `cancelled` close the channel gracefully. `receive` fails with
+  /// those two when the peer has closed the channel and when the server is draining.
   template <class Handler>
     requires std::same_as<std::invoke_result_t<Handler&, channel>, task<result<void>>>
   task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {
@@ -83,10 +88,10 @@ class channel_listener {
         options);
   }
 
-  /// Frees the address at once, and turns away the peers that have not been taken.
+  /// Frees the address at once, and rejects the peers that have not been accepted yet.
   void close() noexcept;
 
-  /// The address as bound, with the real port.
+  /// The bound address, with the actual port number.
   [[nodiscard]] const std::string& local_address() const noexcept;
 
  private:

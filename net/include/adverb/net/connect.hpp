@@ -11,20 +11,22 @@
 
 namespace adverb {
 
-/// Connects to the `address` in `to`, within `options.timeout`. The arguments are copied at once.
-/// If the first use of a device takes longer than that, to register `options.domain`'s memory with
-/// it, it waits and then has the timeout again.
+/// Connects a queue pair to `to`, which is the text of an `address`, within `options.timeout`. The
+/// arguments are copied during the call. The first use of a device registers the memory of
+/// `options.domain` with it. If that takes longer than the timeout, `connect` waits for the
+/// registration and then starts the timeout again.
 ///
-/// Over `rdma://` no byte of adverb's own goes on the wire, so the peer can be any rdma_cm program.
-/// On iWARP the side that connects must send the first message.
+/// On `rdma://`, adverb adds no bytes of its own to the traffic, so the peer can be any rdma_cm
+/// program. On iWARP, the side that connects must send the first message.
 /// Errors: invalid_address, name_not_found, no_device, no_route, unreachable, refused, rejected,
-/// timed_out, cancelled; invalid_argument and too_large for the options and the private data.
+/// timed_out, cancelled; invalid_argument or too_large, for bad options or private data.
 task<result<queue_pair>> connect(std::string_view to, const queue_pair_options& options = {},
                                  std::span<const std::byte> private_data = {});
 
-/// The first half of `connect`: finds the way to the peer, and gives the unconnected queue pair.
-/// Post receives on it, then await its `establish`. Each half has `options.timeout` to itself. If
-/// `establish` fails, an address without a scheme gets no try on another transport.
+/// The first half of `connect`: chooses a transport and a route to the peer, and returns an
+/// unconnected queue pair. Post receives on the queue pair, and then await its `establish`. Each of
+/// the two steps gets the whole of `options.timeout`. If `establish` fails, no other transport is
+/// tried, even for an address without a scheme.
 task<result<queue_pair>> prepare_connection(std::string_view to,
                                             const queue_pair_options& options = {});
 

@@ -17,11 +17,11 @@ namespace detail {
 struct pending_connection;
 }
 
-/// A peer that asks to connect. It has no queue pair yet, so it may be moved to another thread,
-/// whose reactor then gets the connection. It may outlive its listener.
+/// A peer's request to connect. It has no queue pair yet, so it may be moved to another thread,
+/// whose reactor then owns the connection. It may outlive its listener.
 ///
-/// Answer it once, with `accept`, `prepare`, `prepare_async` or `reject`; a second answer is
-/// `invalid_state`. Destroying it unanswered rejects it.
+/// Answer a request once, with `accept`, `prepare`, `prepare_async` or `reject`. A second answer
+/// fails with `invalid_state`. Destroying an unanswered request rejects it.
 class connection_request {
  public:
   explicit connection_request(std::unique_ptr<detail::pending_connection> pending) noexcept;
@@ -29,28 +29,30 @@ class connection_request {
   connection_request& operator=(connection_request&& other) noexcept;
   ~connection_request();
 
-  /// `prepare` and `establish` in one step. Unless the peer's messages may wait for a receive
-  /// (see `rnr_retry`), it must not send before it has heard that one is posted.
+  /// Accepts the connection: `prepare` and `queue_pair::establish` in one step. No receive is
+  /// posted yet when the peer learns that it is connected. So unless RNR retries are enabled (see
+  /// `rnr_retry`), the peer must not send until this end has told it that a receive is posted.
   task<result<queue_pair>> accept(std::span<const std::byte> private_data = {});
 
-  /// Gives the unconnected queue pair, made with the listener's options or with these. Post
-  /// receives on it, then await its `establish`. It blocks while an RDMA device makes the queue
-  /// pair, which can take milliseconds.
-  /// Errors: invalid_argument, too_large, out_of_resources; no_device, if the domain does not span
-  /// the device that the peer came to.
+  /// Returns an unconnected queue pair, created with the listener's options or with `options`. Post
+  /// receives on the queue pair, and then await its `establish`. This blocks while an RDMA device
+  /// creates the QP, which can take milliseconds.
+  /// Errors: invalid_argument, too_large, out_of_resources; no_device, if the domain does not
+  /// include the device on which the request arrived.
   result<queue_pair> prepare();
   result<queue_pair> prepare(const queue_pair_options& options);
-  /// The same without blocking the reactor. The options are copied, and the request counts as
-  /// answered, during the call itself, so neither needs to outlive the task. Errors: also
-  /// cancelled.
+  /// Like `prepare`, but does not block the reactor. The call itself copies the options and marks
+  /// the request as answered, so neither the options nor the request need outlive the task.
+  /// Errors: those of `prepare`; cancelled.
   task<result<queue_pair>> prepare_async();
   task<result<queue_pair>> prepare_async(const queue_pair_options& options);
 
-  /// The peer's `connect` fails as `rejected`, with `private_data` attached.
+  /// Rejects the request. The peer's `connect` fails with `rejected`, and `private_data` is
+  /// attached to that error.
   /// Errors: too_large, which leaves the request unanswered.
   result<void> reject(std::span<const std::byte> private_data = {});
 
-  /// What the peer gave to `connect`, perhaps followed by zeros.
+  /// The private data that the peer passed to `connect`, possibly padded with zeros.
   [[nodiscard]] std::span<const std::byte> peer_private_data() const noexcept;
   [[nodiscard]] const std::string& peer_address() const noexcept;
   [[nodiscard]] const adverb::device& device() const noexcept;

@@ -17,15 +17,16 @@ namespace detail {
 class grant_state;
 }
 
-/// Memory for a grant, and what the peer may do with it. That may be more than its region allows.
+/// The memory for a grant, and the access that the peer gets to it. The access may include rights
+/// that the memory's region does not have.
 class lent_memory {
  public:
   lent_memory(std::span<std::byte> bytes, access allowed) noexcept
       : memory_(detail::unregistered(bytes)), allowed_(allowed) {}
-  /// For READs only. The memory need not be writable.
+  /// Lends the memory for READs only, so it need not be writable.
   lent_memory(std::span<const std::byte> bytes = {}) noexcept
       : lent_memory({const_cast<std::byte*>(bytes.data()), bytes.size()}, access::remote_read) {}
-  /// A slice, region or pool buffer, of any domain.
+  /// Lends a slice, a region or a pool buffer, of any domain.
   template <detail::registered_memory Memory>
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): this is no slice.
   lent_memory(Memory&& memory, access allowed = access::remote_read) noexcept
@@ -38,29 +39,38 @@ class lent_memory {
   access allowed_;
 };
 
-/// Memory that is open to a channel's peer, through a key that covers it alone; `channel::expose`
-/// makes one. A local timeout does not stop the peer's READs and WRITEs, but revoking does.
+/// Permission for a channel's peer to access one buffer, through an rkey that covers only that
+/// buffer. `channel::expose_async` and `channel::expose` create grants. A local timeout does not
+/// stop the peer's READs and WRITEs, but revoking the grant does.
 ///
-/// Destroying it revokes it without waiting for the peer, which aborts the channel unless that has
-/// released the memory. On an RDMA device that blocks, which `revoke` does not.
+/// Destroying a grant revokes it without waiting for the peer, and aborts the channel if the peer
+/// has not released the grant. On an RDMA device the destructor blocks the reactor. Await `revoke`
+/// first to avoid that.
 class grant {
  public:
   explicit grant(detail::counted_ptr<detail::grant_state> state) noexcept
       : state_(std::move(state)) {}
 
-  /// What the peer needs in order to reach the memory, and to release it.
+  /// The address, length and rkey. Send them to the peer, which needs them to access the memory and
+  /// to call `channel::release`.
   [[nodiscard]] remote_slice remote() const noexcept;
 
-  /// Returns once the peer can no longer reach the memory, and the key is dead. It waits for the
-  /// peer's `channel::release`, and aborts the channel once nothing has moved for the grace period.
-  /// After 30 periods, only the peer's READs and WRITEs count as moving, and only until they could
-  /// have covered all that is granted.
-  /// Stop: does not shorten that. Errors: disconnected, if the connection ended with the memory not
-  /// released; out_of_resources, if there was no memory to wait in, and so it did not wait.
+  /// Waits for the peer's `channel::release`, and then invalidates the rkey. Whatever the result,
+  /// the peer can no longer access the memory afterwards.
+  ///
+  /// If the release does not come, this aborts the channel. It waits one grace period, and renews
+  /// the wait while the connection makes progress. For the first 30 periods, any traffic except
+  /// heartbeats is progress. After that, the wait continues only while the peer's READs and WRITEs
+  /// average 16 KiB/s, and only until they total the size of the channel's open grants.
+  /// Cancellation: does not shorten the wait.
+  /// Errors: disconnected, if the connection ended before the peer released the grant;
+  /// out_of_resources, if the wait could not be allocated, in which case the grant is revoked at
+  /// once, as by the destructor.
   task<result<void>> revoke();
 
-  /// Stands in for the peer's `channel::release`, where a protocol's own messages tell that the
-  /// peer is done with the memory, or never had the key.
+  /// Marks the grant as released, as if the peer had called `channel::release`. Use this when your
+  /// protocol's own messages show that the peer has finished with the memory, or never got the
+  /// rkey.
   void mark_released() noexcept;
 
  private:

@@ -9,8 +9,8 @@ class memory_account;
 enum class charge_kind : std::uint8_t { small, request, reply };
 }  // namespace detail
 
-/// Bytes that count against a peer's share of its server's budget, for as long as this lives. It
-/// must not outlive the `channel_budget` that made it.
+/// A number of bytes that count against a peer's share of its server's budget until this object is
+/// destroyed. A charge must not outlive the `channel_budget` that created it.
 class memory_charge {
  public:
   memory_charge() = default;
@@ -24,7 +24,7 @@ class memory_charge {
   }
 
   [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_; }
-  /// Does nothing if it is no larger than that.
+  /// Reduces the charge to `bytes`. Does nothing if the charge is already that small.
   void shrink_to(std::uint64_t bytes) noexcept;
 
  private:

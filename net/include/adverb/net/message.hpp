@@ -20,7 +20,7 @@ struct release_bytes {
 };
 using heap_bytes = std::unique_ptr<std::byte, release_bytes>;
 
-/// The bytes are not cleared, and small blocks are recycled as coroutine frames are.
+/// Allocates uninitialized bytes from the pool that recycles coroutine frames.
 inline heap_bytes allocate_bytes(std::size_t size) {
   size = std::max<std::size_t>(size, 1);
   return {static_cast<std::byte*>(pooled_frame::operator new(size)), {size}};
@@ -28,13 +28,15 @@ inline heap_bytes allocate_bytes(std::size_t size) {
 
 }  // namespace detail
 
-/// A message that a channel received, or a handler's reply. It owns its bytes, so keeping it never
-/// holds the channel up.
+/// A message that a channel received, or an RPC handler's reply. It owns its bytes, so keeping a
+/// message never stalls the channel. The bytes have no guaranteed alignment.
 ///
-/// It belongs to the channel's reactor, and may outlive both. Its bytes have no alignment.
+/// Use a message only on the thread of the channel's reactor. It may outlive both the channel and
+/// the reactor.
 class message {
  public:
-  /// For a reply. Small copies are recycled, and allocate nothing in steady state.
+  /// Creates a message, such as a reply, by copying. The memory of small messages is recycled, so
+  /// in steady state they cause no heap allocation.
   static message copy_of(std::span<const std::span<const std::byte>> parts);
   static message copy_of(std::span<const std::byte> bytes) {
     detail::heap_bytes copy = detail::allocate_bytes(bytes.size());
@@ -42,8 +44,8 @@ class message {
     return {std::move(copy), bytes.size()};
   }
   static message copy_of(std::string_view text) { return copy_of(std::as_bytes(std::span{text})); }
-  /// For a reply that is built in place, through `writable_bytes`. Write all that is to be sent:
-  /// the bytes are not cleared, and may hold parts of earlier messages.
+  /// Creates a message to be filled in place through `writable_bytes`. Write every byte that will
+  /// be sent: the memory is not cleared, and may hold parts of earlier messages.
   static message uninitialized(std::size_t size) { return {detail::allocate_bytes(size), size}; }
 
   message() noexcept = default;
@@ -64,13 +66,14 @@ class message {
 
   [[nodiscard]] std::size_t size() const noexcept { return bytes().size(); }
 
-  /// Leaves out a header, which must not be longer than the message.
+  /// Drops the first `count` bytes, such as a header. `count` must not exceed `size()`.
   void remove_prefix(std::size_t count) noexcept {
     detail::expects(count <= size(), "a prefix must lie within its message");
     bytes_ = bytes_.subspan(count);
   }
 
-  /// Leaves out the end, such as room that a reply did not need.
+  /// Drops the last `count` bytes, such as unused space in a reply. `count` must not exceed
+  /// `size()`.
   void remove_suffix(std::size_t count) noexcept {
     detail::expects(count <= size(), "a suffix must lie within its message");
     bytes_ = bytes_.first(size() - count);

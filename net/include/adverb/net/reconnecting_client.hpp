@@ -18,18 +18,20 @@ class server_set;
 }
 
 struct reconnect_options {
-  /// How long a call may wait for a server, and from its first failure, go on being sent again. It
-  /// must be positive. It never stops a call that is open; `call_options::timeout` does.
+  /// How long a call may wait for a server to be available, and how long it may be retried, counted
+  /// from its first failure. It must be positive. This limit never cancels a call that is open at a
+  /// server: use `call_options::timeout` for that.
   saturating_duration give_up_after = std::chrono::seconds{10};
-  /// For each connection. A domain that it names must outlive the client.
+  /// Options for each connection. If they name a domain, it must outlive the client.
   channel_options channel;
 };
 
-/// Calls a service that has one or more servers, any of which can answer any call. It connects to
-/// them on first use, and again when a call finds that a server has gone or is draining. It belongs
-/// to the reactor that first uses it.
+/// An RPC client for a service with one or more servers, any of which can answer any call. It
+/// connects on first use, and reconnects when a call finds that a server is gone or draining. Use
+/// it only on the thread of the reactor that first uses it.
 ///
-/// Destroying it fails the open calls and streams as `closed`, but for those at a draining server.
+/// Destroying the client fails its open calls and streams with `closed`, except those at a server
+/// that is draining.
 class reconnecting_client {
  public:
   /// Throws `adverb::exception` for an empty list, a malformed address or an option out of range.
@@ -39,11 +41,12 @@ class reconnecting_client {
   explicit reconnecting_client(const Text& address, const reconnect_options& options = {})
       : reconnecting_client(std::vector{std::string{std::string_view{address}}}, options) {}
 
-  /// As `rpc_client::call`, on the connection that has the fewest open calls. If that connection
-  /// ends, or its server is draining or full, the call is sent again, provided that it was
-  /// `not_executed` or is `idempotent`. A handler's own error is final. `options.timeout` is for
-  /// all tries together. Errors: those of `rpc_client::call` and `rpc_client::connect`. One carries
-  /// `not_executed` only if that holds for every try.
+  /// Makes an `rpc_client::call` on the connection that has the fewest open calls. The call is
+  /// retried if that connection ends, or its server is draining or full, but only if the call
+  /// failed as `not_executed` or is marked `idempotent`. An error from the handler is never
+  /// retried. `options.timeout` covers all attempts together.
+  /// Errors: those of `rpc_client::call` and `rpc_client::connect`. An error has `not_executed`
+  /// attached only if no attempt can have run the handler.
   task<result<message>> call(std::string_view method, std::span<const std::byte> request = {},
                              call_options options = {});
   template <std::convertible_to<std::string_view> Text>
@@ -57,8 +60,8 @@ class reconnecting_client {
     return call_with_parts(method, request, options);
   }
 
-  /// As `rpc_client::open_stream`, once it has a server. The stream stays with that server, and is
-  /// never opened again.
+  /// Waits for a server, and then calls `rpc_client::open_stream`. The stream stays with that
+  /// server, and is not reopened if it fails.
   task<result<rpc_stream>> open_stream(std::string_view method, stream_options options = {});
 
  private:

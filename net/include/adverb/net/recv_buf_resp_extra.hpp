@@ -8,15 +8,15 @@
 
 namespace adverb {
 
-/// The protobuf message `tensorflow.RecvBufRespExtra`, which is `bytes tensor_content = 1`. A
-/// rendezvous without RDMA carries its bytes in these.
+/// The protobuf message `tensorflow.RecvBufRespExtra`, whose one field is `bytes tensor_content =
+/// 1`. A rendezvous that does not use RDMA READs carries its data in these messages.
 class recv_buf_resp_extra {
  public:
-  /// Skips unknown fields. Where field 1 is repeated, as newer versions of TensorFlow send it, it
-  /// joins the chunks, although protobuf would keep only the last.
+  /// Parses the protobuf encoding, and skips unknown fields. Newer versions of TensorFlow repeat
+  /// field 1. This concatenates the repeats, whereas protobuf would keep only the last.
   /// Errors: protocol_violation, for input that is truncated or malformed.
   static result<recv_buf_resp_extra> parse(std::span<const std::byte> wire);
-  /// The bytes that protobuf gives, which for empty content are none.
+  /// Returns the same encoding as protobuf. Empty content is encoded as no bytes.
   [[nodiscard]] std::vector<std::byte> serialize() const;
 
   [[nodiscard]] std::span<const std::byte> tensor_content() const noexcept { return content_; }
@@ -24,7 +24,7 @@ class recv_buf_resp_extra {
     content_ = std::vector(content.begin(), content.end());
   }
   void clear() noexcept { content_.clear(); }
-  /// As in protobuf, the other's content replaces this one's unless it is empty.
+  /// As in protobuf, replaces the content with that of `other`, unless `other` is empty.
   void merge_from(const recv_buf_resp_extra& other) {
     if (!other.content_.empty()) content_ = other.content_;
   }

@@ -12,31 +12,35 @@ namespace detail {
 class rendezvous_table;
 }
 
-/// The producer's side of handing buffers to consumers by key, after TensorFlow's `RecvBuf`. Either
-/// side may come first. A key has up to 1024 bytes, and is free again once its transfer has ended.
+/// The producer's side of a rendezvous, which hands buffers to consumers by key and is modelled on
+/// TensorFlow's `RecvBuf`. Either the producer or the consumer may arrive first. A key has up to
+/// 1024 bytes, and may be reused once its transfer has ended.
 ///
-/// Give it to the `serve` of a listener of its own, on the reactor that made it. Destroying it
-/// aborts it.
+/// Pass the rendezvous as the handler to `serve` on a dedicated listener, on the reactor that
+/// created the rendezvous. Destroying the rendezvous aborts it, as `abort` does.
 class rendezvous {
  public:
   rendezvous();
 
-  /// Waits for the `recv_buf` of `key`, and returns only when that has the bytes or can no longer
-  /// reach them. The key is copied at once; the buffer must not change until then.
-  /// Stop: if the consumer is READing, it gets as long to finish as `grant::revoke` waits, and then
-  /// loses its connection.
-  /// Errors: cancelled; length_mismatch; already_exists, if the key is being provided; aborted,
-  /// also if the consumer gave up; disconnected; too_large.
+  /// Waits for a consumer to call `recv_buf` with `key`, and hands `buffer` to it. Returns only
+  /// when the consumer has the bytes or can no longer access them.
+  /// Buffers: `key` is copied during the call. `buffer` must not change until the await returns.
+  /// Cancellation: a consumer that is already READing may finish, within the time limit of
+  /// `grant::revoke`. After that its connection is ended.
+  /// Errors: cancelled; length_mismatch; already_exists, if the key is already being provided;
+  /// aborted, after `abort` or if the consumer gave up; disconnected; too_large.
   task<result<void>> provide(std::string_view key, std::span<const std::byte> buffer);
-  /// The same for a slice, region or pool buffer, which must outlive the await. Memory of the
-  /// consumer's connection's domain needs no registration on a device with memory windows.
-  /// Errors: also local_access, if it is not `cpu_accessible` and the consumer can't READ it.
+  /// `provide` for a slice, a region or a pool buffer, which must outlive the await. The memory is
+  /// not registered again if it is in the domain of the consumer's connection and the device has
+  /// memory windows.
+  /// Errors: those of providing a span; local_access, if the memory is not `cpu_accessible` and the
+  /// consumer can't READ it.
   template <detail::registered_memory Memory>
   task<result<void>> provide(std::string_view key, Memory&& buffer) {
     return provide_slice(key, std::forward<Memory>(buffer));
   }
 
-  /// Fails all that wait, on both sides, and all that come later, as `aborted`.
+  /// Fails every waiting and every future `provide` and `recv_buf` with `aborted`.
   void abort(std::string_view reason);
 
   /// Serves one consumer until its connection ends.

@@ -22,31 +22,36 @@ struct served_call;
 using connection_states = std::map<std::type_index, std::shared_ptr<void>>;
 }  // namespace detail
 
-/// What a handler knows of its call. It lasts until the handler returns.
+/// Describes a call to its handler. It is valid until the handler returns.
 class rpc_context : detail::pinned {
  public:
-  /// For one-sided operations on the grants. Do not send or receive on it.
+  /// The caller's channel, for one-sided operations on the grants. Do not send or receive on it.
   [[nodiscard]] adverb::channel& channel() const noexcept { return channel_; }
   [[nodiscard]] const std::string& peer_address() const noexcept { return channel_.peer_address(); }
 
-  /// What is left of the caller's timeout, counted from the handler's start. The
-  /// caller's own clock runs out sooner, by the request's time on its way.
+  /// The time that remains of the caller's timeout, or empty if the call has none. The server
+  /// counts from the handler's start, so the timeout expires earlier at the caller, by the time
+  /// that the request took to get here.
   [[nodiscard]] std::optional<duration> time_left() const noexcept;
 
-  /// The caller's memory, in the order of its `call_options::grants`. Returning releases it.
+  /// The number of buffers in the caller's `call_options::grants`. They are released when the
+  /// handler returns.
   [[nodiscard]] std::size_t grant_count() const noexcept {
     return grants_.size() / remote_slice::wire_size;
   }
-  /// An invalid slice if there is no such grant.
+  /// The grant at `index` in the caller's `call_options::grants`, or an invalid slice if there is
+  /// none.
   [[nodiscard]] remote_slice grant(std::size_t index) const noexcept;
 
-  /// Waits until the server has room for a reply of this size, and keeps that room for the call.
-  /// A handler that suspends can await it just before it makes a large reply. The server then need
-  /// not guess the size, and so neither delays the method's calls nor drops its replies. Errors:
-  /// cancelled; disconnected.
+  /// Waits until the server's budget has space for a reply of `bytes`, and reserves that space for
+  /// this call. A handler that suspends can await this just before it builds a large reply. The
+  /// server then need not estimate the reply's size, so it neither delays the method's calls nor
+  /// drops their replies.
+  /// Errors: cancelled, disconnected.
   task<result<void>> reserve_reply(std::size_t bytes);
 
-  /// The connection's one `T`, which is made on first use and goes after its last handler.
+  /// Per-connection state: returns the connection's single instance of `T`. The instance is created
+  /// on first use, and destroyed when the connection has ended and its last handler has returned.
   template <std::default_initializable T>
   T& state() {
     std::shared_ptr<void>& kept = states_[typeid(T)];
@@ -71,38 +76,42 @@ class rpc_context : detail::pinned {
 };
 
 struct rpc_server_options {
-  /// How many calls and streams one connection may have open, from 1 to 65,536. Further ones wait
+  /// How many calls and streams one connection may have open, from 1 to 65,536. Further calls wait
   /// at the client.
   std::uint32_t max_calls = 4096;
-  /// The most that a client may send ahead of a stream handler's receives, from 256 KiB to 1 GiB.
-  /// The window starts at 32 KiB, and grows only while it makes a receive wait and the server's
-  /// budget has room.
+  /// The largest flow control window of a stream, from 256 KiB to 1 GiB: how many bytes a client
+  /// may send ahead of the handler's receives. The window starts at 32 KiB. It grows only while
+  /// receives have to wait because it is too small, and the server's budget has space.
   std::uint64_t stream_window_bytes = std::uint64_t{8} << 20U;
 };
 
-/// Methods and their handlers. Give it to `channel_listener::serve`, on any number of reactors.
+/// A table of RPC methods and their handlers. Pass it as the handler to `channel_listener::serve`,
+/// on any number of reactors.
 class rpc_server {
  public:
-  /// Gives the reply, which may be the request itself. It is asked to stop when the caller is, when
-  /// the caller's timeout passes, and when the connection ends.
+  /// Handles one call, and returns the reply, which may be the request message itself. A handler is
+  /// cancelled when the caller is cancelled, when the call's timeout expires, and when the
+  /// connection ends.
   using handler = std::function<task<result<message>>(rpc_context&, message request)>;
-  /// Its return ends the stream, with its error or else as complete. It is stopped as a `handler`
-  /// is, and when either end aborts the stream. Success after a stop counts only if it called
-  /// `finish`.
+  /// Handles one stream. The stream ends when the handler returns: with the handler's error, or
+  /// else as complete. The handler is cancelled in the same cases as a `handler`, and also when
+  /// either end aborts the stream. If a cancelled handler returns success without having called
+  /// `finish`, the stream fails, because messages may be missing.
   using stream_handler = std::function<task<result<void>>(rpc_context&, rpc_stream&)>;
 
   /// Throws `adverb::exception` for an option out of range.
   explicit rpc_server(rpc_server_options options = {});
 
-  /// Not while it is serving. Throws `adverb::exception` if the method has a handler already, or a
-  /// name of more than 255 bytes.
+  /// Registers the handler for `method`. Do not call this while the server is serving. Throws
+  /// `adverb::exception` if the method already has a handler, or if its name is longer than 255
+  /// bytes.
   void handle(std::string method, handler action);
-  /// The same for a method that `rpc_client::open_stream` calls.
+  /// Like `handle`, for a method that clients call with `rpc_client::open_stream`.
   void handle_stream(std::string method, stream_handler action);
 
-  /// Runs the peer's calls concurrently, until the connection ends. In a server that drains, it
-  /// answers the calls that have arrived, and fails later ones as `disconnected` and
-  /// `not_executed`.
+  /// Serves one peer, running its calls concurrently, until the connection ends. During a drain,
+  /// the calls that have already arrived are answered. Later calls fail with `disconnected`, and
+  /// have `not_executed` attached.
   task<void> operator()(channel peer) const;
 
  private:
@@ -121,7 +130,7 @@ class rpc_server {
 
   rpc_server_options options_;
   method_map handlers_;
-  /// For the channels that come from no `serve`, and so have no budget.
+  /// The budget for channels that were not accepted by `serve`, and so have none.
   server_budget own_budget_;
 };
 

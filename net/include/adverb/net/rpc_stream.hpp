@@ -14,52 +14,61 @@
 
 namespace adverb {
 
-/// One end of a streaming call: ordered messages in both directions, with flow control of their
-/// own. A client gets it from `rpc_client::open_stream`, and a handler as its argument. It belongs
-/// to the connection's reactor, where any number of coroutines may send and receive at once.
+/// One end of a streaming call: ordered messages in both directions, with flow control for each
+/// stream. A client gets it from `rpc_client::open_stream`, and a handler gets it as an argument.
+/// Use it only on the thread of the connection's reactor. There, any number of coroutines may send
+/// and receive at once.
 ///
-/// Destroying it before the handler has returned cancels the stream.
+/// Destroying a stream before its handler has returned cancels the stream.
 class rpc_stream {
  public:
   explicit rpc_stream(detail::counted_ptr<detail::stream_state> state) noexcept
       : state_(std::move(state)) {}
 
-  /// Sends one message, after those that were awaited before it. Gives `result<void>`. It waits
-  /// while the peer's window is full. Success means that the bytes are free again, not that the
-  /// peer has them.
-  /// A send that is stopped or fails ends the stream, so no later message follows a missing one.
-  /// Errors: cancelled; too_large; closed, after `finish`; aborted, if the handler has returned
-  /// success; whatever else ended the stream.
+  /// Sends one message. Messages go out in the order in which their sends were awaited. A send
+  /// waits while the peer's window is full (backpressure).
+  /// Returns: `result<void>`. Success means that `bytes` may be reused, not that the peer has the
+  /// message.
+  /// Cancellation: a send that is cancelled ends the stream, as does one that fails. So the peer
+  /// never receives a message that follows a missing one.
+  /// Errors: cancelled; too_large; closed, after `finish`; aborted, if the handler has already
+  /// returned success; any other error that ended the stream.
   detail::stream_send send(std::span<const std::byte> bytes) noexcept {
     return {state_.share(), bytes};
   }
+  /// Sends `text` as one message, like `send(bytes)`.
+  /// Returns: `result<void>`.
   template <std::convertible_to<std::string_view> Text>
   detail::stream_send send(const Text& text) noexcept {
     return send(std::as_bytes(std::span{std::string_view{text}}));
   }
-  /// One message from several parts. The list, too, must outlive the await.
+  /// Sends the concatenation of `parts` as one message, like `send(bytes)`.
+  /// Returns: `result<void>`.
+  /// Buffers: both the parts and the list of them must outlive the await.
   detail::stream_send send(std::span<const std::span<const std::byte>> parts) noexcept {
     return {state_.share(), parts};
   }
 
-  /// Takes the next message. Gives `result<message>`.
-  /// Stop: `cancelled`. Nothing is lost, and the stream lives on.
-  /// Errors: end_of_stream, only if the peer finished its direction and every message has been
-  /// received; otherwise whatever ended the stream. At a client, a handler's error and the loss of
-  /// the connection come after the messages that had arrived.
+  /// Receives the next message.
+  /// Returns: `result<message>`.
+  /// Cancellation: fails with `cancelled`. No message is lost, and the stream stays open.
+  /// Errors: end_of_stream, only if the peer has finished sending and every message has been
+  /// received; otherwise the error that ended the stream. A client receives the messages that had
+  /// already arrived before it gets a handler's error or the loss of the connection.
   detail::stream_receive receive() noexcept { return detail::stream_receive{state_.share()}; }
 
-  /// Tells the peer, after the sends that are under way, that no more messages follow. The other
-  /// direction stays open. A handler's return does this too.
+  /// Half-closes the stream: once the sends in progress are done, tells the peer that no more
+  /// messages follow. This end can still receive. Returning from a handler does the same.
   void finish() noexcept;
 
-  /// Finishes this direction, and discards what the peer sends until it is done. At a client that
-  /// is when the handler has returned, so this gives the handler's outcome.
-  /// Stop: `cancelled`, and the stream lives on. Errors: whatever ended the stream.
+  /// Calls `finish`, and then discards the peer's messages until the peer has finished too. At a
+  /// client this waits for the handler to return, and returns the handler's result.
+  /// Cancellation: fails with `cancelled`, and does not end the stream.
+  /// Errors: the error that ended the stream.
   task<result<void>> close();
 
-  /// Ends both directions now, and asks the handler to stop. Operations at both ends fail with the
-  /// code and the text of `reason`, and messages on their way may be lost.
+  /// Ends both directions at once, and cancels the handler. Operations at both ends fail with the
+  /// code and the text of `reason`, and messages in flight may be lost.
   void abort(const error& reason) noexcept;
 
  private:

@@ -13,19 +13,21 @@ namespace detail {
 class secret_proof;
 }
 
-/// What both ends of a channel must have, for `channel_options::secret`. It holds a hash of the
-/// secret, which is as good as the secret to whoever reads it. Copies may go to any thread.
+/// The secret with which the two ends of a channel authenticate each other: see
+/// `channel_options::secret`. The object holds a hash of the secret. Anyone who can read the hash
+/// can authenticate with it, so protect it like the secret. Copies may be used on any thread.
 class shared_secret {
  public:
   static constexpr std::size_t max_bytes = 4096;
 
-  /// Any bytes will do. Errors: invalid_argument, if there are none; too_large.
+  /// The secret may consist of any bytes.
+  /// Errors: invalid_argument, if it is empty; too_large, if it is longer than `max_bytes`.
   static result<shared_secret> from_text(std::string_view secret) noexcept;
-  /// The file's contents, without the line break at their end. It blocks while it reads.
-  /// Errors: those of `from_text`, and of opening and reading the file.
+  /// Uses the file's contents, without a trailing line break, as the secret. Blocks while it reads.
+  /// Errors: those of `from_text`, and those of opening and reading the file.
   static result<shared_secret> from_file(const std::string& path) noexcept;
 
-  /// Takes the same time whatever the two are.
+  /// Compares in constant time.
   [[nodiscard]] bool operator==(const shared_secret& other) const noexcept;
 
  private:

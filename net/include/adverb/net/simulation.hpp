@@ -19,28 +19,33 @@ namespace detail {
 class simulated_world;
 }
 
-/// Which kind of device a simulation plays.
+/// The kind of device that a simulation models.
 enum class device_profile : std::uint8_t {
   roce,
-  /// No retry for a message that finds no receive, no immediates, atomics or fenced READs.
-  /// Completions come before delivery and overtake a READ, whose target must be writable by the
-  /// peer.
+  /// Has no RNR retry, immediate data, atomics, fenced READs or memory windows. A CQE can arrive
+  /// before the data is delivered, and before the CQE of an earlier READ. The target of a READ must
+  /// allow remote writes.
   iwarp,
-  /// Like RoCE, but it grants small queues, never flushes, and arms a queue only at its next poll.
+  /// Like RoCE, but creates only small queues, produces no flush CQEs after an error, and arms a CQ
+  /// only at its next poll.
   minimal_nic,
-  grudging = minimal_nic,  ///< Another name for it.
+  grudging = minimal_nic,  ///< An alias of `minimal_nic`.
 };
 
-/// The faults that the seed scatters over a run. Each strikes one time in so many, or never for 0.
+/// How often the simulation injects each kind of random fault. A rate of N means a chance of one in
+/// N, and 0 means never. The seed decides where the faults occur.
 struct fault_rates {
-  /// Of the writes to a link: it is cut, and both ends hear of that. Bytes on their way are lost.
+  /// Per write to a link: the link is cut, and both ends are notified. Bytes in flight are lost.
   std::uint64_t cut_link = 0;
-  /// Of the same: it falls silent, for up to `longest_partition`, and nobody is told.
+  /// Per write to a link: the link delivers nothing for up to `longest_partition`, and neither end
+  /// is notified.
   std::uint64_t partition = 0;
-  /// Of the same: the writer's end dies. The other gets what was sent, and then the end.
+  /// Per write to a link: the writing end dies. The other end receives what was already sent, and
+  /// then sees the disconnection.
   std::uint64_t killed_peer = 0;
-  /// Of the work requests: the device refuses it, having taken those before it in its chain.
+  /// Per work request: posting it fails. The requests before it in its chain are posted.
   std::uint64_t refused_post = 0;
+  /// Per memory registration: the registration fails.
   std::uint64_t failed_registration = 0;
   saturating_duration longest_partition = std::chrono::seconds{30};
 };
@@ -48,30 +53,31 @@ struct fault_rates {
 struct simulation_options {
   std::uint64_t seed = 0;
   device_profile profile = device_profile::roce;
-  /// Bytes take up to this long to cross a link.
+  /// The longest one-way latency of a link.
   saturating_duration longest_delay = std::chrono::microseconds{100};
   fault_rates faults;
-  /// A `run` that takes longer is stuck, although heartbeats may keep its timers going.
+  /// A `run` that takes more virtual time than this counts as stuck. This catches a hang in which
+  /// timers, such as those of heartbeats, keep firing.
   saturating_duration time_limit = std::chrono::hours{1};
-  /// The bandwidth of each direction of each link, or 0 for no limit. With a limit, the delay is
-  /// steady: at least seven eighths of `longest_delay`.
+  /// The bandwidth of each direction of each link, or 0 for no limit. With a limit, the latency
+  /// varies little: it is at least seven eighths of `longest_delay`.
   std::uint64_t bytes_per_second = 0;
 };
 
-/// A reactor with virtual time, and a fabric of `sim://NAME` addresses on which its servers and
-/// clients run unchanged. The same seed gives the same run.
+/// A deterministic simulator: a reactor with virtual time, and a fabric of `sim://NAME` addresses
+/// on which servers and clients run unchanged. The same seed produces the same run.
 ///
-/// It is this thread's reactor, and has the only device. Its tasks must not wait for anything
-/// outside it, such as another thread or a socket. Files and `run_blocking` are real, and take no
-/// virtual time.
+/// The simulation is the reactor of the thread that creates it, and its simulated device is the
+/// only device. Its tasks must not wait for anything outside the simulation, such as another thread
+/// or a socket. File I/O and `run_blocking` are real, and take no virtual time.
 class simulation : detail::pinned {
  public:
   explicit simulation(simulation_options options = {});
   ~simulation();
 
-  /// As on a `reactor`. If every task is stuck, they are all asked to stop, and it then throws an
-  /// `adverb::exception` with `timed_out`, which lists what each was waiting for. That list is also
-  /// attached, as a `std::vector<outstanding_operation>`.
+  /// Runs `work` to completion, like `reactor::run`. If every task is stuck, this cancels them all,
+  /// and then throws an `adverb::exception` with `timed_out`. The error's text lists what each task
+  /// was waiting for. The list is also attached, as a `std::vector<outstanding_operation>`.
   template <class T>
   T run(task<T> work, std::source_location where = std::source_location::current()) {
     std::optional<detail::storable_t<T>> outcome;
@@ -79,37 +85,43 @@ class simulation : detail::pinned {
     if constexpr (!std::is_void_v<T>) return std::move(*outcome);
   }
 
-  /// Runs the task `main()` as a process with the address `node`, which is a `sim://NAME` too. The
-  /// listeners and connections that it makes are that node's, as are those of the tasks in its
-  /// scopes. It ends with `main`, unless a `crash` or a `restart` has it call `main` again.
+  /// Runs the task `main()` as a node: a simulated process whose address, `node`, is also a
+  /// `sim://NAME`. The node owns the listeners and connections that are created by `main` and by
+  /// the tasks in its scopes. `run_node` ends when `main` does, except that after a `crash` or a
+  /// `restart` it calls `main` again.
   ///
-  /// A named `main` is used in place; a temporary one must own nothing.
+  /// An lvalue `main` is held by reference. A temporary is copied, and must be trivially
+  /// destructible.
   template <class Main>
     requires std::same_as<std::invoke_result_t<Main&>, task<void>>
   task<void> run_node(std::string_view node, Main&& main) {
     return run_node_with(node, detail::hold_callable(std::forward<Main>(main)));
   }
 
-  // Faults at a moment of the test's choice. Each throws an `adverb::exception` with
-  // `invalid_address` for an address that has never been a node's or a listener's.
+  // These inject a fault at a moment that the test chooses. Each throws an `adverb::exception` with
+  // `invalid_address` if no node or listener has ever had the address.
 
-  /// Ends the connections of a node or a listener. Both ends hear of it.
+  /// Ends the connections of a node or a listener. Both ends are notified.
   void cut(std::string_view address);
-  /// Silences them, those that are made meanwhile included, for so long. It may come before the
-  /// listener does, so for an unknown address it is `run` that throws, as it ends.
+  /// Makes the connections of a node or a listener, including new ones, deliver nothing for
+  /// `length`. This may be called before the listener exists. So it does not throw for an unknown
+  /// address: `run` throws instead, if the address is still unknown when the run ends.
   void partition(std::string_view address, saturating_duration length);
-  /// The same for only those between a node and another node or a listener, given in either order.
+  /// Partitions only the connections between a node and another node or a listener. The two
+  /// addresses may be given in either order.
   void partition(std::string_view one, std::string_view other, saturating_duration length);
-  /// Asks a node's tasks to stop, as SIGTERM would, and starts it `downtime` after they have ended.
+  /// Cancels a node's tasks, as SIGTERM would, and starts the node again `downtime` after they have
+  /// ended.
   void restart(std::string_view node, saturating_duration downtime);
-  /// The same, but as SIGKILL would: its connections end first, and it can make and take no more.
-  /// What its tasks throw from then on is dropped.
+  /// Like `restart`, but models SIGKILL: the node's connections end before its tasks are cancelled,
+  /// and the tasks can't connect or accept any more. Exceptions that they throw from then on are
+  /// discarded.
   void crash(std::string_view node, saturating_duration downtime);
 
-  /// Gives the links that are made to a listener from now on a `bytes_per_second` of their own.
+  /// Overrides `bytes_per_second` for future connections to the listener at `address`.
   void set_bandwidth(std::string_view address, std::uint64_t bytes_per_second);
 
-  /// A number below `limit` that follows from the seed, for the test's own choices.
+  /// Returns a random number below `limit`, derived from the seed, for the test's own choices.
   [[nodiscard]] std::uint64_t random(std::uint64_t limit) noexcept;
 
  private:

@@ -20,24 +20,27 @@ namespace detail::transfers {
 class engine_state;
 }
 
-/// What a peer sent with a WRITE, as `transfer_options::note`.
+/// The notification of a WRITE for which a peer set `transfer_options::note`.
 struct transfer_note {
   std::string text;
   std::string segment;
   std::string peer_address;
-  /// Success means that all of the WRITE's data is in the segment. Otherwise some may be, and no
-  /// more will come over a rail.
-  /// Errors: aborted, if the writer gave up; disconnected, if it was lost; lease_ended; withdrawn.
+  /// Success means that all of the WRITE's data is in the segment. After an error, part of the data
+  /// may be there, but no more of it will arrive over a rail.
+  /// Errors: aborted, if the writer gave up; disconnected, if the writer was lost; lease_ended;
+  /// withdrawn.
   result<void> outcome;
 };
 
-/// The owner's end of page transfers: it offers segments to each `transfer_peer` that connects, at
-/// one address for each NIC. It belongs to the reactor that made it, and serves in the background
-/// until it is destroyed or all of that reactor's tasks are asked to stop.
+/// The memory owner's end of page transfers. An engine listens at one address for each NIC, and
+/// exposes segments to every `transfer_peer` that connects. It serves them in the background until
+/// it is destroyed or all of its reactor's tasks are cancelled. Use it only on the thread of the
+/// reactor that created it.
 class transfer_engine {
  public:
   /// Listens at each of up to 16 addresses. A peer needs to know only one of them. The arguments
-  /// are copied at once. Errors: those of `adverb::listen`; too_large.
+  /// are copied during the call.
+  /// Errors: those of `adverb::listen`; too_large.
   static task<result<transfer_engine>> listen(const protection_domain& domain,
                                               std::span<const std::string> addresses,
                                               const rail_options& options = {});
@@ -48,22 +51,26 @@ class transfer_engine {
   explicit transfer_engine(detail::counted_ptr<detail::transfers::engine_state> state) noexcept
       : state_(std::move(state)) {}
 
-  /// Offers memory of the engine's domain under a name of 1 to 255 bytes. `allowed` is
-  /// `access::remote_read`, `remote_write` or both. The region must allow that, and `remote_read`
-  /// in any case, since a writer learns by a READ that its data has arrived. Errors:
-  /// invalid_argument; local_access; already_exists; closed.
+  /// Exposes `memory`, which must be registered in the engine's domain, as a segment with a name of
+  /// 1 to 255 bytes. `allowed` is `access::remote_read`, `remote_write` or both. The memory's
+  /// region must allow that access. The region must always allow `remote_read`, because a writer
+  /// uses a READ to confirm that its data has arrived.
+  /// Errors: invalid_argument; local_access; already_exists; closed.
   result<segment> expose(std::string_view name, registered_slice memory, access allowed);
-  /// The same for `size` zeroed bytes that the segment owns, and that a peer on this host maps and
-  /// copies from directly. Nothing can take a mapping back. It blocks while it registers them.
-  /// Errors: also those of `protection_domain::allocate`.
+  /// Like `expose`, but allocates `size` zeroed bytes, which the segment owns. A peer on the same
+  /// host maps that memory and copies pages directly. A peer's mapping can't be revoked. This
+  /// blocks while it registers the memory.
+  /// Errors: those of `expose` and of `protection_domain::allocate`.
   result<segment> expose_mapped(std::string_view name, std::uint64_t size, access allowed);
 
-  /// Takes the note of a WRITE that has ended, oldest first. While 16,384 are unread or under way,
-  /// a further WRITE with a note fails as `out_of_resources`.
-  /// Stop: loses none. Errors: cancelled, closed.
+  /// Waits for the note of a WRITE that has ended. Notes are returned oldest first. While 16,384
+  /// notes are unread or belong to WRITEs in progress, a further WRITE with a note fails with
+  /// `out_of_resources`.
+  /// Cancellation: no note is lost.
+  /// Errors: cancelled, closed.
   task<result<transfer_note>> next_note();
 
-  /// The addresses as bound, with their real ports.
+  /// The bound addresses, with their actual port numbers.
   [[nodiscard]] std::span<const std::string> local_addresses() const noexcept;
 
  private:

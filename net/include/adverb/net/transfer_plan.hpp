@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-// What a transfer is to move. These types own nothing.
+// Descriptions of the data that a transfer moves. These types are views, and own no memory.
 
 namespace adverb {
 
@@ -21,8 +21,9 @@ struct segment_identity {
 };
 }  // namespace detail
 
-/// A peer's segment, from `transfer_peer::open`. It is tied to one run of that peer's engine, and
-/// works with every `transfer_peer` that is connected to that run, on any thread.
+/// A handle to a segment of a remote engine, from `transfer_peer::open`. It is valid until that
+/// engine restarts, and works with every `transfer_peer` that is connected to the engine, on any
+/// thread.
 class remote_segment {
  public:
   remote_segment() noexcept = default;
@@ -39,19 +40,19 @@ class remote_segment {
   detail::segment_identity identity_;
 };
 
-/// The most pages or ranges in a plan or a lease.
+/// The maximum number of pages or ranges in a plan or a lease.
 inline constexpr std::size_t max_plan_size = std::size_t{1} << 22U;
 
-/// Pages of `memory`, by their indices. Page i starts at `offset + i * stride`.
+/// Pages of `memory`, selected by index. Page i starts at `offset + i * stride`.
 template <class Memory>
 struct page_list {
   Memory memory;
   std::span<const std::uint32_t> indices;
-  std::uint64_t stride = 0;  ///< At least the size of a page, which is what 0 stands for.
+  std::uint64_t stride = 0;  ///< At least the page size. 0 means the page size.
   std::uint64_t offset = 0;
 };
 
-/// Pairs the nth local page with the nth remote one.
+/// A transfer of equal-sized pages, which pairs the nth local page with the nth remote page.
 struct page_plan {
   std::uint64_t page_bytes = 0;
   page_list<registered_slice> local;
@@ -64,21 +65,22 @@ struct range_pair {
   std::uint64_t length = 0;
 };
 
-/// The same for ranges of any lengths.
+/// A transfer of byte ranges, which may differ in length.
 struct range_plan {
   registered_slice local;
   remote_segment remote;
   std::span<const range_pair> ranges;
 };
 
-/// Pages of a segment that are to be lent. Page i of layer l starts at
-/// `offset + l * layer_stride + i * stride`.
+/// The pages of a segment that a lease covers. Page i of layer l starts at `offset + l *
+/// layer_stride + i * stride`.
 struct page_set {
   std::uint64_t page_bytes = 0;
   std::span<const std::uint32_t> indices;
-  std::uint64_t stride = 0;  ///< At least the size of a page, which is what 0 stands for.
+  std::uint64_t stride = 0;  ///< At least the page size. 0 means the page size.
   std::uint64_t offset = 0;
-  /// For a pool that has one layer after the other. No page may reach into the next layer.
+  /// For a pool that stores its layers one after another: the lease covers the same pages in each
+  /// layer. No page may extend into the next layer.
   std::uint64_t layers = 1;
   std::uint64_t layer_stride = 0;
 };
