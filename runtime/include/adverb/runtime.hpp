@@ -1,6 +1,6 @@
 #pragma once
 
-// Tasks, cancellation, timers, sockets and the reactor. Nothing here knows RDMA.
+// Tasks, cancellation, timers, sockets and the reactor. None of these depends on RDMA.
 
 #include <adverb/runtime/backend_info.hpp>
 #include <adverb/runtime/blocking.hpp>

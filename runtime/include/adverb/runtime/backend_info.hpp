@@ -10,7 +10,7 @@
 
 namespace adverb {
 
-/// How a reactor talks to the kernel.
+/// The kernel interface that a reactor uses to wait for I/O.
 enum class backend_kind : std::uint8_t { io_uring, epoll };
 
 [[nodiscard]] constexpr std::string_view to_string(backend_kind kind) noexcept {
@@ -19,9 +19,9 @@ enum class backend_kind : std::uint8_t { io_uring, epoll };
 
 struct backend_info {
   backend_kind kind;
-  /// Those of io_uring that this kernel has and the reactor uses, such as "defer_taskrun".
+  /// The io_uring features that the kernel supports and the reactor uses, such as "defer_taskrun".
   std::vector<std::string_view> features;
-  /// Why io_uring could not be used, if it was tried.
+  /// The reason why io_uring was skipped, if the reactor tried it and fell back to epoll.
   std::optional<error> passed_over;
 };
 

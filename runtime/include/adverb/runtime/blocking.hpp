@@ -14,16 +14,16 @@ namespace adverb {
 
 namespace detail {
 
-/// What a stop request does to a job that a pool thread has begun.
+/// What cancellation does to a job that a worker thread has already started.
 enum class running_job : bool {
   await,
-  abandon,  ///< Only for a job that owns all that it touches.
+  abandon,  ///< Safe only for a job that owns everything it accesses.
 };
 
 task<result<void>> run_on_pool(std::function<void()> job, running_job on_stop);
 
-/// Runs and destroys `job` on the pool, with nobody waiting. It must not throw.
-/// Errors: out_of_resources, having destroyed `job` on this thread.
+/// Runs and then destroys `job` on the thread pool, without waiting for it. `job` must not throw.
+/// Errors: out_of_resources, in which case `job` has been destroyed on the calling thread.
 result<void> detach_to_pool(std::function<void()> job);
 
 template <class Function, class... Args>
@@ -47,13 +47,15 @@ task<as_result_t<std::invoke_result_t<Function&, Args...>>> call_on_pool(Functio
 
 }  // namespace detail
 
-/// Calls `function(args...)` on the pool for blocking work, and gives its value as a `result`, or
-/// rethrows its exception. A named `function` is used in place; a temporary one must own nothing.
+/// Calls `function(args...)` on the thread pool for blocking work. If `function` is an lvalue, it
+/// is used by reference. If it is a temporary, it must be trivially destructible.
 ///
-/// The pool has up to 16 threads for the process, each started when it is first needed. They take
-/// no signals.
-/// Stop: `cancelled` if the call has not begun; otherwise it is waited for.
-/// Errors: out_of_resources, if the pool has no thread and can start none.
+/// The process has one such pool, of up to 16 threads. Each thread starts when it is first needed,
+/// and blocks all signals except faults such as SIGSEGV.
+/// Returns: the function's value as a `result`. An exception from the function is rethrown.
+/// Cancellation: fails with `cancelled` if the function has not started. Otherwise waits for the
+/// function to return.
+/// Errors: out_of_resources, if the pool has no thread and can't start one.
 template <class Function, class... Args>
 auto run_blocking(Function&& function, Args... args) {
   return detail::call_on_pool(detail::hold_callable(std::forward<Function>(function)),

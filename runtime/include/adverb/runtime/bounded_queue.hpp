@@ -12,7 +12,8 @@
 
 namespace adverb {
 
-/// A first-in, first-out queue between the coroutines of one reactor. It allocates once.
+/// A first-in, first-out queue of fixed capacity, for the coroutines of one reactor. It allocates
+/// memory only in its constructor.
 template <class T>
 class bounded_queue : detail::pinned {
  public:
@@ -23,15 +24,18 @@ class bounded_queue : detail::pinned {
     detail::expects(capacity > 0, "a bounded_queue needs room for one item");
   }
 
-  /// Adds `item`, waiting for room. Gives `result<void>`.
-  /// Errors, on which `item` is destroyed without having been queued: cancelled, closed.
+  /// Adds `item` to the queue. Waits while the queue is full.
+  /// Returns: `result<void>`.
+  /// Errors: cancelled, closed. After either error, `item` is destroyed without having been queued.
   push_operation push(T item) { return {*this, std::move(item)}; }
 
-  /// Takes the oldest item, waiting for one. Gives `result<T>`.
-  /// Errors, on which nothing is taken: cancelled; closed, once a closed queue is empty.
+  /// Removes the oldest item. Waits while the queue is empty.
+  /// Returns: `result<T>`.
+  /// Errors: cancelled; closed, if the queue is both closed and empty. No item is removed on error.
   pop_operation pop() noexcept { return pop_operation{*this}; }
 
-  /// Moves from `item` only if the queue is open and has room.
+  /// Adds `item` without waiting. If the queue is full or closed, returns false and does not move
+  /// from `item`.
   [[nodiscard]] bool try_push(T&& item) {
     if (closed_ || size_ == ring_.size()) return false;
     if (poppers_.empty()) {
@@ -55,7 +59,8 @@ class bounded_queue : detail::pinned {
     return oldest;
   }
 
-  /// Refuses further items. Those already queued can still be taken.
+  /// Makes waiting and future pushes fail with `closed`. Items that are already queued can still be
+  /// popped.
   void close() noexcept {
     closed_ = true;
     pushers_.fail_all(errc::closed);

@@ -17,49 +17,49 @@
 
 namespace adverb {
 
-/// What went wrong, for a program to act on. The numbers are fixed.
+/// The kind of a failure, for a program to act on. The numeric values never change.
 enum class errc : std::uint8_t {
-  cancelled = 1,       ///< A stop request ended the operation.
+  cancelled = 1,       ///< The operation was cancelled.
   timed_out,           ///< A deadline passed.
   closed,              ///< The local object was closed or destroyed.
   invalid_argument,    ///< The call can never work with these arguments.
-  invalid_state,       ///< The call can't work now, as on a request that is in flight.
-  out_of_range,        ///< A remote slice was cut outside its bounds.
-  too_large,           ///< A size or a count is past a stated limit.
-  length_mismatch,     ///< Two lengths that must agree don't, or a message outgrew its receive.
+  invalid_state,       ///< The object's state forbids the call, as when a request is in flight.
+  out_of_range,        ///< A sub-slice of a remote slice lies outside that slice's bounds.
+  too_large,           ///< A size or a count exceeds a documented limit.
+  length_mismatch,     ///< Two lengths differ, or a message is longer than its receive buffer.
   unsupported,         ///< The device or the peer lacks the operation, method or version.
-  out_of_resources,    ///< A limit is reached, here or at the listener. The message names it.
-  permission_denied,   ///< The system forbids it, or the ends do not share a secret.
+  out_of_resources,    ///< A limit was reached locally or at the listener. The message names it.
+  permission_denied,   ///< The system denied permission, or the two ends do not share a secret.
   invalid_address,     ///< The address is malformed, or is not one of this host's.
   name_not_found,      ///< The host name has no address.
-  address_in_use,      ///< Something else listens there.
+  address_in_use,      ///< Another listener is using the address.
   no_device,           ///< No RDMA device serves the address.
   no_route,            ///< No route leads to the address.
   unreachable,         ///< A route exists, but the host does not answer.
-  refused,             ///< Nothing listens there that can take the connection.
-  rejected,            ///< The listener turned the connection down.
+  refused,             ///< Nothing that can take the connection is listening at the address.
+  rejected,            ///< The listener received the connection request and declined it.
   disconnected,        ///< The connection has ended.
-  protocol_violation,  ///< The peer sent something that it must not.
+  protocol_violation,  ///< The peer sent something that the protocol forbids.
   local_access,        ///< Local memory is not registered for this use.
-  remote_access,       ///< The peer's key does not allow this access.
-  remote_failure,      ///< The peer could not carry the request out.
-  receiver_not_ready,  ///< A message found no receive posted.
-  effect_unknown,      ///< A stopped operation had to be cut off; the peer may have seen it.
-  device_failure,      ///< The device reported a fault of its own.
-  end_of_stream,       ///< The peer closed the channel in order, and no message is left.
+  remote_access,       ///< The rkey does not allow this access to the peer's memory.
+  remote_failure,      ///< The peer failed to execute the request.
+  receiver_not_ready,  ///< A message arrived when no receive was posted (RNR).
+  effect_unknown,      ///< A cancelled operation was aborted. It may have reached the peer.
+  device_failure,      ///< The device reported an internal fault.
+  end_of_stream,       ///< The peer closed the channel gracefully, and no message is left.
   handler_failed,      ///< A server's handler threw.
   already_exists,      ///< The name or key is in use.
-  aborted,             ///< The other side, or the program, gave the exchange up.
+  aborted,             ///< The peer or the local program abandoned the exchange.
   system,              ///< Any other failure of a system call; see `error::system_code()`.
-  not_found,           ///< What was asked for does not exist. It is for handlers to return.
-  application,         ///< A program's own failure; see `error::application_code()`.
+  not_found,           ///< The requested item does not exist. Handlers may return this code.
+  application,         ///< An application-defined failure; see `error::application_code()`.
   no_quorum,           ///< Too many branches of `when_quorum` failed.
   lease_ended,         ///< The transfer's lease has expired, or was revoked or released.
   withdrawn,           ///< The segment's owner has withdrawn it.
-  peer_restarted,      ///< The segment or the lease is of an earlier run of the peer.
+  peer_restarted,      ///< The segment or the lease dates from before the peer restarted.
 };
 
-/// Text that is known to last as long as the program, so that keeping it costs nothing.
+/// A string that lasts as long as the program, such as a string literal. Storing one needs no copy.
 class literal {
  public:
   consteval literal(const char* text) noexcept : text_(text) {}
@@ -76,30 +76,32 @@ struct shortage;
 
 /// A failure: an `errc`, and a message that names the operation, the peer, the cause and a remedy.
 ///
-/// One without peer, cause, remedy or attachment allocates nothing. Copies may go to any thread.
+/// An error that has no peer, cause, remedy or attachment allocates no memory. Copies may be passed
+/// to any thread.
 class [[nodiscard]] error {
  public:
   error(errc code, literal operation = "") noexcept : code_(code), operation_(operation) {}
 
-  /// The error for an `errno` value, under the nearest `errc`. That is never `cancelled`, which
-  /// only a stop request causes.
+  /// Makes an error from an `errno` value, with the closest matching `errc`. The code is never
+  /// `cancelled`, which is reserved for the cancellation of a task.
   static error from_errno(int number, literal operation) noexcept;
 
   [[nodiscard]] errc code() const noexcept { return code_; }
-  /// The `errno` value behind it, or 0.
+  /// The `errno` value that caused the error, or 0.
   [[nodiscard]] int system_code() const noexcept { return system_code_; }
-  /// A code whose meaning is the program's own. RPC carries it from a handler to the caller.
+  /// An application-defined code. RPC passes it from a handler to the caller.
   [[nodiscard]] std::optional<std::int32_t> application_code() const noexcept;
-  /// One line, such as "read from 10.0.0.1:7471: remote access error: CAUSE; REMEDY".
+  /// The error as one line, such as "read from 10.0.0.1:7471: remote access error: CAUSE; REMEDY".
   [[nodiscard]] std::string message() const;
 
-  /// The value of type `T` that came with the error, such as a `work_completion`, or null.
+  /// Returns the attached value, such as a `work_completion`, or null if no `T` is attached.
   template <class T>
   [[nodiscard]] const T* attachment() const noexcept {
     return std::any_cast<T>(any_attachment());
   }
 
-  /// Copies that differ in one part. A part for which there is no memory is left out.
+  /// Each `with_` function returns a copy of the error with one part replaced. If memory for the
+  /// new part can't be allocated, that part is omitted.
   error with_code(errc code) const noexcept;
   error with_application_code(std::int32_t code) const noexcept;
   error with_operation(literal operation) const noexcept;
@@ -140,7 +142,7 @@ class [[nodiscard]] error {
   std::shared_ptr<const context> context_;
 };
 
-/// What `result::value()` and constructors throw.
+/// The exception that `result::value()` and adverb's constructors throw.
 class exception : public std::runtime_error {
  public:
   explicit exception(const adverb::error& failure)

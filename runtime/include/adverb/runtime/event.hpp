@@ -10,11 +10,12 @@ class event : detail::pinned {
  public:
   class wait_operation;
 
-  /// Waits until the event is set. Gives `result<void>`.
-  /// Errors: cancelled; closed, if the event is destroyed.
+  /// Waits until the event is set.
+  /// Returns: `result<void>`.
+  /// Errors: cancelled; closed, if the event is destroyed during the wait.
   wait_operation wait() noexcept;
 
-  /// Wakes every waiter. None of them runs inside this call.
+  /// Sets the event and wakes every waiting coroutine. They resume later, never inside this call.
   void set() noexcept;
   void reset() noexcept { set_ = false; }
   [[nodiscard]] bool is_set() const noexcept { return set_; }

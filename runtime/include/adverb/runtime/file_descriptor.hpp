@@ -6,11 +6,11 @@
 
 namespace adverb {
 
-/// Owns a file descriptor, or none.
+/// Owns a file descriptor and closes it on destruction. It may be empty.
 class file_descriptor {
  public:
   file_descriptor() noexcept = default;
-  /// A negative `fd`, as from a failed call, gives an empty one.
+  /// Takes ownership of `fd`. If `fd` is negative, as after a failed call, the object is empty.
   explicit file_descriptor(int fd) noexcept : fd_(fd) {}
   file_descriptor(file_descriptor&& other) noexcept : fd_(other.release()) {}
 

@@ -6,12 +6,13 @@
 
 namespace adverb {
 
-/// The library prints nothing. It hands this hook each failure that no call can return, such as
-/// the exception of a server's handler. Without a hook they are dropped.
+/// Installs the log hook. adverb never prints anything. Instead it passes the hook every error that
+/// no call can return, such as an exception from a server's handler. If no hook is installed, these
+/// errors are discarded.
 ///
-/// One call runs at a time, on the thread where the failure happened, which may be one of the
-/// library's own. The hook must not call this
-/// function, and must throw nothing but `std::bad_alloc`, which drops the failure.
+/// Calls to the hook are serialized. Each runs on the thread where the error occurred, which may be
+/// one of adverb's own threads. The hook must not call `set_log_hook`. It may throw only
+/// `std::bad_alloc`, in which case the error is discarded.
 void set_log_hook(std::function<void(const error&)> hook);
 
 namespace detail {

@@ -37,16 +37,17 @@ std::unique_ptr<mail_item> make_mail(Function function) {
 
 }  // namespace detail
 
-/// The way into a reactor from other threads. It may be copied to any thread, and may outlive the
-/// reactor.
+/// A handle through which other threads pass work to a reactor. It may be copied to any thread, and
+/// may outlive the reactor.
 class mailbox {
  public:
   explicit mailbox(std::shared_ptr<detail::mail_queue> mail_queue) noexcept
       : mail_(std::move(mail_queue)) {}
 
-  /// Has the reactor's thread call `function`, which may be move-only and must not throw. One
-  /// thread's posts run in order. Returns false if the reactor is gone; after true, the call is
-  /// made, at the latest while the reactor is destroyed.
+  /// Queues `function` to be called on the reactor's thread. `function` may be move-only, and must
+  /// not throw. Functions that are posted from one thread run in the order of posting.
+  /// Returns: false if the reactor no longer exists. True guarantees that `function` will be
+  /// called, at the latest in the reactor's destructor.
   template <std::invocable Function>
   bool post(Function function) const {
     return send(detail::make_mail(std::move(function)));

@@ -10,11 +10,11 @@
 
 namespace adverb {
 
-/// Keeps the other coroutines of one reactor out across suspensions, first come, first served.
-/// It does not guard against other threads.
+/// A mutex for the coroutines of one reactor, which may be held across `co_await`. Waiters acquire
+/// it in order of arrival. It does not protect against other threads.
 class mutex {
  public:
-  /// Holds the mutex until it is destroyed or unlocked.
+  /// Holds the mutex until the guard is destroyed or `unlock()` is called.
   class [[nodiscard]] guard {
    public:
     void unlock() noexcept { held_.reset(); }
@@ -34,6 +34,7 @@ class mutex {
   mutex(mutex&&) = delete;
   ~mutex() { detail::expects(permit_.available() == 1, "a locked mutex must not be destroyed"); }
 
+  /// Waits until the mutex is free, and locks it.
   /// Errors: cancelled.
   task<result<guard>> lock() {
     const detail::activity doing{"lock"};

@@ -10,16 +10,16 @@
 
 namespace adverb {
 
-/// Something that a task is waiting for. `reactor::outstanding` lists them.
+/// An operation that a task is waiting for, as listed by `reactor::outstanding`.
 struct outstanding_operation {
   std::string kind;  ///< Such as "read from" or "sleep".
-  std::string peer;  ///< Empty if it has none.
+  std::string peer;  ///< Empty if the operation has no peer.
   duration age;
-  /// The program's own `co_await`, not those that adverb makes on its behalf.
+  /// The location of the `co_await` in the application's code, rather than of one inside adverb.
   std::source_location awaited_at;
 };
 
-/// One line, such as "read from rdma://10.0.0.1:7471, for 2.501 s, at server.cpp:42".
+/// Formats one line, such as "read from rdma://10.0.0.1:7471, for 2.501 s, at server.cpp:42".
 [[nodiscard]] std::string to_string(const outstanding_operation& operation);
 
 }  // namespace adverb

@@ -8,24 +8,24 @@ class poller;
 
 namespace detail {
 class event_loop;
-/// Adds a poller ahead of the others, because what it finds gives them work.
+/// Adds a poller that runs before the other pollers, because it produces work for them.
 void add_feeding_poller(poller& source);
 }  // namespace detail
 
-/// A source of work that a reactor checks in every turn, without a system call, such as a
-/// completion queue. Add one with `reactor::add_poller`; destroying it removes it.
+/// A source of work, such as a CQ, that a reactor polls in every iteration without a system call.
+/// Add a poller with `reactor::add_poller`. Destroying the poller removes it from the reactor.
 ///
-/// Before the reactor sleeps it arms every poller and polls each once more.
+/// Before the reactor sleeps, it arms every poller and then polls each of them once more.
 class poller : detail::pinned {
  public:
   virtual ~poller();
 
-  /// Does a bounded amount of work, and says whether there was any.
+  /// Does a bounded amount of work. Returns true if there was any work to do.
   virtual bool poll() noexcept = 0;
-  /// From now on, new work must wake the reactor: through a descriptor that a coroutine awaits,
-  /// or through the mailbox.
+  /// Called before the reactor sleeps. After this call, new work must wake the reactor, either
+  /// through a file descriptor that a coroutine is awaiting or through the reactor's mailbox.
   virtual void arm() noexcept = 0;
-  /// The reactor is awake again, and needs no waking.
+  /// Called when the reactor is awake again, so that new work no longer has to wake it.
   virtual void disarm() noexcept {}
 
  private:

@@ -18,23 +18,25 @@ namespace adverb {
 /// The outcome of `when_quorum`.
 template <class Result>
 struct quorum_result {
-  /// Errors: no_quorum; cancelled; invalid_argument, if the list is shorter than the quorum, and
-  /// then no branch has started.
+  /// Success if enough branches succeeded.
+  /// Errors: no_quorum; cancelled; invalid_argument, if there are fewer branches than `needed`, in
+  /// which case no branch was started.
   result<void> reached;
-  /// Each branch's own result, by position. That of a branch that has not ended is empty.
+  /// The result of each branch, in the order given. An entry is empty if its branch has not
+  /// finished.
   std::vector<std::optional<Result>> results;
 };
 
 namespace detail {
 
-/// Counts the ends of a quorum's branches.
+/// Counts how many of a quorum's branches have succeeded and failed.
 class quorum_tally : public counted {
  public:
   quorum_tally(std::size_t needed, std::size_t branches) noexcept;
 
-  /// Whether the list is long enough.
+  /// Whether there are at least as many branches as the quorum needs.
   [[nodiscard]] bool is_possible() const noexcept { return needed_ <= branches_; }
-  /// Ends once enough branches have succeeded, or too many have failed.
+  /// Waits until enough branches have succeeded, or too many have failed.
   [[nodiscard]] event::wait_operation decision() noexcept { return decided_.wait(); }
   [[nodiscard]] result<void> verdict(bool stopped) const noexcept;
 
@@ -50,7 +52,7 @@ class quorum_tally : public counted {
   event decided_;
 };
 
-/// The caller and the branches share it, since either may end first.
+/// State that the caller and the branches share, since either may finish first.
 template <class Result>
 struct quorum_state final : quorum_tally {
   static_assert(is_result<Result>, "when_quorum needs work that gives a result<T>");
@@ -62,7 +64,7 @@ struct quorum_state final : quorum_tally {
     return {verdict(stopped), std::exchange(results, {})};
   }
 
-  /// It is empty once the caller has left.
+  /// Empty once `when_quorum` has returned.
   std::vector<std::optional<Result>> results;
 };
 
@@ -99,9 +101,11 @@ task<bool> stop_at_decision(scope& branches, shared_quorum<Work> quorum, std::ve
 
 }  // namespace detail
 
-/// Starts every branch, in order, and waits until `needed` of them have succeeded, or so many have
-/// failed that they can't. It then asks the others to stop, and waits for them. One that succeeds
-/// in spite of the stop counts. A branch that throws stops the others, and is rethrown.
+/// Starts every branch, in order, and waits until `needed` of them have succeeded, or until so many
+/// have failed that the quorum can't be reached. It then cancels the remaining branches and waits
+/// for them to finish. A branch that succeeds despite being cancelled counts towards the quorum.
+///
+/// If a branch throws, the other branches are cancelled and the exception is rethrown.
 template <awaitable Work>
 task<quorum_result<await_result_t<Work>>> when_quorum(std::size_t needed, std::vector<Work> work) {
   const auto quorum =
@@ -111,10 +115,14 @@ task<quorum_result<await_result_t<Work>>> when_quorum(std::size_t needed, std::v
   co_return quorum->conclude(stopped);
 }
 
-/// The same, but it returns at once, and the others finish in `rest`. Their results are dropped.
+/// Starts every branch, in order, and returns as soon as `needed` of them have succeeded or the
+/// quorum can't be reached. The remaining branches keep running in the scope `rest`, and their
+/// results are discarded.
 ///
-/// The branches are tasks of `rest` from the start. So what they refer to must last until `rest`
-/// has joined them, only its stop request reaches them, and it gets their exceptions.
+/// All branches are tasks of `rest` from the start, so:
+/// - Anything that they refer to must stay alive until `rest` has joined them.
+/// - Cancelling `rest` cancels them, but cancelling only the caller does not.
+/// - Their exceptions go to `rest`.
 template <awaitable Work>
 task<quorum_result<await_result_t<Work>>> when_quorum(std::size_t needed, std::vector<Work> work,
                                                       scope& rest) {

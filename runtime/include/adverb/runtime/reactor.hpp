@@ -26,43 +26,53 @@ class simulated_world;
 struct virtual_time;
 }  // namespace detail
 
-/// What a reactor does when it has nothing to do.
+/// How an idle reactor waits for work.
 enum class wait_policy : std::uint8_t {
-  adaptive,  ///< Spins for a while, for as long as spinning pays, and then sleeps.
-  busy,      ///< Never sleeps. On io_uring it makes no system call until there is work.
-  sleep,     ///< Sleeps at once.
+  adaptive,  ///< Spins and then sleeps. It spins less often while spinning finds no work.
+  busy,      ///< Never sleeps. With io_uring, it makes no system call until there is work.
+  sleep,     ///< Sleeps without spinning.
 };
 
 struct reactor_options {
   wait_policy wait = wait_policy::adaptive;
-  /// The longest that the adaptive policy spins before it sleeps. Keep it above the time that a
-  /// peer takes to wake, 60 µs on some virtual machines, or two ends that both sleep stay asleep.
+  /// The longest time that the adaptive policy spins before it sleeps. Keep it above the time that
+  /// a peer takes to wake up, which can be long on a virtual machine. Otherwise, once both ends
+  /// have slept, each falls asleep again before the other's reply arrives.
   saturating_duration spin_limit = std::chrono::microseconds{200};
-  /// Demands a back end. Without that, so does the environment variable ADVERB_BACKEND, and without
-  /// either it is io_uring, or epoll where the kernel refuses that.
+  /// The back end to use, with no fallback. If this is empty, the environment variable
+  /// ADVERB_BACKEND selects the back end in the same way. If neither is set, the reactor tries
+  /// io_uring and falls back to epoll.
   std::optional<backend_kind> backend;
 };
 
-/// Runs coroutines on the thread that made it. A thread has at most one.
+/// An event loop that runs coroutines on the thread that created it. A thread can have at most one
+/// reactor.
 ///
-/// Tasks, connections and pools belong to the reactor that made them. Other threads reach it only
-/// through its mailbox. A child of `fork` must make a new one: there, an inherited reactor runs
-/// none of the parent's tasks, and throws `adverb::exception` where it would wait.
+/// Use tasks, connections and buffer pools only on the thread of the reactor that created them.
+/// Other threads may reach a reactor only through its mailbox.
+///
+/// A child process must create a new reactor after `fork`. An inherited reactor runs none of the
+/// parent's tasks, and throws `adverb::exception` instead of waiting.
 class reactor : detail::pinned {
  public:
-  /// Throws `adverb::exception` if the kernel refuses the back end, or ADVERB_BACKEND names none.
+  /// Throws `adverb::exception` if the back end is unavailable, or if ADVERB_BACKEND has a value
+  /// other than "io_uring" or "epoll".
   explicit reactor(reactor_options options = {});
 
-  /// Stops and joins the spawned tasks, closes the channels in order, and then ends every
-  /// connection that is still open. Handles may outlive the reactor. A task that throws now
-  /// terminates the program, as nobody can catch it.
+  /// Cancels the spawned tasks and waits for them, closes the channels gracefully, and then ends
+  /// every connection that is still open. Handles such as a `queue_pair` may outlive the reactor.
+  /// If a task throws during the destructor, the program terminates, because no caller can catch
+  /// the exception.
   ~reactor();
 
-  /// This thread's reactor, which must exist.
+  /// Returns the calling thread's reactor. The thread must have one.
   [[nodiscard]] static reactor& current() noexcept;
 
-  /// Runs until `work` ends, and returns or throws what it does. Spawned tasks run meanwhile, and
-  /// go on at the next call. If one throws, all are asked to stop, and `run` rethrows.
+  /// Runs the event loop until `work` finishes, and returns its value or rethrows its exception.
+  /// Spawned tasks run too, and unfinished ones continue the next time that the reactor runs.
+  ///
+  /// If `work` or any spawned task throws, every task of the reactor is cancelled, and `run`
+  /// rethrows the first exception once `work` has finished.
   template <class T>
   T run(task<T> work) {
     std::optional<detail::storable_t<T>> outcome;
@@ -70,15 +80,17 @@ class reactor : detail::pinned {
     if constexpr (!std::is_void_v<T>) return std::move(*outcome);
   }
 
-  /// Starts a task in the reactor's own scope, for work that outlives its caller. It takes the
-  /// arguments of `scope::spawn`.
+  /// Starts a task in the reactor's own scope, for work that outlives its caller. The arguments are
+  /// those of `scope::spawn`. If the task throws, every other task of the reactor is cancelled: see
+  /// `run` and `run_ready`.
   template <class... Work>
   void spawn(Work&&... work) {
     scope{tasks_}.spawn(std::forward<Work>(work)...);
   }
 
-  /// For callback code: spawns `work`, and calls `on_result` with what it gives, from the reactor
-  /// and never inside this call. If either throws, that is as for any spawned task.
+  /// Spawns `work` and calls `on_result` with its result, for code that uses callbacks. The reactor
+  /// calls `on_result` later, never inside this call. An exception from `work` or `on_result` has
+  /// the same effect as one from any spawned task.
   template <awaitable Work, class Callback>
   task_handle start(Work work, Callback on_result,
                     std::source_location where = std::source_location::current()) {
@@ -87,7 +99,8 @@ class reactor : detail::pinned {
     return task_handle{std::move(state)};
   }
 
-  /// Asks the tasks that exist now to stop, the one given to `run` included.
+  /// Cancels every task that exists now, including the one passed to `run`. Tasks that are spawned
+  /// on the reactor afterwards are not affected.
   void request_stop() noexcept;
 
   [[nodiscard]] adverb::mailbox mailbox() const noexcept;
@@ -95,16 +108,27 @@ class reactor : detail::pinned {
 
   [[nodiscard]] backend_info backend() const;
 
-  /// For a hang: all that the tasks are waiting for, oldest first.
+  /// Lists every operation that the tasks are waiting for, oldest first. Use it to diagnose a hang.
   [[nodiscard]] std::vector<outstanding_operation> outstanding();
 
-  /// For a host's event loop, in place of `run`: a descriptor that is readable whenever the
-  /// reactor has work. Watch it, level- or edge-triggered, but do not read or close it.
-  /// From this call on, I/O can make an `epoll_wait` on this thread fail with EINTR: repeat it.
+  /// Returns a file descriptor that is readable whenever the reactor has work. Use it with
+  /// `run_ready`, instead of `run`, to drive the reactor from another event loop. Watch the
+  /// descriptor level- or edge-triggered, but do not read or close it.
+  ///
+  /// After this call, the reactor's I/O can make an `epoll_wait` on this thread fail with EINTR.
+  /// Retry the `epoll_wait`.
   [[nodiscard]] int fd();
 
   /// Does a bounded amount of work without blocking. Call it whenever `fd()` is readable.
-  /// Rethrows what a spawned task threw.
+  ///
+  /// If a task from `spawn` or `start` throws, this call rethrows the first exception, and every
+  /// other task of the reactor is cancelled too, however unrelated. That includes tasks spawned
+  /// later in the same call, work sent with `run_on`, and adverb's own background tasks: for
+  /// example, every `transfer_engine` and `transfer_peer` on this reactor closes. To keep a failure
+  /// local, catch the exception inside the task.
+  ///
+  /// The reactor remains usable. Keep calling `run_ready` so that the cancelled tasks can finish.
+  /// Tasks that are spawned on the reactor after the rethrow run normally.
   void run_ready();
 
  private:
@@ -119,7 +143,7 @@ class reactor : detail::pinned {
 
 namespace detail {
 [[nodiscard]] std::uint64_t sleeps_of_this_reactor() noexcept;
-/// Tells it from the earlier reactors of its thread.
+/// A number that distinguishes this thread's reactor from the thread's earlier reactors.
 [[nodiscard]] std::uint64_t serial_of_this_reactor() noexcept;
 }  // namespace detail
 

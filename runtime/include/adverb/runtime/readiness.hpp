@@ -5,12 +5,12 @@
 
 namespace adverb {
 
-/// Waits until reading `fd` would not block, which includes its end and its errors. `fd` can be
-/// anything that `poll` takes, and must stay open meanwhile.
+/// Waits until reading `fd` would not block, which is also the case at end of file and after an
+/// error. `fd` can be any descriptor that `poll` accepts, and must stay open during the wait.
 /// Errors: cancelled; invalid_argument, if `fd` is not open.
 task<result<void>> readable(int fd);
 
-/// The same for writing.
+/// Waits until writing to `fd` would not block. The rules and errors of `readable` apply.
 task<result<void>> writable(int fd);
 
 }  // namespace adverb

@@ -17,12 +17,15 @@
 
 namespace adverb {
 
-// A namespace of their own, so that passing one to a user's function finds none of adverb's by ADL.
+// These types have their own namespace, so that argument-dependent lookup (ADL) finds none of
+// adverb's functions when a user passes one of them to an unqualified call.
 namespace detail::durations {
 
-/// A `duration` that is made from one of any unit without overflow: what does not fit becomes
-/// `duration::max()` or `duration::min()`. Options and parameters have this type because the
-/// conversion happens in the caller's code. Use it as a `duration`.
+/// A `duration` that converts from any `std::chrono` unit without overflow. A value that does not
+/// fit becomes `duration::max()` or `duration::min()`. Use it like a `duration`.
+///
+/// Options and parameters have this type because the conversion happens in the caller's code, where
+/// adverb could not otherwise check it.
 class saturating_duration : public duration {
  public:
   saturating_duration() = default;
@@ -44,7 +47,7 @@ class saturating_duration : public duration {
     return given;
   }
 
-  /// For a user's type that converts itself.
+  /// For a user-defined type with its own conversion to `duration`.
   static constexpr adverb::duration saturate(adverb::duration given) noexcept { return given; }
 };
 
@@ -53,7 +56,7 @@ void as_optional(const std::optional<Value>&);
 template <class Given>
 concept optional_like = requires(const Given& given) { as_optional(given); };
 
-/// The same for a `std::optional<duration>`.
+/// A `std::optional<duration>` that converts without overflow, as `saturating_duration` does.
 class optional_duration : public std::optional<duration> {
  public:
   optional_duration() = default;
@@ -66,7 +69,8 @@ class optional_duration : public std::optional<duration> {
     return optional::emplace(saturating_duration(given...));
   }
 
-  // The standard's operators would take this class for a value, and find two empty ones unequal.
+  // The operators of `std::optional` would treat this class as a contained value rather than as an
+  // optional, so two empty objects would compare unequal.
   template <std::same_as<optional_duration> Self>
   friend constexpr bool operator==(const Self& left, const Self& right) {
     return left.base() == right.base();
@@ -111,7 +115,7 @@ class optional_duration : public std::optional<duration> {
   }
 };
 
-/// Some of each of the two types, and no other.
+/// True if `Types` has both `duration` and `saturating_duration`, and no other type.
 template <class... Types>
 concept mixed =
     (std::same_as<Types, duration> || ...) && (std::same_as<Types, saturating_duration> || ...) &&
@@ -125,8 +129,8 @@ using detail::durations::saturating_duration;
 }  // namespace adverb
 
 // `std::min(options.timeout, time_left)` must compile, as it does for two plain durations. The
-// standard's templates deduce one type from all their arguments, and a qualified call looks only in
-// `std`, so these overloads can be nowhere else. They give what the standard's would.
+// standard templates deduce one type from all their arguments, and a qualified call looks only in
+// `std`, so these overloads have to be in `std`. They return what the standard ones would.
 namespace std {
 
 template <class Left, class Right>
@@ -157,7 +161,8 @@ constexpr adverb::duration max(initializer_list<adverb::duration> all) {
 
 }  // namespace std
 
-// Each prints as its base does, wherever the program has a formatter for that.
+// Each type is formatted like its base class, provided that the program has a formatter for the
+// base class.
 template <class Char>
 struct fmt::formatter<adverb::saturating_duration, Char> : fmt::formatter<adverb::duration, Char> {
 };

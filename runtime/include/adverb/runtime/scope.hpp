@@ -15,26 +15,29 @@
 
 namespace adverb {
 
-/// Tasks that run side by side and are all joined by their owner: `with_scope` or the reactor.
+/// A set of concurrent tasks. The scope's owner, which is `with_scope` or the reactor, waits for
+/// all of them to finish.
 ///
-/// When one throws, the others are asked to stop, and the owner rethrows the first exception.
+/// If a task throws, the other tasks are cancelled, and the owner rethrows the first exception.
 class scope : detail::pinned {
  public:
   explicit scope(detail::task_group& group) noexcept : group_(group) {}
 
-  /// Starts `work` after the coroutines that are ready now; nothing of it runs inside this call.
-  /// In a scope that was asked to stop it still runs, with the request already made.
+  /// Schedules `work` to start after the coroutines that are already ready to run. No part of
+  /// `work` runs inside this call. If the scope has been cancelled, `work` still runs, and is
+  /// cancelled from the start.
   void spawn(task<void> work) { group_.spawn(std::move(work)); }
 
-  /// Starts `function(args...)`, keeping copies of both until it ends. Use this form for a lambda
-  /// with captures, which a coroutine does not keep alive by itself.
+  /// Starts the task `function(args...)`, and keeps copies of `function` and `args` until the task
+  /// finishes. Use this overload for a lambda with captures, because a coroutine does not keep its
+  /// lambda's captures alive.
   template <class Function, class... Args>
     requires std::invocable<Function&, Args...>
   void spawn(Function function, Args... args) {
     spawn(call(std::move(function), std::move(args)...));
   }
 
-  /// Asks every task of the scope to stop, the body of `with_scope` included.
+  /// Cancels every task of the scope, including the body of `with_scope`.
   void request_stop() noexcept { group_.request_stop(); }
 
  private:
@@ -66,7 +69,7 @@ scope_task_t<Body, Args...> run_scope(Body body, Args... args) {
   try {
     group.spawn(store(std::invoke(body, children, std::move(args)...), outcome, stop_if_failed));
   } catch (...) {
-    // A body that is no coroutine has run already, and may have spawned children.
+    // A body that is not a coroutine has already run, and may have spawned tasks.
     group.fail(std::current_exception());
   }
   while (!group.empty()) co_await group.join();
@@ -76,11 +79,15 @@ scope_task_t<Body, Args...> run_scope(Body body, Args... args) {
 
 }  // namespace detail
 
-/// Awaits the task `body(scope, args...)`, then every task that was spawned into the scope, and
-/// gives the body's result. If the body throws or returns an error, the others are stopped first.
+/// Runs the task `body(scope, args...)`, waits for it and for every task spawned into the scope,
+/// and returns the body's result. If the body throws or returns an error, the spawned tasks are
+/// cancelled first.
 ///
-/// The body's own local variables are gone by the time its children are joined: keep what children
-/// refer to outside it. A named `body` is used in place; a temporary one must own nothing.
+/// The body's local variables are destroyed when the body returns, which may be before the spawned
+/// tasks finish. Declare anything that those tasks refer to outside the body.
+///
+/// If `body` is an lvalue, it is used by reference. If it is a temporary, it must be trivially
+/// destructible.
 template <class Body, class... Args>
 auto with_scope(Body&& body, Args... args) {
   return detail::run_scope(detail::hold_callable(std::forward<Body>(body)), std::move(args)...);

@@ -7,18 +7,20 @@
 
 namespace adverb {
 
-/// Counts permits among the coroutines of one reactor, first come, first served.
+/// A counting semaphore for the coroutines of one reactor. Waiters are served in order of arrival.
 class semaphore : detail::pinned {
  public:
   class acquire_operation;
 
   explicit semaphore(std::size_t permits) noexcept : available_(permits) {}
 
-  /// Takes `count` permits, waiting behind earlier callers. Gives `result<void>`.
-  /// Errors, on which nothing is taken: cancelled; closed, if the semaphore is destroyed.
+  /// Takes `count` permits. Waits until they are available and all earlier callers have been
+  /// served.
+  /// Returns: `result<void>`.
+  /// Errors: cancelled; closed, if the semaphore is destroyed. No permit is taken on error.
   acquire_operation acquire(std::size_t count = 1) noexcept;
 
-  /// Takes `count` permits if that needs no waiting.
+  /// Takes `count` permits and returns true, or returns false if `acquire` would have to wait.
   [[nodiscard]] bool try_acquire(std::size_t count = 1) noexcept {
     if (!waiters_.empty() || available_ < count) return false;
     available_ -= count;
@@ -50,7 +52,7 @@ class [[nodiscard]] semaphore::acquire_operation final
 
   void on_stop() noexcept override {
     simple_wait::on_stop();
-    owner_.release(0);  // Those behind this one may want fewer permits.
+    owner_.release(0);  // Later waiters may need fewer permits, and so be able to proceed.
   }
 
   semaphore& owner_;

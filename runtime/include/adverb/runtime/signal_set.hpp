@@ -11,18 +11,20 @@
 
 namespace adverb {
 
-/// Signals to await, without a handler.
+/// A set of signals that a coroutine can await, with no signal handler.
 ///
-/// It blocks them on this thread while it lives. Make it before starting other threads, which
-/// inherit that: a thread that does not block a signal gets its default action.
+/// The signals are blocked on the calling thread for as long as the set exists. Create the set
+/// before starting other threads, so that they inherit the signal mask. A signal that is delivered
+/// to a thread that does not block it has its default action.
 class signal_set : detail::pinned {
  public:
-  /// Throws `adverb::exception` for a number that is no signal, or one that can't be blocked.
+  /// Throws `adverb::exception` if a number is not a signal, or is a signal that can't be blocked.
   signal_set(std::initializer_list<int> signals);
-  /// Discards the signals that were not taken, and unblocks those that it blocked.
+  /// Unblocks the signals that the constructor blocked, after discarding any of them that are
+  /// pending.
   ~signal_set();
 
-  /// Gives the number of the next signal, which may have arrived before the call.
+  /// Waits for the next signal and returns its number. The signal may have arrived before the call.
   /// Errors: cancelled.
   task<result<int>> next();
 

@@ -48,13 +48,16 @@ class [[nodiscard]] yield_operation : public std::suspend_always {
 
 }  // namespace detail
 
-/// Waits for at least `delay`, counted from the await. Gives `result<void>`.
+/// Waits for at least `delay`, measured from the `co_await`.
+/// Returns: `result<void>`.
 /// Errors: cancelled.
 inline detail::sleep_operation sleep_for(saturating_duration delay) noexcept {
   return detail::sleep_operation{delay};
 }
 
-/// Lets other coroutines, I/O and timers have a turn. Gives nothing, and ignores a stop request.
+/// Suspends until the next reactor iteration, so that other coroutines, I/O and timers can run.
+/// Returns: `void`.
+/// Cancellation: has no effect.
 inline detail::yield_operation yield() noexcept { return {}; }
 
 }  // namespace adverb

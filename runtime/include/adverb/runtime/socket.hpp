@@ -16,7 +16,7 @@ namespace detail {
 
 class socket_state;
 
-/// Closes the socket when its handle goes, although operations may still share its state.
+/// Closes the socket on destruction, even if operations still share the socket's state.
 class socket_handle {
  public:
   explicit socket_handle(file_descriptor fd);
@@ -32,30 +32,35 @@ class socket_handle {
 
 }  // namespace detail
 
-/// A connected stream socket. It belongs to the reactor on which it first has to wait.
+/// A connected stream socket. It is bound to a reactor the first time that an operation has to
+/// wait. From then on, use it only on that reactor's thread.
 ///
-/// Buffers: touched only while a call runs on the reactor, and never by the kernel in between.
-/// Stop: `cancelled` at once. `read_some` then has taken nothing; the other two may have moved a
-/// part. Closing or destroying the socket fails what waits on it as `closed`.
+/// Buffers: accessed only while the operation is running on the reactor's thread. The kernel never
+/// accesses them while the operation is suspended.
+/// Cancellation: fails with `cancelled` immediately. A cancelled `read_some` has consumed no data.
+/// A cancelled `read_exactly` or `write_all` may have transferred some of the data.
+/// Errors: a waiting operation fails with `closed` if the socket is closed or destroyed.
 class stream_socket {
  public:
-  /// Takes over any connected stream socket, blocking or not.
+  /// Takes ownership of any connected stream socket, blocking or non-blocking.
   explicit stream_socket(file_descriptor fd) : handle_(std::move(fd)) {}
 
-  /// Connects by TCP, with Nagle's delay off.
+  /// Opens a TCP connection, with TCP_NODELAY set.
   /// Errors: cancelled, refused, no_route, unreachable, timed_out, invalid_address,
   /// out_of_resources.
   static task<result<stream_socket>> connect(socket_address peer,
                                              std::optional<socket_address> source = std::nullopt);
 
-  /// Gives how many bytes came, or 0 at the end of the stream. `into` must not be empty.
+  /// Returns the number of bytes read, or 0 at the end of the stream. `into` must not be empty.
   task<result<std::size_t>> read_some(std::span<std::byte> into);
-  /// Fills `into`. An earlier end of the stream is `disconnected`.
+  /// Reads until `into` is full. Fails with `disconnected` if the stream ends first.
   task<result<void>> read_exactly(std::span<std::byte> into);
-  /// Hands all of `bytes` to the kernel. A peer that is gone is `disconnected`, never SIGPIPE.
+  /// Writes all of `bytes` to the kernel's send buffer. Fails with `disconnected` if the peer is
+  /// gone, and never raises SIGPIPE.
   task<result<void>> write_all(std::span<const std::byte> bytes);
 
-  /// Gives up the descriptor, for example to another thread, and leaves this socket closed.
+  /// Returns ownership of the descriptor, for example to pass it to another thread. This object
+  /// then behaves as closed.
   [[nodiscard]] file_descriptor release() noexcept;
   void close() noexcept;
 
@@ -70,17 +75,17 @@ class stream_socket {
 /// A listening TCP socket.
 class socket_listener {
  public:
-  /// Port 0 takes a free one.
+  /// Listens on `local`. If its port is 0, the kernel chooses a free port.
   /// Errors: address_in_use, invalid_address, permission_denied, out_of_resources.
   static result<socket_listener> listen(socket_address local);
 
-  /// The next connection, with Nagle's delay off.
+  /// Waits for the next connection and returns it, with TCP_NODELAY set.
   /// Errors: cancelled, closed; out_of_resources, after which a later call can succeed.
   task<result<stream_socket>> accept();
 
-  /// Gives up the descriptor, and leaves this listener closed.
+  /// Returns ownership of the descriptor. This object then behaves as closed.
   [[nodiscard]] file_descriptor release() noexcept;
-  /// Frees the port at once.
+  /// Closes the socket, which frees the port immediately.
   void close() noexcept;
 
   [[nodiscard]] socket_address local_address() const noexcept { return local_; }

@@ -13,7 +13,7 @@
 
 namespace adverb {
 
-/// An IPv4 or IPv6 address with a port. It is trivially copyable, and holds no name.
+/// An IPv4 or IPv6 address with a port. It is trivially copyable, and never holds a host name.
 class socket_address {
  public:
   /// 0.0.0.0, port 0.
@@ -21,8 +21,8 @@ class socket_address {
   /// `native` must be the start of a `sockaddr_in` or a `sockaddr_in6`.
   explicit socket_address(const sockaddr& native) noexcept;
 
-  /// From a numeric address, such as "10.0.0.1", "::1" or "fe80::1%eth0". Spaces around it are
-  /// ignored.
+  /// Parses a numeric address, such as "10.0.0.1", "::1" or "fe80::1%eth0". Leading and trailing
+  /// spaces are ignored.
   /// Errors: invalid_address.
   static result<socket_address> parse(std::string_view ip, std::uint16_t port = 0);
 
@@ -31,7 +31,7 @@ class socket_address {
   [[nodiscard]] socket_address with_port(std::uint16_t port) const noexcept;
   [[nodiscard]] bool is_ipv6() const noexcept { return storage_.sin6_family == AF_INET6; }
   [[nodiscard]] bool is_loopback() const noexcept;
-  /// "10.0.0.1:7471" or "[::1]:7471".
+  /// Formats the address and port, as in "10.0.0.1:7471" or "[::1]:7471".
   [[nodiscard]] std::string to_string() const;
 
   [[nodiscard]] const sockaddr* native_handle() const noexcept;

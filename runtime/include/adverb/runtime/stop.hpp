@@ -14,8 +14,9 @@
 
 namespace adverb {
 
-/// `co_await stop_requested()` says, without suspending, whether this task was asked to stop.
-/// Operations notice that by themselves; this is for loops that compute.
+/// `co_await stop_requested()` returns true if the current task has been cancelled. It never
+/// suspends. adverb's operations check for cancellation themselves, so this is for loops that only
+/// compute.
 class [[nodiscard]] stop_requested {
  public:
   [[nodiscard]] bool await_ready() const noexcept { return false; }
@@ -32,10 +33,11 @@ class [[nodiscard]] stop_requested {
   bool requested_ = false;
 };
 
-/// Awaits `work`, and asks it to stop once `limit` has passed.
+/// Awaits `work`, and cancels it once `limit` has passed.
 ///
-/// It always waits for `work` to end, so it can return late, and a result that arrives in spite of
-/// the stop is returned. If the limit is what cancelled `work`, the error becomes `timed_out`.
+/// `with_timeout` always waits for `work` to finish, so it can return later than `limit`.
+/// Returns: the result of `work`, even if `work` succeeded after the timeout.
+/// Errors: those of `work`. If the timeout cancelled `work`, `cancelled` becomes `timed_out`.
 template <awaitable Work>
 task<await_result_t<Work>> with_timeout(duration limit, Work work) {
   static_assert(detail::is_result<await_result_t<Work>>,
@@ -57,8 +59,9 @@ task<await_result_t<Work>> with_timeout(std::chrono::duration<Rep, Period> limit
   return adverb::with_timeout<Work>(duration{saturating_duration{limit}}, std::move(work));
 }
 
-/// Awaits `work`, which sees a stop request only `grace` after it was made, or after the start of
-/// `work` if that is later. For clean-up that must run in a task that is being stopped.
+/// Awaits `work`, and delays its cancellation by `grace`. The delay counts from the cancellation of
+/// the calling task, or from the start of `work` if that is later. Use it for clean-up that must
+/// run in a cancelled task.
 template <awaitable Work>
 task<await_result_t<Work>> shield(duration grace, Work work) {
   detail::promise_base* const self = co_await detail::this_promise{};

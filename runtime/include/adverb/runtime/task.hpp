@@ -14,14 +14,16 @@
 namespace adverb {
 
 namespace detail {
-/// Makes a task for which there was no memory. Awaiting it gives `out_of_resources`.
+/// A tag that constructs a task whose coroutine frame could not be allocated. Awaiting that task
+/// fails with `out_of_resources`.
 struct no_frame {};
 }  // namespace detail
 
-/// A coroutine that gives a `T`, or throws.
+/// A coroutine that returns a `T` or throws.
 ///
-/// It starts when it is awaited, once, and inherits the stop request of whoever awaits it. A task
-/// that has started must finish before it is destroyed. Only memory limits how deeply tasks nest.
+/// A task starts when it is awaited, and may be awaited only once. Cancelling the coroutine that
+/// awaits it cancels the task too. A task that has started must finish before it is destroyed. Only
+/// available memory limits how deeply tasks can nest.
 template <class T = void>
 class [[nodiscard]] task {
  public:
@@ -87,7 +89,8 @@ class [[nodiscard]] task {
 #endif
   }
 
-  /// Next to null, so that one comparison tells a frame from both.
+  /// Adjacent to null, so that one comparison distinguishes a real frame from both null and this
+  /// marker.
   static constexpr std::uintptr_t no_frame_address = 1;
   [[nodiscard]] std::uintptr_t address() const noexcept {
     return std::bit_cast<std::uintptr_t>(coroutine_.address());
@@ -97,14 +100,15 @@ class [[nodiscard]] task {
   std::coroutine_handle<promise_type> coroutine_;
 };
 
-/// A task or one of adverb's operations: what `when_all`, `with_timeout` and their kin accept.
+/// A task or one of adverb's operations. `when_all`, `when_any`, `when_quorum`, `with_timeout`,
+/// `shield` and `reactor::start` accept any such type.
 template <class Work>
 concept awaitable = std::move_constructible<Work> && requires(Work work) {
   { work.await_ready() } -> std::convertible_to<bool>;
   work.await_resume();
 };
 
-/// What `co_await` gives for `Work`.
+/// The type that `co_await` on a `Work` returns.
 template <awaitable Work>
 using await_result_t = decltype(std::declval<Work&>().await_resume());
 

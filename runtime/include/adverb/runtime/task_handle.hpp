@@ -42,14 +42,15 @@ task<void> run_and_call_back(counted_ptr<started_task> state, std::source_locati
 
 }  // namespace detail
 
-/// What `reactor::start` gives. It belongs to that reactor's thread, and may outlive the task and
-/// the reactor. Dropping it leaves the task running.
+/// A handle to a task that `reactor::start` started. Use it only on that reactor's thread. It may
+/// outlive the task and the reactor. Destroying the handle leaves the task running.
 class task_handle {
  public:
   explicit task_handle(detail::counted_ptr<detail::started_task> state) noexcept
       : state_(std::move(state)) {}
 
-  /// Nothing of the task runs inside this call. Its callback still gets its result.
+  /// Cancels the task. No part of the task runs inside this call, and the callback is still called
+  /// with the task's result.
   void request_stop() const noexcept {
     state_->stop_requested = true;
     if (state_->running != nullptr) state_->running->request_stop();

@@ -11,15 +11,15 @@
 
 namespace adverb {
 
-/// What a branch of `when_all` or `when_any` gives: `std::monostate` in place of `void`.
+/// The result type of a branch of `when_all` or `when_any`. `void` becomes `std::monostate`.
 template <awaitable Work>
 using branch_result_t = detail::storable_t<await_result_t<Work>>;
 
 /// The outcome of `when_any`.
 template <class... Results>
 struct race_result {
-  std::size_t winner;              ///< The position of the branch that ended first.
-  std::tuple<Results...> results;  ///< Every branch's result: a loser may have succeeded too.
+  std::size_t winner;              ///< The index of the branch that finished first.
+  std::tuple<Results...> results;  ///< Every branch's result. A cancelled one may have succeeded.
 };
 
 namespace detail {
@@ -42,7 +42,7 @@ task<race_result<branch_result_t<Work>...>> run_branches(stop_when rule,
   try {
     (group.spawn(store(std::move(work), std::get<Index>(outcomes), on_end_of(Index))), ...);
   } catch (...) {
-    // Those that were spawned must still be joined.
+    // The branches that were already spawned must still be joined.
     group.fail(std::current_exception());
   }
   co_await group.join();
@@ -52,8 +52,9 @@ task<race_result<branch_result_t<Work>...>> run_branches(stop_when rule,
 
 }  // namespace detail
 
-/// Starts every branch, in order, and gives all their results as a tuple.
-/// A branch that throws stops the others, and is rethrown once they have ended.
+/// Runs the branches concurrently, starting them in order, and returns all their results as a
+/// tuple. If a branch throws, the other branches are cancelled, and the exception is rethrown once
+/// they have finished.
 template <awaitable... Work>
 task<std::tuple<branch_result_t<Work>...>> when_all(Work... work) {
   auto branches = detail::run_branches(detail::stop_when::never, std::index_sequence_for<Work...>{},
@@ -62,7 +63,7 @@ task<std::tuple<branch_result_t<Work>...>> when_all(Work... work) {
   co_return std::move(outcome.results);
 }
 
-/// The same for any number of branches of one type.
+/// `when_all` for any number of branches of one type. Returns their results in the order given.
 template <awaitable Work>
 task<std::vector<branch_result_t<Work>>> when_all(std::vector<Work> work) {
   std::vector<std::optional<branch_result_t<Work>>> outcomes(work.size());
@@ -72,7 +73,7 @@ task<std::vector<branch_result_t<Work>>> when_all(std::vector<Work> work) {
       group.spawn(detail::store(std::move(work[i]), outcomes[i], []() noexcept {}));
     }
   } catch (...) {
-    // Those that were spawned must still be joined.
+    // The branches that were already spawned must still be joined.
     group.fail(std::current_exception());
   }
   co_await group.join();
@@ -82,7 +83,8 @@ task<std::vector<branch_result_t<Work>>> when_all(std::vector<Work> work) {
   co_return results;
 }
 
-/// Starts every branch, in order. When one ends, asks the others to stop and waits for them.
+/// Runs the branches concurrently, starting them in order. When the first one finishes, cancels the
+/// others and waits for them to finish.
 template <awaitable... Work>
   requires(sizeof...(Work) > 0)
 task<race_result<branch_result_t<Work>...>> when_any(Work... work) {

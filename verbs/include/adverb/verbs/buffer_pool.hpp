@@ -21,13 +21,15 @@ class shared_receive_state;
 
 struct buffer_pool_options {
   std::uint64_t buffer_size = 4096;
-  std::uint32_t capacity = 64;   ///< How many buffers there are.
+  std::uint32_t capacity = 64;   ///< The number of buffers.
   std::uint32_t alignment = 64;  ///< A power of two, up to 4096.
-  /// The buffers share one key, so a peer that may reach one can reach them all.
+  /// The access rights of the buffers. All buffers share one rkey, so a peer that can access one of
+  /// them can access them all.
   access allowed = access::local;
 };
 
-/// A buffer on loan from a pool. It goes back when this handle and every request on it are gone.
+/// A buffer borrowed from a `buffer_pool`. It returns to the pool once this handle has been
+/// destroyed and no request holds the buffer.
 class pooled_buffer {
  public:
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return whole().bytes(); }
@@ -53,8 +55,8 @@ class pooled_buffer {
   detail::buffer_hold hold_;
 };
 
-/// Equal buffers in one region, registered once, for the coroutines of one reactor. Buffers may
-/// outlive their pool.
+/// A pool of equally sized buffers in one region, which is registered once. Use the pool only from
+/// the coroutines of one reactor. Buffers may outlive their pool.
 class buffer_pool {
  public:
   class acquire_operation;
@@ -63,8 +65,9 @@ class buffer_pool {
   static result<buffer_pool> create(const protection_domain& domain,
                                     buffer_pool_options options = {});
 
-  /// Takes a buffer, waiting behind earlier callers while there is none. Gives
-  /// `result<pooled_buffer>`. The buffer holds what its last user left there.
+  /// Takes a buffer from the pool. If none is free, waits until one is, in order of arrival. The
+  /// buffer is not cleared: it contains whatever its last user left in it.
+  /// Returns: `result<pooled_buffer>`.
   /// Errors: cancelled; closed, if the pool is destroyed.
   acquire_operation acquire() noexcept;
   [[nodiscard]] std::optional<pooled_buffer> try_acquire() noexcept;

@@ -7,30 +7,35 @@
 
 namespace adverb {
 
-/// What a region allows beyond local use, which every region allows.
+/// The access rights of a region, in addition to local access, which every region allows.
 enum class access : std::uint8_t {
   local = 0,
-  read_target = 1U << 0U,  ///< Our READs and atomics may land in it. iWARP needs to know.
+  /// The region may receive the results of local READs and atomics. iWARP needs this to be declared
+  /// at registration.
+  read_target = 1U << 0U,
   remote_read = 1U << 1U,
   remote_write = 1U << 2U,
   remote_atomic = 1U << 3U,
-  /// The NIC may reorder its writes to it, which is faster on some hosts. A completion still means
-  /// that the data is there, but of two WRITEs to one place either may win.
+  /// The NIC may reorder its writes to the region, which is faster on some hosts. A completion
+  /// still means that the data has arrived, but two WRITEs to the same address may be applied in
+  /// either order.
   relaxed_ordering = 1U << 4U,
-  /// Says of a borrowed region that it has `IBV_ACCESS_MW_BIND`. adverb's own need not be told.
+  /// Declares that a borrowed MR was registered with `IBV_ACCESS_MW_BIND`. Regions that adverb
+  /// registers do not need this flag.
   window_bind = 1U << 5U,
 };
 
 enum class send_flags : std::uint8_t {
   none = 0,
-  /// Starts only once the earlier READs and atomics of the connection have finished, and reads
-  /// its payload only then.
+  /// The work request starts only after the connection's earlier READs and atomics have completed.
+  /// Its payload is not read until then.
   fence = IBV_SEND_FENCE,
-  /// Has the device report this request even where a later report would do.
+  /// Requests a CQE for this work request, even if the CQE of a later one would be enough.
   signalled = IBV_SEND_SIGNALED,
-  /// Wakes a peer that waits only for solicited messages. adverb itself wakes for all.
+  /// Wakes a peer that waits only for solicited messages. An adverb peer wakes for every message.
   solicited = IBV_SEND_SOLICITED,
-  /// Demands the copy into the request that small payloads in registered slices get anyway.
+  /// Requires the payload to be sent inline, that is, copied into the work request. Small payloads
+  /// in registered slices are sent inline even without this flag.
   inline_data = IBV_SEND_INLINE,
 };
 
@@ -58,7 +63,7 @@ constexpr Flags operator&(Flags left, Flags right) noexcept {
   return static_cast<Flags>(static_cast<unsigned>(left) & static_cast<unsigned>(right));
 }
 
-/// Whether `flags` has every flag of `wanted`.
+/// Returns true if every flag in `wanted` is set in `flags`.
 template <detail::flag_set Flags>
 constexpr bool has(Flags flags, Flags wanted) noexcept {
   return (flags & wanted) == wanted;

@@ -12,12 +12,15 @@
 
 namespace adverb {
 
-/// An active InfiniBand or RoCE port of this host with one of its GIDs: one end of a path.
+/// An active InfiniBand or RoCE port of this host, together with one of its GIDs. It is the local
+/// end of a path.
 struct rdma_port {
-  /// Those that `transports`, `devices`, `gid` and `pkey` allow, best first: routable GIDs, then
-  /// devices on the calling thread's NUMA node, then IPv4. Unless `gid` is an index, a port gives
-  /// its RoCE v1 GIDs only if it has no others. It blocks while it queries the devices.
-  /// Errors: invalid_argument, which lists what this host has, if they name something else.
+  /// Lists the ports that the options `transports`, `devices`, `gid` and `pkey` allow, best first.
+  /// In order of priority, the ranking prefers routable GIDs, devices on the calling thread's NUMA
+  /// node, InfiniBand over RoCE, and IPv4 over IPv6. A port's RoCE v1 GIDs are listed only if the
+  /// options allow none of its RoCE v2 GIDs. The call blocks while it queries the devices.
+  /// Errors: invalid_argument, if the options name a port, GID or partition that this host does not
+  /// have. The message lists the available ones.
   static result<std::vector<rdma_port>> list(const queue_pair_options& options = {});
 
   adverb::device device;
@@ -28,7 +31,7 @@ struct rdma_port {
   std::uint16_t lid = 0;
   std::uint16_t pkey_index = 0;
   std::uint16_t mtu_bytes = 0;
-  bool needs_grh = false;  ///< As in `queue_pair_address`.
+  bool needs_grh = false;  ///< See `queue_pair_address::needs_grh`.
 };
 
 }  // namespace adverb

@@ -17,12 +17,17 @@ namespace detail {
 struct region_state;
 }
 
-/// Memory that is registered with the devices of a protection domain. Any reactor may use it.
+/// Memory that is registered with the devices of a protection domain, with one MR on each device.
+/// Any reactor may use it.
 ///
-/// Destroying it deregisters it, which blocks. A NIC may give the very same keys to the next
-/// region, so a peer must have finished with them. A connection of this thread's reactor is ended
-/// first if it still uses a slice of it: by a request in flight, a channel's waiting send or
-/// receive, or a grant that is not released. Other threads must have finished with it.
+/// The destructor deregisters the memory, which blocks. Before you destroy a region:
+/// - Peers must have finished with its keys, because a NIC may assign the same keys to the next
+///   region.
+/// - Other threads must have finished with it.
+///
+/// If a connection of the calling thread's reactor still uses the region, the destructor ends that
+/// connection first. A use is a request in flight, a channel's waiting send or receive, or a grant
+/// that has not been released.
 class region {
  public:
   explicit region(std::unique_ptr<detail::region_state> state) noexcept;
@@ -30,11 +35,12 @@ class region {
   region& operator=(region&& other) noexcept;
   ~region();
 
-  /// Leaves it empty at once. The task does what destroying it would, without blocking the reactor.
-  /// Stop: has no effect.
+  /// Empties this object immediately, and returns a task that does the destructor's work without
+  /// blocking the reactor.
+  /// Cancellation: has no effect.
   task<void> deregister_async();
 
-  /// As on `registered_slice`.
+  /// See the `registered_slice` members with the same names.
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return whole_.bytes(); }
   [[nodiscard]] bool cpu_accessible() const noexcept { return whole_.cpu_accessible(); }
   [[nodiscard]] std::uint64_t size() const noexcept { return whole_.size(); }
@@ -46,7 +52,8 @@ class region {
   operator registered_slice() const& noexcept { return whole_; }
   operator registered_slice() const&& = delete;
 
-  /// Null if the domain's is, or `on` can't reach this memory.
+  /// Returns the MR on the device `on`. Returns null if `protection_domain::native_handle(on)` is
+  /// null, or if the device can't access this memory.
   [[nodiscard]] ibv_mr* native_handle(const device& on) const noexcept;
 
  private:

@@ -25,16 +25,18 @@ struct slice_origin {
 
 }  // namespace detail
 
-/// A view of registered memory, which regions and pool buffers convert to. Like a `std::span`, it
-/// is trivially copyable, and must not be used once what it views is gone.
+/// A view of registered memory, similar to an SGE. Regions and pool buffers convert to it
+/// implicitly. Like a `std::span`, it is trivially copyable, and must not be used after its region
+/// or pool buffer is destroyed.
 class registered_slice {
  public:
-  /// An empty slice, which every connection takes.
+  /// An empty slice, which is valid on every connection.
   registered_slice() noexcept = default;
   registered_slice(std::span<std::byte> bytes, detail::slice_origin origin) noexcept
       : data_(bytes.data()), size_(bytes.size()), origin_(origin) {}
 
-  /// Only for reading if the region is read-only, and only addresses unless `cpu_accessible()`.
+  /// The memory of the slice. Do not write to it if the region is read-only, and do not access it
+  /// at all unless `cpu_accessible()` is true.
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {data_, size_}; }
   /// False for a `memory_source::device_pointer` or `dma_buf`.
   [[nodiscard]] bool cpu_accessible() const noexcept {
@@ -45,11 +47,11 @@ class registered_slice {
     return reinterpret_cast<std::uintptr_t>(data_);
   }
 
-  /// A part of it, which must lie within it.
+  /// Returns a sub-slice. The range must lie within this slice, or the program aborts.
   [[nodiscard]] registered_slice slice(std::uint64_t offset, std::uint64_t length) const noexcept {
     detail::expects(offset <= size() && length <= size() - offset,
                     "a slice must lie within the memory that it is cut from");
-    // As a number, since a dma-buf may start at address 0.
+    // Integer arithmetic, because a dma-buf may start at address 0, which is a null pointer.
     return {{std::bit_cast<std::byte*>(address() + offset), length}, origin_};
   }
 
@@ -65,7 +67,7 @@ class registered_slice {
 };
 
 namespace detail {
-/// For calls that take any memory.
+/// Wraps unregistered memory, for calls that accept any memory.
 inline registered_slice unregistered(std::span<std::byte> bytes) noexcept {
   return {bytes, {nullptr, nullptr}};
 }
@@ -74,15 +76,16 @@ inline bool is_writable(const registered_slice& slice) noexcept {
   return origin_of(slice).region == nullptr || origin_of(slice).region->writable;
 }
 
-/// A slice, region or pool buffer, for an overload that must leave every span to another.
+/// A slice, region or pool buffer. Types that convert to a span are excluded, so that they select
+/// the span overload instead.
 template <class Memory>
 concept registered_memory = std::convertible_to<Memory, registered_slice> &&
                             !std::convertible_to<Memory, std::span<std::byte>> &&
                             !std::convertible_to<Memory, std::span<const std::byte>>;
 }  // namespace detail
 
-/// The local side of an operation: one slice, region or pool buffer, or a scatter/gather list,
-/// which is any contiguous range of slices.
+/// The local memory of an operation. It is either one slice, region or pool buffer, or a
+/// scatter/gather list, which is any contiguous range of slices.
 template <class Memory>
 concept local_memory = std::convertible_to<const Memory&, registered_slice> ||
                        std::convertible_to<const Memory&, std::span<const registered_slice>>;

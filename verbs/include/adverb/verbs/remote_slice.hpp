@@ -10,14 +10,14 @@
 
 namespace adverb {
 
-/// Memory of a peer: an address, a length and a key. The peer makes it with
+/// A range of a peer's memory: an address, a length and an rkey. The peer creates it with
 /// `queue_pair::describe`.
 ///
-/// Its numbers may come from the peer, so bad bounds never assert. They make an invalid slice,
-/// which is empty and fails every operation as `out_of_range`.
+/// Because the values may come from the peer, bad bounds never trigger an assertion. They produce
+/// an invalid slice instead, which is empty and makes every operation fail with `out_of_range`.
 class remote_slice {
  public:
-  /// On the wire: address (8 bytes), length (8) and key (4), each little-endian.
+  /// The size of the encoding: address (8 bytes), length (8) and rkey (4), each little-endian.
   static constexpr std::size_t wire_size = 20;
 
   remote_slice() noexcept = default;
@@ -30,7 +30,8 @@ class remote_slice {
     if (!valid_) size_ = 0;
   }
 
-  /// Errors: length_mismatch, unless `wire` has `wire_size` bytes; out_of_range.
+  /// Parses the output of `encode`.
+  /// Errors: length_mismatch, if `wire` is not `wire_size` bytes long; out_of_range.
   static result<remote_slice> decode(std::span<const std::byte> wire);
   [[nodiscard]] std::array<std::byte, wire_size> encode() const noexcept;
 

@@ -21,20 +21,21 @@ class shared_receive_state;
 }
 
 struct shared_receive_queue_options {
-  std::uint32_t depth = 256;         ///< How many buffers there are.
-  std::uint32_t buffer_size = 4096;  ///< A longer message ends its connection.
+  std::uint32_t depth = 256;         ///< The number of buffers.
+  std::uint32_t buffer_size = 4096;  ///< A longer message ends the connection that it came on.
 };
 
-/// A message that a shared receive queue took in.
+/// A message received through a shared receive queue.
 struct shared_receive {
-  /// The message is at its start. It is posted again when it goes back to its pool.
+  /// The buffer, with the message at its start. It is reposted when it returns to its pool.
   pooled_buffer buffer;
-  /// Its `queue_pair_number()` is the `number()` of the queue pair that the message came to.
+  /// `completion.queue_pair_number()` is the `number()` of the queue pair that received the
+  /// message.
   work_completion completion;
-  /// The `id()` of that queue pair, which may have ended since.
+  /// The `id()` of the queue pair that received the message. Its connection may have ended since.
   std::uint64_t queue_pair_id = 0;
 
-  /// A structured binding has two names: `auto [buffer, completion]`.
+  /// Supports a structured binding with two names: `auto [buffer, completion]`.
   template <std::size_t Index, class Self>
     requires std::same_as<std::remove_cvref_t<Self>, shared_receive>
   friend auto&& get(Self&& self) noexcept {
@@ -46,26 +47,29 @@ struct shared_receive {
   }
 };
 
-/// Receive buffers for many connections of one device and one reactor, so that an idle connection
-/// needs none. A connection joins through `queue_pair_options::receive_queue`.
+/// A shared receive queue (SRQ): receive buffers that many connections share, so that an idle
+/// connection needs none. The connections must all use one device and one reactor. Attach a
+/// connection with `queue_pair_options::receive_queue`.
 ///
-/// It owns its buffers and keeps the free ones posted. Destroying it ends its connections.
+/// The queue owns its buffers, and keeps the free ones posted. Destroying the queue ends its
+/// connections.
 class shared_receive_queue {
  public:
   class recv_operation;
 
-  /// Errors: unsupported; no_device, unless `domain` spans `on`; invalid_argument, too_large,
-  /// out_of_resources.
+  /// Errors: unsupported; no_device, if `domain` does not span the device `on`; invalid_argument,
+  /// too_large, out_of_resources.
   static result<shared_receive_queue> create(const protection_domain& domain, const device& on,
                                              shared_receive_queue_options options = {});
 
-  /// Takes the next message of any of its connections. Gives `result<shared_receive>`. A
-  /// connection that fails ends alone, and causes no error here.
-  /// Stop: only the wait ends, and nothing is lost.
+  /// Waits for the next message from any of the queue's connections. The failure of one connection
+  /// affects no other connection, and is not reported here.
+  /// Returns: `result<shared_receive>`.
+  /// Cancellation: ends only the wait. No message is lost.
   /// Errors: cancelled, closed, device_failure.
   recv_operation recv() noexcept;
 
-  /// Null once its reactor is gone or it has failed.
+  /// Returns the SRQ, or null once the queue has failed or its reactor has been destroyed.
   [[nodiscard]] ibv_srq* native_handle() const noexcept;
 
  private:

@@ -10,17 +10,18 @@
 
 namespace adverb {
 
-/// One part of a bulk transfer. Its two sides have the same length, which may be any.
+/// One part of a bulk transfer. `local` and `remote` must have the same length, which may be any
+/// size.
 struct transfer {
   registered_slice local;
   remote_slice remote;
 };
 
-/// What the error of a bulk transfer carries: `error.attachment<transfer_progress>()`.
+/// The attachment of a bulk transfer's error. Get it with `error.attachment<transfer_progress>()`.
 struct transfer_progress {
-  std::size_t parts = 0;                  ///< How many parts, from the first on, completed whole.
-  std::uint64_t bytes = 0;                ///< How many bytes, from the first on, completed.
-  std::optional<work_completion> failed;  ///< The piece after them, if it was posted.
+  std::size_t parts = 0;                  ///< The number of leading parts that completed in full.
+  std::uint64_t bytes = 0;                ///< The number of leading bytes that completed.
+  std::optional<work_completion> failed;  ///< The completion of the first failed piece, if posted.
 };
 
 }  // namespace adverb

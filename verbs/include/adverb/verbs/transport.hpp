@@ -8,7 +8,7 @@
 
 namespace adverb {
 
-/// What carries a connection, best first.
+/// The transports that can carry a connection, best first.
 enum class transport : std::uint8_t {
   rdma,  ///< InfiniBand, RoCE or iWARP.
   shm,   ///< The built-in device over shared memory, between processes of one user on one host.
@@ -16,7 +16,7 @@ enum class transport : std::uint8_t {
   sim,   ///< The built-in device inside a `simulation`.
 };
 
-/// Some of them, as in `{transport::rdma, transport::shm}`.
+/// A set of transports, as in `{transport::rdma, transport::shm}`.
 class transport_set {
  public:
   template <std::same_as<transport>... Ways>
@@ -38,7 +38,7 @@ class transport_set {
   unsigned bits_;
 };
 
-/// The scheme of an address, such as "rdma".
+/// Returns the transport's address scheme, such as "rdma".
 [[nodiscard]] constexpr std::string_view to_string(transport way) noexcept {
   switch (way) {
     case transport::rdma: return "rdma";

@@ -24,11 +24,11 @@ enum class opcode : std::uint8_t {
   compare_swap = IBV_WR_ATOMIC_CMP_AND_SWP,
   fetch_add = IBV_WR_ATOMIC_FETCH_AND_ADD,
   recv = IBV_WC_RECV,
-  /// A receive that a peer's `write_with_immediate` used up. Its buffer is untouched.
+  /// A receive that was consumed by the peer's `write_with_immediate`. Its buffer is unchanged.
   recv_of_write = IBV_WC_RECV_RDMA_WITH_IMM,
 };
 
-/// Each `ibv_wc_status`, with the same number.
+/// The values of `ibv_wc_status`, with the same numbers.
 enum class completion_status : std::uint8_t {
   success = IBV_WC_SUCCESS,
   local_length_error = IBV_WC_LOC_LEN_ERR,
@@ -61,7 +61,8 @@ enum class completion_status : std::uint8_t {
 
 namespace detail {
 
-/// The middle of an `ibv_wc`, field for field, so that taking it from a CQE is one plain copy.
+/// The fields of an `ibv_wc` from `opcode` to `slid`, in the same layout, so that one `memcpy`
+/// copies them from a CQE.
 struct completion_fields {
   void copy_from(const ibv_wc& cqe) noexcept {
     static_assert(offsetof(ibv_wc, pkey_index) - offsetof(ibv_wc, opcode) ==
@@ -70,8 +71,8 @@ struct completion_fields {
                 sizeof *this);
   }
 
-  /// An `adverb::opcode`, which for a receive is the device's own number. In the next byte up, the
-  /// `completion_status` of a failure.
+  /// The low byte is an `adverb::opcode`, which for a receive equals the device's `ibv_wc_opcode`.
+  /// The next byte is the `completion_status` of a failure.
   std::uint32_t opcode_and_status;
   std::uint32_t vendor_error;
   std::uint32_t byte_length;
@@ -90,17 +91,18 @@ constexpr std::uint32_t pack(opcode kind,
 
 }  // namespace detail
 
-/// How a work request ended. A copyable value.
+/// The outcome of a work request, like an `ibv_wc`. It is a copyable value.
 ///
-/// The error of a request that failed carries one: `error.attachment<work_completion>()`. Its id,
-/// opcode and length are right there too, on every device, because they come from the request.
+/// The error of a failed work request has one attached: `error.attachment<work_completion>()`.
+/// Unlike in a failed `ibv_wc`, the id, opcode and length are then still valid on every device,
+/// because adverb takes them from the work request.
 class work_completion {
  public:
   work_completion() noexcept = default;
   work_completion(std::uint64_t id, const detail::completion_fields& fields) noexcept
       : fields_(fields), id_(id) {}
 
-  /// What `set_id` gave the work request, or 0.
+  /// The value that was passed to the work request's `set_id`, or 0.
   [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
   [[nodiscard]] completion_status status() const noexcept {
     return static_cast<completion_status>(fields_.opcode_and_status >> 8U);
@@ -108,9 +110,10 @@ class work_completion {
   [[nodiscard]] adverb::opcode opcode() const noexcept {
     return static_cast<adverb::opcode>(fields_.opcode_and_status & 0xffU);
   }
-  /// Whether it comes from the send queue, as all but receives do.
+  /// True if the completion is from the send queue, that is, for anything but a receive.
   [[nodiscard]] bool is_send() const noexcept { return opcode() < adverb::opcode::recv; }
-  /// The length of the request. For a receive: of what the peer sent or wrote, or 0 on failure.
+  /// The length of the work request. For a receive, it is the number of bytes that the peer sent or
+  /// wrote, or 0 on failure.
   [[nodiscard]] std::uint32_t byte_length() const noexcept { return fields_.byte_length; }
   [[nodiscard]] std::uint32_t queue_pair_number() const noexcept {
     return fields_.queue_pair_number;
@@ -119,7 +122,8 @@ class work_completion {
     return status() == completion_status::success ? 0 : fields_.vendor_error;
   }
 
-  /// These four are what the device reported with a receive, and 0 or empty otherwise.
+  /// `flags`, `source_queue_pair`, `pkey_index` and `immediate` return what the device reported for
+  /// a receive. For other completions they return 0 or an empty value.
   [[nodiscard]] completion_flags flags() const noexcept {
     return static_cast<completion_flags>(fields_.flags);
   }
@@ -127,7 +131,7 @@ class work_completion {
     return fields_.source_queue_pair;
   }
   [[nodiscard]] std::uint16_t pkey_index() const noexcept { return fields_.pkey_index; }
-  /// In host byte order.
+  /// The immediate data, in host byte order.
   [[nodiscard]] std::optional<std::uint32_t> immediate() const noexcept {
     if (!has(flags(), completion_flags::with_immediate)) return std::nullopt;
     return ntohl(fields_.immediate);

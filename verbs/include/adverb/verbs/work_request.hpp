@@ -12,27 +12,31 @@
 #include <cstdint>
 #include <optional>
 
-// Views into a prepared request. Their setters write straight into its native structures, and
-// throw `adverb::exception` while it is in flight. What is wrong with a value is reported when the
-// request is next posted. A view is valid until its request is appended to or destroyed.
+// The classes in this header are views into a prepared request. Their setters write directly to the
+// request's libibverbs structures, and throw `adverb::exception` while the request is in flight. An
+// invalid value is reported when the request is next posted. A view is valid until its request is
+// appended to or destroyed.
 
 namespace adverb {
 
-/// One element of a scatter/gather list.
+/// One element of a scatter/gather list (an SGE).
 class scatter_gather_element {
  public:
   [[nodiscard]] std::uint64_t address() const noexcept { return native_.addr; }
   [[nodiscard]] std::uint32_t length() const noexcept { return native_.length; }
   [[nodiscard]] std::uint32_t local_key() const noexcept { return native_.lkey; }
 
-  /// Sets all three, and holds a pool buffer until the element is next set to a slice.
+  /// Sets the address, length and lkey from `slice`. If `slice` is in a pool buffer, that buffer
+  /// does not return to its pool before the SGE is set to another slice or the request is
+  /// destroyed.
   void set(registered_slice slice) const {
     detail::bind_element(chain_.queue_pair().rules(), kind_, slice, edit(), source_);
   }
 
-  /// Only the device checks raw values, and memory that is named by them is the caller's to keep.
-  /// An element that was moved or lengthened so is inlined only on demand. If its slice was not
-  /// `cpu_accessible`, it keeps the rules for such memory until it is next set to a slice.
+  /// The raw setters. Only the device validates their values, and the caller must keep the memory
+  /// that they refer to alive. Once the address or lkey has been set this way, or the length
+  /// increased, the SGE is sent inline only with `send_flags::inline_data`. If the SGE's slice was
+  /// not `cpu_accessible`, the restrictions on such memory apply until the next `set`.
   void set_address(std::uint64_t address) const { edit_raw().addr = address; }
   void set_local_key(std::uint32_t key) const { edit_raw().lkey = key; }
   void set_length(std::uint32_t length) const {
@@ -67,20 +71,21 @@ class scatter_gather_element {
   detail::element_source& source_;
 };
 
-/// Where in the peer's memory a READ, WRITE or atomic goes.
+/// The location in the peer's memory that a READ, WRITE or atomic accesses.
 class rdma_target {
  public:
   [[nodiscard]] std::uint64_t remote_address() const noexcept { return address_; }
   [[nodiscard]] std::uint32_t remote_key() const noexcept { return key_; }
 
-  /// The transfer starts at the start of `slice`, and must fit in it.
+  /// Sets the remote address and rkey. The transfer starts at the beginning of `slice`, and must
+  /// fit in `slice`.
   void set(remote_slice slice) const {
     set_remote_address(slice.address());
     key_ = slice.key();
     window_ = slice;
   }
 
-  /// Only the peer checks raw values, and it answers a wrong one by ending the connection.
+  /// The raw setters. Only the peer validates their values, and a wrong value ends the connection.
   void set_remote_address(std::uint64_t address) const {
     chain_.begin_edit();
     address_ = address;
@@ -105,7 +110,7 @@ class rdma_target {
   std::optional<remote_slice>& window_;
 };
 
-/// What the work requests of both queues have.
+/// The members that send and receive work requests have in common.
 template <class Entry>
 class basic_work_request {
  public:
@@ -114,7 +119,8 @@ class basic_work_request {
   basic_work_request(detail::prepared_state<Entry>& chain, std::size_t index) noexcept
       : chain_(chain), index_(index) {}
 
-  /// The caller's own number, which comes back in the completion. The device never sees it.
+  /// An identifier that the caller chooses, which is returned in the completion. It is not the
+  /// `wr_id`, and is never passed to the device.
   [[nodiscard]] std::uint64_t id() const noexcept { return step().id; }
   void set_id(std::uint64_t id) const {
     if (chain_.in_flight()) detail::throw_in_flight();
@@ -125,13 +131,14 @@ class basic_work_request {
 
   [[nodiscard]] std::size_t element_count() const noexcept { return step().elements.size(); }
 
-  /// Throws `adverb::exception` for an index out of range.
+  /// Returns a view of one SGE. Throws `adverb::exception` if `index` is out of range.
   [[nodiscard]] scatter_gather_element sge(std::size_t index) const {
     if (index >= element_count()) detail::throw_bad_index(index, element_count());
     return {chain_, opcode(), step().elements[index], step().sources[index]};
   }
 
-  /// How this work request ended in the chain's last run, once it has succeeded.
+  /// Returns this work request's completion from the last time that the chain was posted. It is
+  /// empty unless the work request has succeeded.
   [[nodiscard]] std::optional<work_completion> completion() const noexcept {
     return chain_.completion_of(index_);
   }
@@ -155,7 +162,8 @@ class basic_work_request {
 
 using receive_work_request = basic_work_request<detail::receive_entry>;
 
-/// A member that the opcode has no use for throws `adverb::exception`.
+/// A work request for the send queue. Calling a setter or `rdma()` that does not apply to its
+/// opcode throws `adverb::exception`.
 class send_work_request : public basic_work_request<detail::send_entry> {
  public:
   using basic_work_request::basic_work_request;
@@ -165,14 +173,18 @@ class send_work_request : public basic_work_request<detail::send_entry> {
 
   [[nodiscard]] rdma_target rdma() const;
 
-  /// In host byte order. Setting or clearing it switches a SEND or WRITE to the matching opcode.
+  /// The immediate data, in host byte order. Setting or clearing it switches a SEND or WRITE to the
+  /// opcode with or without immediate data.
   [[nodiscard]] std::optional<std::uint32_t> immediate() const noexcept;
   void set_immediate(std::optional<std::uint32_t> immediate) const;
 
-  /// A key makes a SEND a SEND with invalidate, and none makes it a plain SEND. This and
-  /// `set_immediate` replace each other. Posting fails as `unsupported` on a device without
-  /// `remote_invalidation`. The key must be that of a peer's type 2 memory window or fast
-  /// registration, as kernel clients give out; any other ends the connection.
+  /// The rkey that a SEND invalidates at the peer. Setting a key switches the opcode to SEND with
+  /// invalidate, and clearing it switches to a plain SEND. A SEND can't have both a key and
+  /// immediate data, so each setter overrides the other.
+  ///
+  /// The key must be that of a type 2 memory window or a fast registration at the peer, such as
+  /// kernel clients provide. Any other key ends the connection. Posting fails with `unsupported` if
+  /// the device lacks `device_capabilities::remote_invalidation`.
   [[nodiscard]] std::optional<std::uint32_t> invalidated_key() const noexcept;
   void set_invalidated_key(std::optional<std::uint32_t> key) const;
 
