@@ -10,9 +10,9 @@
 
 namespace sample {
 
-/// Runs the task `attend(request)` in `peers` for each request, until it is stopped. A request that
-/// meets a shortage of memory is rejected, and a device that has gone is waited for. `attend` must
-/// outlive its tasks.
+/// Spawns the task `attend(request)` in `peers` for each connection request, until cancelled. If
+/// memory runs out, the request is rejected. If the listener's device is removed, the loop waits
+/// for the device to return. `attend` must outlive its tasks.
 template <class Attend>
 adverb::task<adverb::result<void>> take_requests(adverb::scope& peers, adverb::listener& listener,
                                                  const Attend& attend) {

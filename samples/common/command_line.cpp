@@ -31,14 +31,14 @@ namespace {
 constexpr int exit_bad_argument = 2;
 constexpr std::uint64_t most_cores = 1024;
 constexpr std::size_t last_cpu = 8191;
-/// As good as for ever, and still safe to add to the time of any clock.
+/// Effectively forever, but still safe to add to the time of any clock.
 constexpr std::chrono::years longest_time{100};
 
 [[noreturn]] void refuse(const std::string& name, std::string_view text, std::string_view wanted) {
   throw CLI::ValidationError{name, fmt::format("{:?} is not {}", text, wanted)};
 }
 
-/// Stricter than CLI11, which takes -1 for the largest unsigned number and 010 for 8.
+/// Stricter than CLI11, which reads -1 as the largest unsigned number and 010 as 8.
 std::optional<std::uint64_t> number_within(const std::string& typed, std::uint64_t least,
                                            std::uint64_t most) {
   const std::string text = CLI::detail::trim_copy(typed);
@@ -49,7 +49,7 @@ std::optional<std::uint64_t> number_within(const std::string& typed, std::uint64
   return std::nullopt;
 }
 
-/// The power of two that a unit in lower case stands for.
+/// Returns the base 2 logarithm of a lower-case unit, such as 10 for "kib".
 std::optional<std::size_t> shift_of(std::string_view unit) {
   if (unit.empty() || unit == "b") return 0;
   const std::size_t prefix = std::string_view{"kmgt"}.find(unit.front());
@@ -61,7 +61,7 @@ std::optional<std::size_t> shift_of(std::string_view unit) {
   return 10 * (prefix + 1);
 }
 
-/// Stricter than CLI11 here too, which takes a unit with no number.
+/// Stricter than CLI11, which accepts a unit without a number.
 std::optional<std::uint64_t> size_within(const std::string& typed, std::uint64_t limit) {
   const std::string text = CLI::detail::to_lower(CLI::detail::trim_copy(typed));
   const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
@@ -72,7 +72,7 @@ std::optional<std::uint64_t> size_within(const std::string& typed, std::uint64_t
   return *count << *shift;
 }
 
-/// A list such as "0,2-3".
+/// Parses a list such as "0,2-3".
 std::optional<std::vector<std::size_t>> cpus_in(const std::string& text) {
   std::vector<std::size_t> cpus;
   for (const std::string& range : CLI::detail::split(text, ',')) {
@@ -87,8 +87,8 @@ std::optional<std::vector<std::size_t>> cpus_in(const std::string& text) {
   return cpus;
 }
 
-/// A closed standard stream would give its number to the reactor's first descriptor. Opened the
-/// wrong way round, it still fails as a closed one does.
+/// If a standard stream is closed, the reactor's first descriptor would get its number. This opens
+/// /dev/null there in the wrong direction, so that using the stream still fails.
 void occupy_closed_streams() noexcept {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
@@ -171,7 +171,7 @@ command& command::seconds(const std::string& name, adverb::duration& value,
   const auto store = [name, &value](const std::string& text) {
     const std::string trimmed = CLI::detail::trim_copy(text);
     char* end = nullptr;
-    // Unlike from_chars, it gives infinity for a number that is too large.
+    // Unlike from_chars, strtod returns infinity for a number that is too large.
     const double number = std::strtod(trimmed.c_str(), &end);
     if (*end != '\0' || std::isnan(number) || number < 0.001) {
       refuse(name, text, "a number of seconds from 0.001 on");
@@ -281,6 +281,13 @@ command& command::required_word(const std::string& name, std::optional<std::stri
   return *this;
 }
 
+command& command::path(const std::string& name, std::optional<std::string>& value,
+                       const std::string& help) {
+  word(name, value, help);
+  parser_.get_option(name)->type_name("PATH");
+  return *this;
+}
+
 command& command::words(const std::string& name, std::vector<std::string>& values,
                         const std::string& help) {
   parser_.add_option(name, values, help)->type_name("TEXT")->allow_extra_args(false);
@@ -294,7 +301,7 @@ void refuse_argument(const std::string& name, const std::string& why) {
 command_line::command_line(const std::string& name, const std::string& description)
     : parser_(std::make_unique<CLI::App>(description, name)) {
   parser_->set_version_flag("--version", name + " " ADVERB_VERSION);
-  // Not 1 to 1: CLI11 would then answer a misspelt command with "a subcommand is required".
+  // With a minimum of 1, CLI11 would report a misspelt command as "a subcommand is required".
   parser_->require_subcommand(0, 1);
 }
 
@@ -302,7 +309,7 @@ command_line::~command_line() = default;
 
 command command_line::add_command(const std::string& name, const std::string& help, action work) {
   return add_plain_command(name, help, [work = std::move(work)](const std::string& address) {
-    adverb::reactor{}.run(work(address));
+    adverb::reactor{}.run(work(address)).value();
   });
 }
 
@@ -317,7 +324,8 @@ command command_line::add_plain_command(const std::string& name, const std::stri
 
 command command_line::set_only_command(action work) {
   add_address(*parser_, address_);
-  parser_->callback([this, work = std::move(work)] { adverb::reactor{}.run(work(address_)); });
+  parser_->callback(
+      [this, work = std::move(work)] { adverb::reactor{}.run(work(address_)).value(); });
   return command{*parser_};
 }
 

@@ -2,6 +2,7 @@
 
 #include <adverb/net/shared_secret.hpp>
 #include <adverb/runtime/clock.hpp>
+#include <adverb/runtime/result.hpp>
 #include <adverb/runtime/socket_address.hpp>
 #include <adverb/runtime/task.hpp>
 #include <adverb/verbs/transport.hpp>
@@ -23,8 +24,8 @@ class App;
 
 namespace sample {
 
-/// One command of a program, such as `serve`. An option's default is what its variable holds, and
-/// a number that is out of range there stands for none.
+/// One command of a program, such as `serve`. An option's default is the initial value of its
+/// variable. An initial number outside the option's range means that there is no default.
 class command {
  public:
   explicit command(CLI::App& parser) noexcept : parser_(parser) {}
@@ -35,22 +36,22 @@ class command {
                   const std::vector<std::string>& choices, const std::string& help);
   command& choice(const std::string& name, std::optional<std::string>& value,
                   const std::vector<std::string>& choices, const std::string& help);
-  /// A number from 1 on.
+  /// A number from 1 to `limit`.
   command& count(const std::string& name, std::uint64_t& value, const std::string& help,
                  std::uint64_t limit = UINT64_MAX);
-  /// Bytes, as in 100, 4k, 4 kB or 1MiB. Every unit is a power of 1024.
+  /// A size in bytes, such as 100, 4k, 4 kB or 1MiB. Every unit is a power of 1024.
   command& size(const std::string& name, std::uint64_t& value, std::uint64_t limit,
                 const std::string& help);
-  /// From a millisecond on. More than a century, and "inf", give a century.
+  /// A time of at least a millisecond. Longer than a century, or "inf", counts as a century.
   command& seconds(const std::string& name, adverb::duration& value, const std::string& help);
   command& ip(const std::string& name, std::optional<adverb::socket_address>& value,
               const std::string& help);
-  /// It may be given several times.
+  /// An IP address option that may be given several times.
   command& ips(const std::string& name, std::vector<adverb::socket_address>& values,
                const std::string& help);
-  /// Any number of addresses after the command's own.
+  /// Any number of further addresses after ADDRESS.
   command& more_addresses(std::vector<std::string>& values, const std::string& help);
-  /// For a command that takes fewer kinds of ADDRESS than most.
+  /// Replaces the help for ADDRESS, for a command that accepts only some kinds of address.
   command& describe_address(const std::string& help);
   /// ADDRESS may also be HOST:PORT after `prefix`, such as "other://".
   command& allow_scheme(const std::string& prefix, const std::string& help);
@@ -62,11 +63,14 @@ class command {
   /// HOST:PORT, where HOST is an IP address or localhost. The scheme of `way` may precede it.
   command& ip_and_port(const std::string& name, std::optional<adverb::socket_address>& value,
                        adverb::transport way, const std::string& help);
-  /// Any text: an option's if `name` starts with a dash, and otherwise the next word.
+  /// Any text. It is an option if `name` starts with a dash, and otherwise a positional argument.
   command& word(const std::string& name, std::optional<std::string>& value,
                 const std::string& help);
   command& required_word(const std::string& name, std::optional<std::string>& value,
                          const std::string& help);
+  /// An option whose value is the name of a file.
+  command& path(const std::string& name, std::optional<std::string>& value,
+                const std::string& help);
   /// An option that may be given several times.
   command& words(const std::string& name, std::vector<std::string>& values,
                  const std::string& help);
@@ -75,28 +79,28 @@ class command {
   CLI::App& parser_;
 };
 
-/// For a command whose arguments contradict each other. It ends as a bad argument does.
+/// Reports a bad argument that a command finds after parsing, by throwing. The exit status is 2.
 [[noreturn]] void refuse_argument(const std::string& name, const std::string& why);
 
 /// A program that is called as `NAME COMMAND ADDRESS [OPTION...]`.
 class command_line {
  public:
-  /// What a command does with its ADDRESS. It fails by throwing.
-  using action = std::function<adverb::task<void>(std::string address)>;
+  /// Runs a command, given its ADDRESS. An error or an exception ends the program with status 1.
+  using action = std::function<adverb::task<adverb::result<void>>(std::string address)>;
 
   command_line(const std::string& name, const std::string& description);
   ~command_line();
 
   command add_command(const std::string& name, const std::string& help, action work);
-  /// For a command that makes its own reactor.
+  /// Adds a command that creates its own reactor. `work` reports failure by throwing.
   command add_plain_command(const std::string& name, const std::string& help,
                             std::function<void(const std::string&)> work);
   /// For a program that is called as `NAME [ADDRESS] [OPTION...]`.
   command set_only_command(action work);
 
-  /// Runs the chosen command on a reactor. Gives the exit status: 0; 1 if the command failed or its
-  /// output could not be written; 2 for a bad argument. The last two come with one line on standard
-  /// error.
+  /// Parses the arguments, and runs the chosen command on a reactor.
+  /// Returns: the exit status. It is 0 on success, 1 if the command failed or its output could not
+  /// be written, and 2 for a bad argument. With 1 or 2, one line is printed to standard error.
   int run(int argc, const char* const* argv);
 
  private:

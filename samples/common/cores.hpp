@@ -8,7 +8,7 @@
 
 namespace sample {
 
-/// What `--cores` and `--cpus` ask for.
+/// The values of `--cores` and `--cpus`.
 struct core_options {
   [[nodiscard]] adverb::reactor_group_options group() const {
     const std::size_t usual = cpus.empty() ? 1 : cpus.size();

@@ -14,14 +14,14 @@
 
 namespace sample {
 
-/// Throws if something that was printed could not be written.
+/// Flushes standard output. Throws `std::system_error` if any output could not be written.
 inline void flush_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     throw std::system_error{errno, std::generic_category(), "write standard output"};
   }
 }
 
-/// Prints a line to standard error. A server outlives a log that can't be written.
+/// Prints a line to standard error. Write errors are ignored, so that a server keeps running.
 template <class... Args>
 void log(fmt::format_string<Args...> format, Args&&... args) noexcept {
   try {
@@ -34,8 +34,8 @@ void log(fmt::format_string<Args...> format, Args&&... args) noexcept {
   }
 }
 
-/// Logs a condition when it begins, and again only after a minute without it. Any thread may call
-/// it.
+/// Logs the first occurrence of a condition, and logs it again only after a minute in which it did
+/// not occur. Any thread may call it.
 class log_once {
  public:
   template <class... Args>
@@ -50,7 +50,7 @@ class log_once {
   std::atomic<adverb::time_point> quiet_until_{adverb::time_point::min()};
 };
 
-/// Prints a server's line to standard output at once. If that fails, it goes on serving.
+/// Prints a line to standard output and flushes it. A write error is logged, not thrown.
 inline void announce(std::string_view line) {
   static log_once log_failure;
   try {

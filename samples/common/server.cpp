@@ -42,7 +42,7 @@ adverb::task<void> server_process::run(std::string address,
                                        adverb::task<adverb::result<void>> serving,
                                        const adverb::reactor_group* cores) {
   announce("listening on " + address);
-  // Reports go on while the server drains, which is when a hang would show.
+  // SIGUSR1 still works while the server drains, which is when a hang would show.
   const auto race =
       co_await adverb::when_any(adverb::when_any(std::move(serving), stop_signals_.next()),
                                 report_on(report_signals_, cores));

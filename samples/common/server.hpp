@@ -7,12 +7,14 @@
 
 namespace sample {
 
-/// The life of a server process. Make it first of all, so that no signal is missed.
+/// Handles the signals of a server process. Create it before anything else, so that no signal is
+/// missed.
 class server_process {
  public:
-  /// Prints "listening on ADDRESS" and runs `serving`, which SIGINT or SIGTERM asks to stop.
-  /// Failures that concern one client go to standard error. So do, at SIGUSR1, the counters and the
-  /// outstanding operations of this reactor and of `cores`. Throws if `serving` fails.
+  /// Prints "listening on ADDRESS" and runs `serving`. SIGINT or SIGTERM cancels `serving`. SIGUSR1
+  /// prints the counters and the outstanding operations of this reactor and of `cores` to standard
+  /// error.
+  /// Errors: throws `adverb::exception` if `serving` fails, which ends the command.
   adverb::task<void> run(std::string address, adverb::task<adverb::result<void>> serving,
                          const adverb::reactor_group* cores = nullptr);
 

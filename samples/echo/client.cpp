@@ -15,18 +15,17 @@ using adverb::task;
 
 task<result<adverb::message>> round_trip(adverb::channel& server,
                                          std::span<const std::byte> bytes) {
-  const result<void> sent = co_await server.send(bytes);
-  if (!sent) co_return sent.error();
+  ADVERB_CO_TRY(co_await server.send(bytes));
   co_return co_await server.receive();
 }
 
 }  // namespace
 
-task<void> send(std::string address, client_options options) {
+task<result<void>> send(std::string address, client_options options) {
   const adverb::channel_options setup{
       .connection = {.source = options.source, .timeout = options.timeout},
       .secret = options.secret};
-  adverb::channel server = (co_await adverb::channel::connect(address, setup)).value();
+  ADVERB_CO_TRY(adverb::channel server, co_await adverb::channel::connect(address, setup));
   fmt::print("connected to {} from {}; transport {}, device {}\n", server.peer_address(),
              server.local_address(), to_string(server.transport()), server.device().name());
   if (!server.passed_over().empty()) fmt::print("passed over {}\n", server.passed_over());
@@ -48,6 +47,7 @@ task<void> send(std::string address, client_options options) {
   }
   fmt::print("{} x {} bytes echoed and verified; mean round trip {:.1f} us\n", options.count,
              options.size, total.count() / static_cast<double>(options.count));
+  co_return {};
 }
 
 }  // namespace echo

@@ -13,7 +13,7 @@
 
 namespace {
 
-/// Any task or operation of adverb's as one of Asio's, whose cancellation asks it to stop.
+/// Wraps an adverb task or operation as an Asio operation. Asio's cancellation cancels `work`.
 template <adverb::awaitable Work>
 auto in_asio(Work work) {
   using value = adverb::await_result_t<Work>;
@@ -21,7 +21,7 @@ auto in_asio(Work work) {
     auto slot = asio::get_associated_cancellation_slot(handler);
     auto resume = [handler = std::move(handler)](value outcome) mutable {
       asio::get_associated_cancellation_slot(handler).clear();
-      // Not from inside the reactor, which the handler might destroy.
+      // The handler might destroy the reactor, so it must not run inside the reactor.
       const auto executor = asio::get_associated_executor(handler);
       asio::post(executor, [handler = std::move(handler), outcome = std::move(outcome)]() mutable {
         handler(std::move(outcome));
@@ -37,7 +37,7 @@ auto in_asio(Work work) {
 }
 
 asio::awaitable<void> drive(adverb::reactor& reactor) {
-  // Asio closes the descriptor that it is given.
+  // Asio closes the descriptor that it is given, so it gets a duplicate.
   asio::posix::stream_descriptor ready{co_await asio::this_coro::executor, ::dup(reactor.fd())};
   for (;;) {
     co_await ready.async_wait(asio::posix::descriptor_base::wait_read, asio::use_awaitable);

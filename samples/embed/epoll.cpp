@@ -14,6 +14,7 @@ void run_in_epoll(const embed::settings& given) {
   const itimerspec schedule{period, period};
   ::timerfd_settime(timer.get(), 0, &schedule, nullptr);
 
+  adverb::result<void> outcome;
   adverb::reactor reactor;
   const adverb::file_descriptor loop{::epoll_create1(EPOLL_CLOEXEC)};
   for (const int fd : {timer.get(), reactor.fd()}) {
@@ -23,17 +24,20 @@ void run_in_epoll(const embed::settings& given) {
     }
   }
 
-  const adverb::task_handle service = reactor.start(embed::listen_and_serve_echo(given), [] {});
+  const adverb::task_handle service =
+      reactor.start(embed::listen_and_serve_echo(given),
+                    [&outcome](adverb::result<void> served) { outcome = std::move(served); });
   while (!service.finished()) {
     epoll_event ready{};
     if (::epoll_wait(loop.get(), &ready, 1, -1) != 1)
-      continue;  // The reactor's I/O can interrupt it.
+      continue;  // The reactor's I/O can interrupt epoll_wait.
     if (ready.data.fd == reactor.fd()) {
       reactor.run_ready();
     } else if (std::uint64_t expired = 0; ::read(timer.get(), &expired, sizeof expired) > 0) {
       embed::tick();
     }
   }
+  outcome.value();
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ struct guest {
     }
   }
 
+  adverb::result<void> outcome;
   adverb::reactor reactor;
   uv_poll_t watcher{.data = this};
   uv_timer_t timer{};
@@ -41,11 +42,15 @@ void run_in_libuv(const embed::settings& given) {
 
   uv_poll_init(loop, &self.watcher, self.reactor.fd());
   uv_poll_start(&self.watcher, UV_READABLE, guest::on_readable);
-  self.reactor.start(embed::listen_and_serve_echo(given), [&self] { self.leave(); });
+  self.reactor.start(embed::listen_and_serve_echo(given), [&self](adverb::result<void> served) {
+    self.outcome = std::move(served);
+    self.leave();
+  });
 
   uv_run(loop, UV_RUN_DEFAULT);
   uv_loop_close(loop);
   if (self.failure) std::rethrow_exception(self.failure);
+  self.outcome.value();
 }
 
 }  // namespace

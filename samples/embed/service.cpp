@@ -10,6 +10,7 @@ namespace {
 
 bool serving = false;
 
+/// Returns no error, because `serve` would then log every client that disconnects abruptly.
 adverb::task<void> echo(adverb::channel peer) {
   for (adverb::result<void> sent; sent;) {
     const adverb::result<adverb::message> message = co_await peer.receive();
@@ -26,13 +27,15 @@ adverb::task<void> serve_echo(adverb::channel_listener listener) {
   co_await process.run(listener.local_address(), listener.serve(echo));
 }
 
-adverb::task<void> listen_and_serve_echo(settings given) {
-  co_await serve_echo((co_await adverb::channel::listen(given.address, given.channel)).value());
+adverb::task<adverb::result<void>> listen_and_serve_echo(settings given) {
+  ADVERB_CO_TRY(auto listener, co_await adverb::channel::listen(given.address, given.channel));
+  co_await serve_echo(std::move(listener));
+  co_return {};
 }
 
 void tick() {
   static int ticks = 0;
-  // The first line is the one that gives the address.
+  // The first line of output must be the one with the address.
   if (!serving) return;
   sample::announce(fmt::format("tick {}", ++ticks));
 }

@@ -15,14 +15,14 @@ struct settings {
   std::chrono::milliseconds tick_interval{};
 };
 
-/// An echo server for `adverb-echo send`, which ends at SIGINT or SIGTERM. Throws if it fails.
+/// An echo server for `adverb-echo send`. It runs until SIGINT or SIGTERM. Throws if serving fails.
 adverb::task<void> serve_echo(adverb::channel_listener listener);
-adverb::task<void> listen_and_serve_echo(settings given);
+adverb::task<adverb::result<void>> listen_and_serve_echo(settings given);
 
-/// The host's own work, which its timer calls: prints "tick N".
+/// Prints "tick N". The host loop's timer calls it, as an example of the host's own work.
 void tick();
 
-/// Runs the service in a loop of its own, with `tick` at each interval.
+/// A function that runs the service in a host loop, and calls `tick` at each interval.
 using host_loop = void (*)(const settings& given);
 
 int main_with(const std::string& host_name, host_loop run, int argc, const char* const* argv);

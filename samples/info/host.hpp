@@ -1,6 +1,6 @@
 #pragma once
 
-// What adverb-info finds out.
+// The data that adverb-info reports.
 
 #include <adverb/adverb.hpp>
 
@@ -16,7 +16,7 @@ struct gid {
   std::uint32_t index = 0;
   adverb::rdma_gid value;
   std::string type;
-  std::string interface;  ///< On RoCE.
+  std::string interface;  ///< Only on RoCE.
 };
 
 struct port {
@@ -24,7 +24,7 @@ struct port {
   std::string state;
   bool active = false;
   std::uint32_t mtu_bytes = 0;
-  std::vector<std::string> addresses;  ///< Those at which rdma_cm reaches it.
+  std::vector<std::string> addresses;  ///< The IP addresses by which rdma_cm reaches the port.
   std::uint16_t lid = 0;
   std::vector<gid> gids;
 };
@@ -41,20 +41,21 @@ struct problem {
 
 struct host_report {
   std::vector<device_report> devices;
-  /// What an address without a scheme may use with the environment's settings, best first.
+  /// The RDMA ports that an address without a scheme may use, given the environment variables. The
+  /// best port comes first.
   std::vector<adverb::rdma_port> choices;
   std::optional<std::uint64_t> lockable_bytes;  ///< Empty if there is no limit.
   adverb::backend_info backend;
   std::vector<problem> problems;
 };
 
-/// Needs a reactor.
-host_report inspect_host();
+/// Call it only on the thread of a reactor.
+adverb::result<host_report> inspect_host();
 
 std::string as_text(const host_report& host);
 std::string as_json(const host_report& host);
 
-/// Which transport `way` got, and why.
+/// Describes which transport was chosen for `way`, and why.
 std::string as_text(const adverb::queue_pair& way);
 std::string as_json(const adverb::queue_pair& way);
 

@@ -15,7 +15,8 @@
 namespace info {
 namespace {
 
-/// What a channel registers until load makes it grow; see `channel_options::buffer_bytes`.
+/// The bytes that a channel registers until load makes it grow; see
+/// `channel_options::buffer_bytes`.
 constexpr rlim_t quiet_channel_bytes = 28U << 10U;
 
 struct interface_address {
@@ -23,7 +24,7 @@ struct interface_address {
   adverb::socket_address address;
 };
 
-/// Those that RDMA could use.
+/// Returns the host's IP addresses that RDMA could use, which excludes loopback.
 std::vector<interface_address> network_addresses() {
   std::vector<interface_address> found;
   ifaddrs* first = nullptr;
@@ -51,7 +52,7 @@ bool leads_to(const adverb::socket_address& address, const adverb::device& devic
 std::vector<gid> gids_of(const adverb::device& device, std::uint8_t port_number, int table_size) {
   static constexpr std::array types{"InfiniBand", "RoCE v1", "RoCE v2"};
   std::vector<gid> gids;
-  // iWARP has a table too, which holds only a MAC address.
+  // An iWARP device has a GID table too, but it holds only a MAC address.
   if (!device.capabilities().manual_connections) return gids;
   for (std::uint32_t index = 0; std::cmp_less(index, table_size); ++index) {
     ibv_gid_entry entry{};
@@ -133,19 +134,20 @@ void check_ports(const device_report& each, bool has_rdma_cm, std::vector<proble
   }
 }
 
-/// Adds a problem for each device of the kernel's that is not among them.
-std::vector<adverb::device> list_devices(std::vector<problem>& problems) {
+/// Returns adverb's devices, and adds a problem for each kernel device that is not among them.
+adverb::result<std::vector<adverb::device>> list_devices(std::vector<problem>& problems) {
   std::vector<std::string> reasons;
   adverb::set_log_hook([&reasons](const adverb::error& reason) {
     reasons.push_back(reason.with_remedy("").message());
   });
   adverb::result<std::vector<adverb::device>> devices = adverb::device::list();
   adverb::set_log_hook({});
+  ADVERB_TRY(devices);
 
   std::error_code absent;
   for (const auto& entry : std::filesystem::directory_iterator{"/sys/class/infiniband", absent}) {
     const std::string name = entry.path().filename();
-    if (std::ranges::count(devices.value(), name, &adverb::device::name) > 0) continue;
+    if (std::ranges::count(*devices, name, &adverb::device::name) > 0) continue;
     const auto told = std::ranges::find_if(reasons, [&name](const std::string& reason) {
       return reason.find(fmt::format(" {}:", name)) != std::string::npos;
     });
@@ -158,15 +160,15 @@ std::vector<adverb::device> list_devices(std::vector<problem>& problems) {
          "install its provider, on Debian with: apt-get install ibverbs-providers; and check the "
          "permissions of /dev/infiniband/uverbs*"});
   }
-  return std::move(devices).value();
+  return devices;
 }
 
 }  // namespace
 
-host_report inspect_host() {
+adverb::result<host_report> inspect_host() {
   host_report host{.backend = adverb::reactor::current().backend()};
   const std::vector<interface_address> candidates = network_addresses();
-  const std::vector<adverb::device> devices = list_devices(host.problems);
+  ADVERB_TRY(const std::vector<adverb::device> devices, list_devices(host.problems));
   const std::optional<problem> without_cm = check_rdma_cm();
   if (devices.size() > 1 && without_cm) host.problems.push_back(*without_cm);
   if (devices.size() == 1 && host.problems.empty())

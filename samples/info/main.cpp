@@ -5,13 +5,19 @@
 
 namespace {
 
-adverb::task<void> report(std::string address, bool json) {
+adverb::task<adverb::result<void>> report(std::string address, bool json) {
   const auto print = [json](const auto& found) {
     fmt::print("{}", json ? info::as_json(found) : info::as_text(found));
   };
-  if (address.empty()) co_return print(info::inspect_host());
-  // It stops short of the handshake, so the server's program sees nothing.
-  print((co_await adverb::prepare_connection(address)).value());
+  if (address.empty()) {
+    ADVERB_CO_TRY(const info::host_report host, info::inspect_host());
+    print(host);
+    co_return {};
+  }
+  // This does not start the handshake, so the server application sees no connection.
+  ADVERB_CO_TRY(const adverb::queue_pair way, co_await adverb::prepare_connection(address));
+  print(way);
+  co_return {};
 }
 
 }  // namespace

@@ -20,12 +20,13 @@ std::string_view key_of(std::uint64_t number, key_room& room) noexcept {
 
 class benchmark {
  public:
+  /// A lane throws on failure, so that `when_all` cancels the other lanes.
   using lane = adverb::task<void> (benchmark::*)();
 
   benchmark(client connected, bench_options options)
       : store_(std::move(connected)), options_(options) {}
 
-  /// Each key once. A value starts with its key, as far as it fits.
+  /// Sets each key once. A value starts with as much of its key as fits.
   adverb::task<void> set_keys() {
     key_room room;
     for (std::string value; done_ < options_.keys;) {
@@ -77,8 +78,9 @@ class benchmark {
 
 }  // namespace
 
-adverb::task<void> bench(std::string address, bench_options options) {
-  benchmark self{(co_await client::connect(address, options.channel)).value(), options};
+adverb::task<adverb::result<void>> bench(std::string address, bench_options options) {
+  ADVERB_CO_TRY(client connected, co_await client::connect(address, options.channel));
+  benchmark self{std::move(connected), options};
   fmt::print("{} keys with values of {} bytes, {} at a time, over {}\n", options.keys, options.size,
              options.depth, to_string(self.store().channel().transport()));
   co_await self.measure("SET", &benchmark::set_keys);
@@ -87,6 +89,7 @@ adverb::task<void> bench(std::string address, bench_options options) {
   fmt::print("{:.2f} READs for each GET; {} retries; {} went by RPC\n",
              static_cast<double>(counted.reads) / static_cast<double>(self.done()), counted.retries,
              counted.fallbacks);
+  co_return {};
 }
 
 }  // namespace kv

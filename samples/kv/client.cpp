@@ -10,7 +10,7 @@ using adverb::result;
 using adverb::task;
 
 constexpr int tries_before_asking = 4;
-// Not a power of two, so that the buffers don't all start in the same few sets of the cache.
+// The size is not a power of two, so that the buffers don't all map to the same CPU cache sets.
 constexpr adverb::buffer_pool_options for_small_entries{
     .buffer_size = 2048 + 64, .capacity = 256, .allowed = adverb::access::read_target};
 constexpr adverb::buffer_pool_options for_large_entries{
@@ -21,26 +21,24 @@ constexpr adverb::buffer_pool_options for_large_entries{
 task<result<client>> client::connect(std::string address, adverb::channel_options options,
                                      entry_check verify) {
   options.connection.outgoing_reads = 128;
-  result<adverb::rpc_client> server = co_await adverb::rpc_client::connect(address, options);
-  if (!server) co_return server.error();
-  const result<message> layout = co_await server->call("layout", spoils_old_entries);
-  if (!layout) co_return layout.error();
+  ADVERB_CO_TRY(adverb::rpc_client server, co_await adverb::rpc_client::connect(address, options));
+  ADVERB_CO_TRY(const message layout, co_await server.call("layout", spoils_old_entries));
   constexpr std::size_t layout_size = layout_bytes{}.size();
-  if (layout->size() < layout_size) {
+  if (layout.size() < layout_size) {
     co_return adverb::error{adverb::errc::protocol_violation, "connect to"}
         .with_peer(address)
         .with_cause("it is no store");
   }
   geometry shape{};
-  std::memcpy(&shape, layout->bytes().data(), sizeof shape);
-  const auto memory = adverb::remote_slice::decode(
-      layout->bytes().subspan(sizeof shape, adverb::remote_slice::wire_size));
-  if (!memory) co_return memory.error();
+  std::memcpy(&shape, layout.bytes().data(), sizeof shape);
+  ADVERB_CO_TRY(const adverb::remote_slice memory,
+                adverb::remote_slice::decode(
+                    layout.bytes().subspan(sizeof shape, adverb::remote_slice::wire_size)));
 
-  auto buffers = adverb::buffer_pool::create(server->channel().domain(), for_small_entries);
-  if (!buffers) co_return buffers.error();
-  const bool may_cache = layout->text().substr(layout_size) == spoils_old_entries;
-  co_return client{std::move(*server), shape, *memory, std::move(*buffers), verify, may_cache};
+  ADVERB_CO_TRY(auto buffers,
+                adverb::buffer_pool::create(server.channel().domain(), for_small_entries));
+  const bool may_cache = layout.text().substr(layout_size) == spoils_old_entries;
+  co_return client{std::move(server), shape, memory, std::move(buffers), verify, may_cache};
 }
 
 // Flattened, since g++ inlines little into a coroutine.
@@ -48,7 +46,7 @@ task<result<client>> client::connect(std::string address, adverb::channel_option
   if (key.size() > max_key_bytes) co_return check_limits(key).error();
   const key_location where = shape_.locate(key);
   if (known_slots_.is_large()) {
-    // The miss would cost as much as a READ, so the other GETs run meanwhile.
+    // A CPU cache miss would cost as much as a READ, so other GETs run during the prefetch.
     known_slots_.prefetch(where.tag);
     co_await adverb::yield();
   }
@@ -60,17 +58,14 @@ task<result<client>> client::connect(std::string address, adverb::channel_option
   for (int tries = 0; tries < tries_before_asking;) {
     const std::uint64_t size = source ? source->size : sizeof(bucket);
     if (!buffer || size > buffer->size()) {
-      result<adverb::pooled_buffer> larger = co_await acquire_buffer(size);
-      if (!larger) co_return larger.error();
-      buffer = std::move(*larger);
+      ADVERB_CO_TRY(buffer, co_await acquire_buffer(size));
     }
     const adverb::registered_slice into = buffer->slice(0, size);
     const std::uint64_t offset =
         (where.shard * shape_.shard_bytes) +
         (source ? source->place * unit_bytes : where.bucket * sizeof(bucket));
     ++counted_.reads;
-    const auto read = co_await channel().read(into, memory_.slice(offset, size));
-    if (!read) co_return read.error();
+    ADVERB_CO_TRY(co_await channel().read(into, memory_.slice(offset, size)));
 
     const lookup outcome = source ? look_at_entry(into.bytes(), *source, from_cache, key, value)
                                   : look_at_bucket(into.bytes(), where, source);
@@ -107,7 +102,7 @@ client::lookup client::look_at_entry(std::span<const std::byte> bytes, const slo
                                      bool from_cache, std::string_view key, std::string& value) {
   if (!verify_(bytes, source)) return lookup::raced;
   const entry found = split_entry(bytes);
-  // Two keys of a bucket may have one tag.
+  // Two keys in a bucket may have the same tag.
   if (found.key != key) return lookup::ask_the_server;
   value = found.value;
   if (may_cache_ && !from_cache) known_slots_.remember(source);
@@ -116,39 +111,35 @@ client::lookup client::look_at_entry(std::span<const std::byte> bytes, const slo
 
 task<result<bool>> client::get_by_rpc(std::string_view key, std::string& value) {
   ++counted_.fallbacks;
-  const result<message> reply = co_await server_.call("get", key);
-  if (!reply) co_return reply.error();
-  if (reply->size() > 0) value = reply->text().substr(1);
-  co_return reply->size() > 0;
+  ADVERB_CO_TRY(const message reply, co_await server_.call("get", key));
+  if (reply.size() > 0) value = reply.text().substr(1);
+  co_return reply.size() > 0;
 }
 
 task<result<adverb::pooled_buffer>> client::acquire_buffer(std::uint64_t size) {
   if (size <= for_small_entries.buffer_size) co_return co_await small_buffers_.acquire();
   if (!large_buffers_) {
-    auto made = adverb::buffer_pool::create(channel().domain(), for_large_entries);
-    if (!made) co_return made.error();
-    large_buffers_ = std::move(*made);
+    ADVERB_CO_TRY(large_buffers_,
+                  adverb::buffer_pool::create(channel().domain(), for_large_entries));
   }
   co_return co_await large_buffers_->acquire();
 }
 
 task<result<void>> client::set(std::string_view key, std::string_view value) {
-  if (const result<void> fits = check_limits(key, value); !fits) co_return fits;
+  ADVERB_CO_TRY(check_limits(key, value));
   const auto key_size = static_cast<std::uint16_t>(key.size());
   const std::array<std::span<const std::byte>, 3> parts{std::as_bytes(std::span{&key_size, 1}),
                                                         std::as_bytes(std::span{key}),
                                                         std::as_bytes(std::span{value})};
   const message request = message::copy_of(parts);
-  const result<message> reply = co_await server_.call("set", request.bytes());
-  if (!reply) co_return reply.error();
+  ADVERB_CO_TRY(co_await server_.call("set", request.bytes()));
   co_return {};
 }
 
 task<result<bool>> client::del(std::string_view key) {
-  if (const result<void> fits = check_limits(key); !fits) co_return fits.error();
-  const result<message> reply = co_await server_.call("del", key);
-  if (!reply) co_return reply.error();
-  co_return reply->size() > 0;
+  ADVERB_CO_TRY(check_limits(key));
+  ADVERB_CO_TRY(const message reply, co_await server_.call("del", key));
+  co_return reply.size() > 0;
 }
 
 }  // namespace kv

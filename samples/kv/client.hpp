@@ -11,34 +11,34 @@
 
 namespace kv {
 
-/// A connection to a store. Any number of coroutines may use it at once, and it must outlive them,
-/// as must what their arguments view.
+/// A connection to a store. Any number of coroutines may use it at once. The client, and the memory
+/// that a call's arguments refer to, must outlive the call.
 class client {
  public:
   using entry_check = bool (*)(std::span<const std::byte> bytes, const slot& source) noexcept;
 
   struct statistics {
     std::uint64_t reads = 0;      ///< One-sided READs.
-    std::uint64_t retries = 0;    ///< GETs that met a writer, and began again.
-    std::uint64_t fallbacks = 0;  ///< GETs that went by RPC in the end.
+    std::uint64_t retries = 0;    ///< GETs that restarted after a concurrent write.
+    std::uint64_t fallbacks = 0;  ///< GETs that fell back to an RPC.
   };
 
   static adverb::task<adverb::result<client>> connect(std::string address,
                                                       adverb::channel_options options = {},
                                                       entry_check verify = verify_entry);
 
-  /// Says whether the key is there, and if so puts its value in `value`.
+  /// Returns whether the key exists. If it does, its value is stored in `value`.
   adverb::task<adverb::result<bool>> get(std::string_view key, std::string& value);
-  /// Errors, which change nothing: too_large; out_of_resources, if the store is full.
+  /// Errors: too_large; out_of_resources, if the store is full. Neither error changes the store.
   adverb::task<adverb::result<void>> set(std::string_view key, std::string_view value);
-  /// Says whether the key was there.
+  /// Returns whether the key existed.
   adverb::task<adverb::result<bool>> del(std::string_view key);
 
   [[nodiscard]] adverb::channel& channel() const noexcept { return server_.channel(); }
   [[nodiscard]] const statistics& counted() const noexcept { return counted_; }
 
  private:
-  /// What one READ of a GET came to.
+  /// The outcome of one READ within a GET.
   enum class lookup : std::uint8_t { found, missing, read_the_entry, raced, ask_the_server };
 
   client(adverb::rpc_client server, geometry shape, adverb::remote_slice memory,

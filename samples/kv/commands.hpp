@@ -1,6 +1,6 @@
 #pragma once
 
-// What the commands of adverb-kv do. They fail by throwing.
+// The commands `serve` and `bench` of adverb-kv.
 
 #include <adverb/adverb.hpp>
 
@@ -22,7 +22,7 @@ struct server_options {
 };
 
 /// Serves clients until SIGINT or SIGTERM.
-adverb::task<void> serve(std::string address, const server_options& options);
+adverb::task<adverb::result<void>> serve(std::string address, const server_options& options);
 
 struct bench_options {
   std::uint64_t keys = 100'000;
@@ -32,7 +32,7 @@ struct bench_options {
   adverb::channel_options channel;
 };
 
-/// Sets the keys "bench:N", and prints the rates of SET and of GET, whose values it checks.
-adverb::task<void> bench(std::string address, bench_options options);
+/// Sets the keys "bench:N", reads them back and checks their values. Prints the SET and GET rates.
+adverb::task<adverb::result<void>> bench(std::string address, bench_options options);
 
 }  // namespace kv

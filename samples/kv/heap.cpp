@@ -22,8 +22,8 @@ std::uint32_t list_for(std::uint32_t units) noexcept {
 
 heap::heap(std::span<std::byte> memory, std::uint64_t first_byte) noexcept
     : memory_(memory.data()) {
-  // The first block is its own predecessor, and an empty one follows the last. Neither is free when
-  // a block is being freed, so joining needs no check of bounds.
+  // The first block is its own predecessor, and an empty block follows the last. Neither is marked
+  // free while a block is being freed, so merging needs no bounds check.
   const auto first = static_cast<std::uint32_t>(first_byte / unit_bytes) + 1;
   const auto end = static_cast<std::uint32_t>(memory.size() / unit_bytes);
   boundary_of(first) = {0, 0, false};

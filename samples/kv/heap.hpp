@@ -7,18 +7,19 @@
 
 namespace kv {
 
-/// Hands out blocks of a shard's memory, and joins free neighbours, so that what small values leave
-/// serves large ones. A block is named by its place, in units, and 0 names none.
+/// Allocates blocks of a shard's memory. Adjacent free blocks are merged, so the space of small
+/// values can be reused for large ones. A block is identified by its place, which is its offset in
+/// units of `unit_bytes`. Place 0 means no block.
 class heap {
  public:
-  /// Takes the memory from `first_byte` on, which must be a multiple of the unit.
+  /// Manages `memory` from `first_byte` on. `first_byte` must be a multiple of `unit_bytes`.
   heap(std::span<std::byte> memory, std::uint64_t first_byte) noexcept;
 
-  /// Gives 0 if no free block is large enough.
+  /// Returns the block's place, or 0 if no free block is large enough.
   [[nodiscard]] std::uint32_t allocate(std::size_t bytes) noexcept;
   void free(std::uint32_t place) noexcept;
 
-  /// Whether blocks for these two sizes are alike.
+  /// Whether these two sizes need blocks of the same size.
   [[nodiscard]] static bool same_block(std::size_t left, std::size_t right) noexcept;
 
  private:

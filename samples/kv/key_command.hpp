@@ -8,14 +8,15 @@
 
 namespace kv {
 
-/// In front of the address of a server that speaks Valkey's RDMA protocol.
+/// The prefix for the address of a server that speaks Valkey's RDMA protocol.
 inline constexpr std::string_view valkey_scheme = "valkey-rdma://";
 
-/// `adverb-kv get`, `set` and `del`, on a store or on a Valkey server. They fail by throwing.
+/// `adverb-kv get`, `set` and `del`, on a store or on a Valkey server. They throw for a bad secret
+/// file or unreadable input, and `get` throws for a missing key.
 struct key_command {
-  adverb::task<void> get(std::string address) const;
-  adverb::task<void> set(std::string address) const;
-  adverb::task<void> del(std::string address) const;
+  adverb::task<adverb::result<void>> get(std::string address) const;
+  adverb::task<adverb::result<void>> set(std::string address) const;
+  adverb::task<adverb::result<void>> del(std::string address) const;
 
   std::optional<std::string> secret_file;
   std::optional<std::string> key;

@@ -1,12 +1,14 @@
 #pragma once
 
-// The store's memory, as the server writes it and clients READ it. docs/protocols.md has the bytes.
+// The layout of the store's memory, which the server writes and clients READ. See docs/protocols.md
+// for the byte formats.
 //
-// A key's hash picks a shard and a bucket in it. A slot of the bucket points to the key's entry.
-// The server changes both under its readers, so each carries a checksum, and an entry repeats its
-// slot's version. A whole bucket and a whole entry of that version give the value at the bucket's
-// READ. The server spoils an entry's checksum before it replaces or deletes the entry, so a client
-// that remembers a slot needs only the entry: if that is whole, it is current.
+// A key's hash selects a shard and a bucket in that shard. A slot of the bucket points to the key's
+// entry. The server changes buckets and entries while clients READ them, so each has a checksum,
+// and an entry repeats its slot's version. If both checksums are valid and the versions match, the
+// entry has the value that the key had when the bucket was read. The server spoils (invalidates) an
+// entry's checksum before it replaces or deletes the entry. A client that has cached a slot
+// therefore needs to READ only the entry: a valid entry is current.
 
 #include <adverb/verbs/remote_slice.hpp>
 
@@ -28,18 +30,18 @@ static_assert(std::endian::native == std::endian::little,
 
 inline constexpr std::size_t max_key_bytes = 1024;
 inline constexpr std::size_t max_value_bytes = std::size_t{1} << 20U;
-/// Places within a shard count in these.
+/// A place is an offset within a shard, in units of this many bytes.
 inline constexpr std::uint64_t unit_bytes = 16;
 
 struct slot {
   std::uint32_t tag;    ///< From the key's hash.
-  std::uint32_t place;  ///< Of the entry, or 0 in a free slot.
+  std::uint32_t place;  ///< The entry's place, or 0 in a free slot.
   std::uint32_t size;
   std::uint32_t version;
 };
 
 struct bucket {
-  /// An untouched bucket is all zeros, and is whole too.
+  /// Computes the checksum. It is 0 for a bucket of all zeros, so an unused bucket is valid.
   [[nodiscard]] std::uint64_t digest() const noexcept {
     static constexpr std::array<std::byte, 120> zeros{};
     static const std::uint64_t of_zeros = XXH3_64bits(zeros.data(), zeros.size());
@@ -47,14 +49,14 @@ struct bucket {
   }
 
   std::uint64_t checksum;
-  std::uint64_t overflow;  ///< The place of a further bucket, or 0. Only the server goes there.
+  std::uint64_t overflow;  ///< The place of the next bucket, or 0. Only the server follows it.
   std::array<slot, 7> slots;
 };
 static_assert(sizeof(bucket) == 128);
 
-/// The key and the value follow it.
+/// The start of an entry. The key and the value follow.
 struct entry_header {
-  std::uint64_t checksum;  ///< Of all that follows it.
+  std::uint64_t checksum;  ///< Covers the rest of the entry.
   std::uint32_t version;
   std::uint32_t key_size;
 };
@@ -72,7 +74,7 @@ inline std::uint64_t entry_digest(std::span<const std::byte> bytes) noexcept {
   return XXH3_64bits(covered.data(), covered.size());
 }
 
-/// Takes the entry on trust, apart from keeping within `bytes`, which have at least a header.
+/// Splits an entry without verifying it, but stays within `bytes`, which must hold a header.
 inline entry split_entry(std::span<const std::byte> bytes) noexcept {
   entry_header header{};
   std::memcpy(&header, bytes.data(), sizeof header);
@@ -82,7 +84,7 @@ inline entry split_entry(std::span<const std::byte> bytes) noexcept {
   return {key, rest.substr(key.size())};
 }
 
-/// Whether `bytes` are the whole entry that `source` pointed to.
+/// Whether `bytes` are an intact copy of the entry that `source` pointed to.
 inline bool verify_entry(std::span<const std::byte> bytes, const slot& source) noexcept {
   entry_header header{};
   std::memcpy(&header, bytes.data(), sizeof header);
@@ -95,7 +97,7 @@ struct key_location {
   std::uint32_t tag;
 };
 
-/// The shards lie end to end. Each starts with its buckets, and the rest is its heap.
+/// The shards are contiguous. Each starts with its buckets, and the rest is its heap.
 struct geometry {
   [[nodiscard]] key_location locate(std::string_view key) const noexcept {
     const XXH128_hash_t hash = XXH3_128bits_withSeed(key.data(), key.size(), seed);
@@ -110,8 +112,8 @@ struct geometry {
   std::uint32_t buckets;
 };
 
-/// As the request of the method "layout", asks whether the server spoils old entries. One that does
-/// adds it to its reply.
+/// A client sends this as the request of the method "layout", to ask whether the server spoils old
+/// entries. A server that does appends it to the reply.
 inline constexpr std::string_view spoils_old_entries = "s";
 
 /// The reply to the method "layout".

@@ -24,7 +24,7 @@ int main(int argc, char** argv) {
   const auto add_key_command = [&](const std::string& name, const std::string& help, auto work) {
     return line.add_command(name, help, std::bind_front(work, &one))
         .allow_scheme(std::string{kv::valkey_scheme}, "for a Valkey server")
-        .word("--secret-file", one.secret_file,
+        .path("--secret-file", one.secret_file,
               "Talk only to a store that has the secret in this file, or give it to Valkey as the "
               "password")
         .required_word("KEY", one.key, "Up to 1 KiB");

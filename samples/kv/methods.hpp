@@ -6,7 +6,7 @@
 
 namespace kv {
 
-/// The methods "layout", "get", "set" and "del" on `data`, which must outlive the server.
+/// Returns an RPC server with the methods "layout", "get", "set" and "del". `data` must outlive it.
 adverb::rpc_server methods_of(store& data);
 
 }  // namespace kv

@@ -33,7 +33,8 @@ std::string complaint_about(std::string_view name, words_view words) {
                      words[0].substr(0, most_quoted), quoted);
 }
 
-/// A web page can make a browser send a request here, and chooses its body.
+/// Detects HTTP. A web page can make a browser send a request to this port, with a body of the
+/// page's choice.
 bool is_http(std::string_view name, words_view words) {
   return name == "post" || name.starts_with("host:") ||
          (words.size() == 3 && words[2].starts_with("HTTP/"));
@@ -175,7 +176,7 @@ adverb::task<adverb::result<std::string>> resp_batch::run(std::size_t spare_byte
   if (!visits.empty()) {
     const std::vector<adverb::result<void>> outcomes = co_await adverb::when_all(std::move(visits));
     for (const adverb::result<void>& each : outcomes) {
-      if (!each) co_return each.error();
+      ADVERB_CO_TRY(each);
     }
   }
   co_return take_replies();
@@ -191,7 +192,7 @@ std::string resp_batch::take_replies() {
 
   std::string out;
   if (ready == answered_ + 1 && steps_[answered_].action == step::verb::get) {
-    // A large value comes alone, and is not copied again.
+    // A large value is the only ready reply, so it is moved instead of copied.
     out.swap(steps_[answered_].output);
   } else {
     out.reserve(ready_bytes);
@@ -202,7 +203,7 @@ std::string resp_batch::take_replies() {
     within_command_ = !done.is_last;
     std::string{}.swap(done.output);
   }
-  // A reply such as +OK is far shorter than the room that was kept for it.
+  // A reply such as +OK is far shorter than the space that was reserved for it.
   if (out.size() < out.capacity() / 2) out.shrink_to_fit();
   if (answered_ == steps_.size()) {
     steps_.clear();

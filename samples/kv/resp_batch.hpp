@@ -13,15 +13,14 @@
 
 namespace kv {
 
-/// Redis commands that came together, or a part of a long one. In each round their steps visit each
-/// shard once, side by side, and the replies that are ready are put together in the commands'
-/// order.
+/// Redis commands that arrived together, or a part of one long command. Each round visits every
+/// shard involved once, concurrently, and then joins the finished replies in command order.
 class resp_batch {
  public:
   resp_batch(store& data, resp_login& login)
       : data_(data), login_(login), own_shard_(static_cast<std::uint32_t>(data.own_index())) {}
 
-  /// The batch must not be full. The words must last until it is empty.
+  /// Adds a command. The batch must not be full. `words` must stay valid until the batch is empty.
   void add(std::span<const std::string_view> words);
   /// Adds an error, after which the connection is closed.
   void add_last(const std::string& text);
@@ -30,18 +29,19 @@ class resp_batch {
   [[nodiscard]] bool full() const noexcept {
     return steps_.size() >= most_steps || !complaint_.empty();
   }
-  /// The client has quit, or has to.
+  /// Whether the client has quit or must be disconnected.
   [[nodiscard]] bool is_last() const noexcept { return last_; }
-  /// A command has been answered in part.
+  /// Whether a command has been answered in part.
   [[nodiscard]] bool within_command() const noexcept { return within_command_; }
 
-  /// The room that the next reply was found to need, or 0.
+  /// The space that the next reply is known to need, or 0.
   [[nodiscard]] std::size_t needed_bytes() const noexcept { return steps_[answered_].bytes; }
-  /// Of replies that are ready, and wait for earlier ones.
+  /// The size of the replies that are ready but wait for earlier ones.
   [[nodiscard]] std::size_t held_bytes() const noexcept { return held_bytes_; }
 
-  /// Runs a round that makes at most `needed_bytes() + spare_bytes` of replies, and gives those
-  /// that can be sent. Errors: cancelled.
+  /// Runs one round, which produces at most `needed_bytes() + spare_bytes` of replies.
+  /// Returns: the replies that are ready to send.
+  /// Errors: cancelled.
   adverb::task<adverb::result<std::string>> run(std::size_t spare_bytes);
 
  private:
@@ -55,10 +55,10 @@ class resp_batch {
     std::span<const std::string_view> words = {};
   };
 
-  /// These say whether the command is one of theirs, and has the right number of words.
+  /// Each returns whether it knows the command and the number of arguments is right.
   bool add_keyed(std::string_view name, std::span<const std::string_view> arguments);
   bool add_keyless(std::string_view name, std::span<const std::string_view> arguments);
-  /// These are all that a client can do before it has logged in.
+  /// Adds one of the only commands that a client may use before it has logged in.
   bool add_connection_command(std::string_view name, std::span<const std::string_view> arguments);
   void add_steps(const remainder& command);
   void add_pairs(std::span<const std::string_view> keys_and_values);
@@ -77,7 +77,7 @@ class resp_batch {
   remainder rest_;
   std::vector<std::uint32_t> other_shards_;
   std::string complaint_;
-  /// Of the command that is being answered.
+  /// The state of the command that is being answered.
   std::int64_t sum_ = 0;
   std::string first_error_;
   bool within_command_ = false;

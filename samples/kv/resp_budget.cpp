@@ -11,23 +11,23 @@ namespace {
 using adverb::result;
 using adverb::task;
 
-/// Cores give memory back without telling anyone, so it is looked for this often while some wait.
+/// Cores return memory without a notification, so the budget polls this often while clients wait.
 constexpr std::chrono::milliseconds answer_interval{5};
 constexpr std::chrono::milliseconds drop_interval{100};
 constexpr std::chrono::seconds stall_limit{1};
-/// For a client that is known to read, or that the server itself holds up.
+/// The limit for a client that is known to read its replies, or that the server itself delays.
 constexpr std::chrono::seconds long_stall_limit{10};
 
 constexpr std::size_t index_of(purpose use) noexcept { return static_cast<std::size_t>(use); }
 
-/// Its memory times the time for which it has stalled, or 0 if that is within the limit.
+/// The client's borrowed bytes times the duration of its stall, or 0 if the stall is within limits.
 double waste_of(const resp_client& client) noexcept {
   const adverb::duration since_served = adverb::now() - client.served_at;
   if (client.dropped || client.borrowed_bytes == 0 || since_served < stall_limit) return 0;
   const adverb::duration stalled = std::min(since_served, client.quiet_for());
   if (stalled < stall_limit) return 0;
-  // Long commands that wait for each other's memory would never end. A busy core is no client's
-  // fault.
+  // Long commands that wait for each other's memory would deadlock, so such a wait counts against
+  // the client. Waiting for a busy core does not.
   const bool at_fault = client.is_peers_turn() || client.waits_for == purpose::bulk;
   if (!at_fault && !client.waits_for) return 0;
   if (stalled < long_stall_limit && (!at_fault || client.is_slow_reader())) return 0;
@@ -50,7 +50,7 @@ std::size_t resp_budget::ceiling(purpose use) const noexcept {
 }
 
 bool resp_budget::try_lend(resp_client& client, std::size_t bytes, purpose use) noexcept {
-  // One who waits in bulk may do so for ever, and must not hold up those who want less.
+  // A `bulk` request may wait forever, so it must not block smaller `bulk` requests.
   return (use == purpose::bulk || waiting_[index_of(use)] == 0) && lend_if_free(client, bytes, use);
 }
 
@@ -86,7 +86,7 @@ task<result<void>> resp_budget::wait_in_line(resp_client* client, std::size_t by
     std::erase(waiters_, &self);
     co_return waited;
   }
-  if (!self.granted) co_return adverb::error{adverb::errc::disconnected};
+  if (!self.granted) co_return adverb::errc::disconnected;
   co_return {};
 }
 
@@ -110,8 +110,8 @@ task<void> resp_budget::run() {
   }
 }
 
-/// The newest and the oldest take turns: a newcomer does not wait behind a crowd that is going to
-/// stall, and nobody waits for ever.
+/// Alternates between the newest and the oldest waiter. A new client then does not wait behind many
+/// that are going to stall, and no client starves.
 void resp_budget::answer_waiters() noexcept {
   for (std::size_t oldest = 0, end = waiters_.size(); oldest < end;) {
     waiter& next = *waiters_[newest_is_next_ ? --end : oldest++];
@@ -126,9 +126,9 @@ void resp_budget::answer_waiters() noexcept {
   std::erase_if(waiters_, [](const waiter* each) { return each->answered.is_set(); });
 }
 
-/// Of those who wait in bulk, others are dropped only for the one that has least, and only up to
-/// half of that memory. It waits first, so that those who filled the budget with it show as
-/// stalled.
+/// Returns the one `bulk` waiter for which other clients may be dropped: the waiter that holds the
+/// least memory, if that is under half of the `bulk` ceiling. It must have waited for
+/// `stall_limit`, so that clients which filled the budget at the same time count as stalled.
 const resp_budget::waiter* resp_budget::neediest_in_bulk() const noexcept {
   const waiter* neediest = nullptr;
   std::size_t least = ceiling(purpose::bulk) / 2;
@@ -148,7 +148,7 @@ std::size_t resp_budget::shortfall(const waiter* in_bulk) const noexcept {
     if (each->use != purpose::bulk) wanted[index_of(each->use)] += each->bytes;
   }
   if (in_bulk != nullptr) {
-    // It asks for a little at a time, and would wait again for each piece.
+    // The client asks for a little at a time, and would otherwise wait again for each piece.
     wanted[index_of(purpose::bulk)] =
         std::max(in_bulk->bytes, in_bulk->client.borrowed_bytes.load());
   }

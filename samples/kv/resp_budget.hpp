@@ -13,8 +13,8 @@
 
 namespace kv {
 
-/// The memory that the Redis clients of all cores share. A client that finds none waits on the
-/// reactor that made the budget, which then drops clients that hold memory and have stalled.
+/// The memory that the Redis clients of all cores share. When none is free, a client waits on the
+/// reactor that created the budget. That reactor then drops stalled clients that hold memory.
 class resp_budget {
  public:
   resp_budget(std::size_t bytes, std::list<resp_client>& clients)
@@ -26,7 +26,7 @@ class resp_budget {
   adverb::task<adverb::result<void>> lend(resp_client& client, std::size_t bytes, purpose use);
   void take_back(resp_client& client, std::size_t bytes) noexcept;
 
-  /// Serves those who wait, until it is stopped.
+  /// Grants memory to waiting clients, until cancelled.
   adverb::task<void> run();
 
  private:
@@ -43,7 +43,7 @@ class resp_budget {
 
   std::size_t bytes_;
   std::atomic<std::size_t> lent_bytes_ = 0;
-  /// How many wait, for each purpose.
+  /// The number of waiting clients, for each purpose.
   std::array<std::atomic<std::size_t>, 3> waiting_{};
   adverb::mailbox home_ = adverb::reactor::current().mailbox();
 

@@ -14,29 +14,30 @@
 
 namespace kv {
 
-/// What a client's memory is for. Each may fill more of the budget than the one before, so that a
-/// command that has been read can always be answered.
+/// What a client borrows memory for. Each purpose may fill more of the budget than the previous
+/// one, so that a command that has been read can always be answered.
 enum class purpose : std::uint8_t {
   bulk,     ///< A long pipeline, or a command with more than one value's worth of bytes.
-  request,  ///< Up to a value that is being received.
-  reply,    ///< Up to a value that is being sent.
+  request,  ///< At most one value that is being received.
+  reply,    ///< At most one value that is being sent.
 };
 
 /// What the listener's reactor knows of a Redis client that a core serves.
 struct resp_client {
   explicit resp_client(std::unique_ptr<resp_link> its_link) noexcept : link(std::move(its_link)) {}
 
-  /// For how long no byte has moved in either direction.
+  /// The time since a byte was last sent or received.
   [[nodiscard]] adverb::duration quiet_for() const noexcept {
     return std::min(link->since_last_sent(), link->since_last_received());
   }
-  /// The peer has replies to take, or has yet to send what its core waits for.
+  /// Whether the server is waiting for the peer, either to read replies or to send input.
   [[nodiscard]] bool is_peers_turn() const noexcept {
     return link->has_unsent_output() || (awaits_input && !link->has_unread_input());
   }
-  /// The peer has read replies after it first fell behind.
+  /// Whether the peer has read any replies since it first fell behind.
   [[nodiscard]] bool is_slow_reader() const noexcept {
-    // The kernel or the window of a peer that does not read still takes some bytes at first.
+    // Even if the peer never reads, its socket buffer or receive window accepts some bytes at
+    // first.
     constexpr std::chrono::milliseconds settling{500};
     return adverb::now() - link->since_last_sent() - settling > fell_behind_at.load();
   }
@@ -47,13 +48,13 @@ struct resp_client {
 
   std::unique_ptr<resp_link> link;
 
-  // Its core writes these.
+  // The client's core writes these.
   std::atomic<std::size_t> borrowed_bytes = 0;
   std::atomic<bool> has_sent_command = false;
   std::atomic<bool> awaits_input = false;
   std::atomic<adverb::time_point> fell_behind_at = adverb::time_point::max();
 
-  /// When it was accepted, or last got memory that it had waited for.
+  /// When the client was accepted, or last got memory that it had waited for.
   adverb::time_point served_at = adverb::now();
   std::optional<purpose> waits_for;
   bool dropped = false;

@@ -13,17 +13,18 @@ namespace {
 using adverb::result;
 using adverb::task;
 
-/// What a client has without borrowing, so that small commands and small replies never wait.
+/// Each client's allowance outside the budget, so that small commands and replies never wait.
 constexpr std::size_t own_input_bytes = resp_parser::usual_capacity + (std::size_t{2} << 10U);
 constexpr std::size_t own_reply_bytes = std::size_t{6} << 10U;
 constexpr std::size_t least_round_bytes = std::size_t{4} << 10U;
-/// How much a client may read, or have answered, before the other clients of its core get a turn.
+/// A client's time slice: how much it may read, or be answered, before its core serves others.
 constexpr std::size_t turn_bytes = std::size_t{256} << 10U;
 constexpr std::size_t turn_rounds = 64;
-/// A value, with what surrounds it.
+/// The largest value, with its key and framing.
 constexpr std::size_t one_value_bytes = max_value_bytes + (std::size_t{64} << 10U);
 
-/// Bytes in pieces, so that a long queue neither moves nor keeps memory that it no longer needs.
+/// A queue of bytes in separate pieces. A long queue is never copied, and frees memory as it
+/// drains.
 class piece_queue {
  public:
   [[nodiscard]] bool empty() const noexcept { return pieces_.empty(); }
@@ -46,9 +47,10 @@ class piece_queue {
   std::size_t footprint_ = 0;
 };
 
-/// Some clients write a whole pipeline before they read. So while replies can't be sent, it keeps
-/// whichever is smaller: the requests, or their replies. Once the budget has no room for either,
-/// TCP or the receive window holds the client back.
+/// Serves one client. Some clients write a whole pipeline before they read any reply. So while
+/// replies can't be sent, the connection buffers whichever is smaller: the requests or their
+/// replies. When the budget has no space for either, TCP or the receive window applies
+/// backpressure.
 class resp_connection {
  public:
   resp_connection(resp_client& client, store& data, resp_budget& budget,
@@ -102,7 +104,7 @@ class resp_connection {
  private:
   enum class side : bool { input, replies };
 
-  /// Says whether the input is used up.
+  /// Returns whether the parser needs more input.
   bool fill_batch() {
     using status = resp_parser::status;
     const std::size_t before = parser_.unparsed_bytes();
@@ -133,7 +135,7 @@ class resp_connection {
     sample::log("Redis client {}: permission denied: wrong secret", link_.peer_name());
   }
 
-  /// A command is not interrupted while it fits in a turn, so that on one core it is atomic.
+  /// A command that fits in a time slice is not interrupted, so on a single core it is atomic.
   [[nodiscard]] bool may_finish_command() const noexcept {
     return batch_.within_command() && rounds_in_turn_ < turn_rounds &&
            unsent_.footprint() < turn_bytes;
@@ -153,8 +155,8 @@ class resp_connection {
     };
     std::size_t spare = spare_within(turn_bytes);
     if (!unsent_.empty() && !may_finish_command()) {
-      // The requests that are read ahead count for a little, or one large reply would keep a long
-      // run of SETs from being turned into their short replies.
+      // An eighth of the read-ahead input counts too. Otherwise one large reply would prevent a
+      // long run of SETs from being replaced by their short replies.
       const bool pays = unsent_.footprint() <= answered_bytes_ + (read_ahead_.footprint() / 8);
       if (!pays || !try_promise(side::replies, needed + spare, purpose::bulk))
         co_return co_await wait_for_reader();
@@ -192,7 +194,8 @@ class resp_connection {
     if (read_ahead_.empty() || filled_ == read_ahead_.back().size()) {
       const std::size_t size =
           std::clamp(read_ahead_.footprint(), first_piece_bytes, turn_bytes / 4);
-      // The first piece only shows whether there is more input, which is no reason to drop others.
+      // The first piece only detects more input. It does not wait for the budget, because waiting
+      // could get other clients dropped.
       if (!read_ahead_.empty()) {
         const result<void> promised = co_await wait_for_promise(side::input, size, purpose::bulk);
         if (!promised) co_return;
@@ -214,8 +217,8 @@ class resp_connection {
 
   task<void> receive() {
     if (const std::size_t bytes = parser_.bytes_for_room(); bytes > 0) {
-      // Only one who holds nothing yet may wait among the requests, or they could all wait for each
-      // other.
+      // Only a client that has borrowed nothing yet may wait with `purpose::request`. Otherwise
+      // such clients could deadlock.
       const bool is_first = parser_.unparsed_bytes() <= resp_parser::usual_capacity;
       co_await promise(side::input, bytes, is_first ? purpose::request : purpose::bulk);
       if (gone_) co_return;
@@ -229,7 +232,7 @@ class resp_connection {
       const result<std::size_t> count = co_await link_.read_some(room);
       client_.awaits_input.store(false, std::memory_order_relaxed);
       parser_.commit(note_read(count));
-      // After a shorter read, the next has to wait anyway.
+      // After a short read, the next read will suspend anyway, so there is no need to yield.
       if (count.value_or(0) < room.size()) co_return;
     } else {
       parser_.commit(take_read_ahead(room));
@@ -259,7 +262,8 @@ class resp_connection {
     keep_promise();
   }
 
-  // Memory is promised before it is allocated, and the promise is kept once its holder counts it.
+  // A promise reserves memory in the budget before the memory is allocated. `keep_promise` ends the
+  // reservation once a buffer's footprint includes that memory.
 
   [[nodiscard]] std::size_t bytes_to_borrow() const noexcept {
     const bool for_input = promised_for_ == side::input;
@@ -317,14 +321,14 @@ class resp_connection {
   side promised_for_ = side::input;
 
   piece_queue read_ahead_;
-  std::size_t taken_ = 0;   ///< Of its first piece.
-  std::size_t filled_ = 0;  ///< Of its last piece.
+  std::size_t taken_ = 0;   ///< Bytes consumed from the first piece.
+  std::size_t filled_ = 0;  ///< Bytes filled in the last piece.
   resp_parser parser_;
   resp_login login_;
   resp_batch batch_;
   std::size_t rounds_in_turn_ = 0;
   piece_queue unsent_;
-  /// Of the requests that were taken up since all replies were last sent.
+  /// The size of the requests that were parsed since `unsent_` was last empty.
   std::size_t answered_bytes_ = 0;
 
   adverb::event has_replies_;

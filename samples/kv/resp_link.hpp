@@ -20,24 +20,24 @@ class resp_link {
   resp_link(resp_link&&) = delete;
   virtual ~resp_link() = default;
 
-  /// Runs `answer` on `core`, until that returns or the link is dropped. Gives what went wrong with
-  /// the connection, if there is more to say than that the client left.
+  /// Runs `answer` on `core`, until `answer` returns or the link is dropped. Returns the
+  /// connection's error, if any. A client that simply disconnects is not an error.
   virtual adverb::task<adverb::result<void>> serve_on(const adverb::mailbox& core,
                                                       const answerer& answer) = 0;
 
-  // For `answer`, as on a `stream_socket`.
+  // `answer` calls these. They work as on a `stream_socket`.
   virtual adverb::task<adverb::result<std::size_t>> read_some(std::span<std::byte> into) = 0;
   virtual adverb::task<adverb::result<void>> write_all(std::span<const std::byte> bytes) = 0;
   [[nodiscard]] virtual std::string peer_name() const = 0;
 
-  // For the listener's reactor, meanwhile.
+  // The listener's reactor calls these while `answer` runs.
   [[nodiscard]] virtual adverb::duration since_last_sent() const noexcept = 0;
   [[nodiscard]] virtual adverb::duration since_last_received() const noexcept = 0;
-  /// The client has yet to take what was written.
+  /// Whether some written data is still waiting for the client to read it.
   [[nodiscard]] virtual bool has_unsent_output() const noexcept = 0;
   [[nodiscard]] virtual bool has_unread_input() const noexcept = 0;
   [[nodiscard]] virtual bool has_gone() const noexcept = 0;
-  /// Ends the connection, and so `answer`.
+  /// Ends the connection, which makes `answer` return.
   virtual void drop() noexcept = 0;
 };
 

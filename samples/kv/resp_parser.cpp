@@ -12,7 +12,7 @@ namespace {
 
 bool is_space(char letter) noexcept { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
-/// Takes what follows a backslash within double quotes off `rest`.
+/// Removes and decodes the escape sequence that follows a backslash within double quotes.
 char take_escape(std::string_view& rest) noexcept {
   unsigned char code = 0;
   if (rest.size() >= 3 && rest[0] == 'x' &&
@@ -26,7 +26,7 @@ char take_escape(std::string_view& rest) noexcept {
   return known == std::string_view::npos ? letter : "\n\r\t\b\a"[known];
 }
 
-/// Takes a word off `rest`, and writes it without its quoting to `out`, which may be where it was.
+/// Removes a word from `rest`, and writes it unquoted to `out`, which may overlap the word.
 std::optional<std::string_view> take_word(std::string_view& rest, char* const out) noexcept {
   char* end = out;
   char quote = 0;
@@ -54,7 +54,7 @@ std::optional<std::string_view> take_word(std::string_view& rest, char* const ou
 std::size_t resp_parser::bytes_for_room() const noexcept {
   if (unparsed_bytes() < capacity_) return 0;
   if (capacity_ == 0) return usual_capacity;
-  // A SET gets its buffer in one step. Beyond that, a client must send what it announces.
+  // The buffer grows to fit a SET in one step. Beyond that size it grows only as data arrives.
   constexpr std::size_t slack = 4096;
   const std::size_t announced =
       std::min<std::size_t>(known_length_, max_value_bytes + usual_capacity);
@@ -114,7 +114,7 @@ resp_parser::status resp_parser::read_bulk_strings() {
     position_ += length + 2;
   }
   if (words_.size() < word_count_) {
-    // It came in pieces, between which the input may have moved, or its words did not fit.
+    // Parse the command again: the buffer may have moved between its pieces, or `words_` was full.
     position_ = start_;
     return word_count_ > words_.capacity() ? status::many_words : next();
   }

@@ -9,14 +9,14 @@
 
 namespace kv {
 
-/// Cuts what a Redis client sends into commands: arrays of bulk strings, or inline lines.
+/// Splits a Redis client's input into commands: arrays of bulk strings, or inline lines.
 class resp_parser {
  public:
   static constexpr std::size_t max_command_bytes = std::size_t{64} << 20U;
   static constexpr std::size_t max_line_bytes = std::size_t{64} << 10U;
   static constexpr std::int64_t max_words = std::int64_t{1} << 20U;
 
-  /// The size of the input buffer, but for a command that does not fit.
+  /// The size of the input buffer, unless a command needs more.
   static constexpr std::size_t usual_capacity = std::size_t{16} << 10U;
 
   /// After `many_words`, call `make_room_for_words` and then `next` again.
@@ -24,16 +24,16 @@ class resp_parser {
 
   resp_parser() { words_.reserve(usual_words); }
 
-  /// The memory that it has allocated.
+  /// The bytes that the parser has allocated.
   [[nodiscard]] std::size_t footprint() const noexcept {
     return capacity_ + (words_.capacity() * sizeof(std::string_view));
   }
-  /// The input that is not yet given out as commands.
+  /// The bytes of input that have not yet been returned as commands.
   [[nodiscard]] std::size_t unparsed_bytes() const noexcept { return end_ - start_; }
 
   /// The size of the larger buffer that `room` would allocate, or 0.
   [[nodiscard]] std::size_t bytes_for_room() const noexcept;
-  /// Where to put more input. This call ends the life of all words.
+  /// Returns space for more input. This call invalidates all words returned so far.
   std::span<std::byte> room();
   void commit(std::size_t count) noexcept { end_ += count; }
 
@@ -43,9 +43,9 @@ class resp_parser {
   void make_room_for_words() { words_.reserve(word_count_); }
 
   status next();
-  /// Of the command that `next` found. A blank line has none.
+  /// The words of the command that `next` found. A blank line has none.
   [[nodiscard]] std::span<const std::string_view> words() const noexcept { return words_; }
-  /// What is malformed, in Redis's words. Nothing more can be parsed then.
+  /// Redis's error text for the malformed input. No more input can be parsed after an error.
   [[nodiscard]] std::string_view fault() const noexcept { return fault_; }
 
  private:
@@ -62,12 +62,12 @@ class resp_parser {
 
   std::unique_ptr<buffer> input_;
   std::size_t capacity_ = 0;
-  std::size_t start_ = 0;  ///< Of the command that is being read.
+  std::size_t start_ = 0;  ///< The start of the current command.
   std::size_t position_ = 0;
   std::size_t end_ = 0;
   std::int64_t words_missing_ = 0;
   std::size_t word_count_ = 0;
-  std::size_t known_length_ = 0;  ///< Of the command, up to the end of the word that is being read.
+  std::size_t known_length_ = 0;  ///< The command's length, through the current word.
   std::vector<std::string_view> words_;
   std::string_view fault_;
 };

@@ -44,20 +44,19 @@ class rdma_link final : public resp_link {
  private:
   adverb::task<adverb::result<void>> accept_and_answer(const answerer& answer) {
     const adverb::queue_pair_options options = valkey_stream::options(&request_.device());
-    adverb::result<adverb::queue_pair> connection = co_await request_.prepare_async(options);
-    if (!connection) co_return connection.error();
+    ADVERB_CO_TRY(adverb::queue_pair connection, co_await request_.prepare_async(options));
     const valkey_stream::user use = [&](valkey_stream& made) -> adverb::task<adverb::result<void>> {
       stream_ = &made;
       co_await answer();
       co_return {};
     };
     auto running =
-        valkey_stream::run(std::move(*connection), valkey_stream::role::server, traffic_, use);
+        valkey_stream::run(std::move(connection), valkey_stream::role::server, traffic_, use);
     co_return co_await running;
   }
 
   adverb::connection_request request_;
-  valkey_stream* stream_ = nullptr;  ///< While `answer` runs.
+  valkey_stream* stream_ = nullptr;  ///< Valid while `answer` runs.
   valkey_traffic traffic_;
   adverb::event dropped_;
 };

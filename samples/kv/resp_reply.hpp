@@ -24,13 +24,13 @@ inline void append_number(std::string& out, char kind, std::int64_t number) {
 
 inline void append_bulk(std::string& out, std::string_view bytes) {
   const fmt::format_int digits{bytes.size()};
-  // The line's end must not double a buffer that the bytes have just filled.
+  // Reserve first, or appending the final CRLF could double the capacity of a full buffer.
   out.reserve(out.size() + digits.size() + bytes.size() + 5);
   append_line(out, '$', {digits.data(), digits.size()});
   (out += bytes) += "\r\n";
 }
 
-/// `text` may quote the client, whose line breaks must not end the reply.
+/// `text` may quote client input, so line breaks are replaced to keep the reply on one line.
 inline void append_error(std::string& out, std::string text) {
   std::ranges::replace_if(text, [](char letter) { return letter == '\r' || letter == '\n'; }, ' ');
   append_line(out, '-', text);

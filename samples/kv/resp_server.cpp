@@ -36,7 +36,7 @@ std::size_t clients_in_a_crowd() noexcept {
   return most - std::min<std::size_t>(most, 32);
 }
 
-/// Accepts Redis clients, and hands them to the cores in turn.
+/// Accepts Redis clients, and assigns them to the cores round-robin.
 class resp_server {
  public:
   resp_server(resp_listeners listeners, store& data, const resp_options& options)
@@ -52,7 +52,7 @@ class resp_server {
     if (listeners_.rdma) {
       const auto admit = std::bind_front(&resp_server::admit_rdma_client, this);
       const result<void> served = co_await sample::take_requests(tasks, *listeners_.rdma, admit);
-      served.value();
+      served.value();  // Throws, so that the scope cancels its other tasks.
     }
   }
 
@@ -86,7 +86,7 @@ class resp_server {
       log_no_place_("Redis clients have to wait: {} are connected, which is the limit",
                     max_resp_clients);
     }
-    // Without a descriptor, accept fails whether or not anyone is waiting.
+    // When descriptors have run out, accept fails even if no client is waiting, so check with poll.
     pollfd newcomer{.fd = listeners_.tcp->native_handle(), .events = POLLIN, .revents = 0};
     if (::poll(&newcomer, 1, 0) == 1) drop_silent_clients(16, milliseconds{250});
     has_left_.reset();
@@ -123,9 +123,10 @@ class resp_server {
     }
   }
 
-  /// Drops the oldest of those that have yet to send a command, until `count` are on their way out.
+  /// Drops the oldest clients that have not sent a command, until `count` are being dropped.
   void drop_silent_clients(std::size_t count, milliseconds least_silence) noexcept {
-    // The silence may have passed in the backlog, so a core gets time to read what came before it.
+    // A client may have been silent while in the listen backlog, so its core first gets time to
+    // read any earlier input.
     const adverb::time_point latest = adverb::now() - (least_silence / 4);
     for (resp_client& each : clients_) {
       if (count == 0) return;
@@ -177,8 +178,8 @@ class resp_server {
     drop_silent_clients(16, milliseconds{250});
   }
 
-  /// The allocator keeps freed memory for the core that had it, while the budget may lend it to
-  /// another.
+  /// malloc keeps freed memory for the core that used it, but the budget may lend those bytes to
+  /// another core. So this returns freed memory to the system.
   void reclaim_memory(resp_client& departed) noexcept {
     untrimmed_bytes_ += departed.borrowed_bytes;
     if (untrimmed_bytes_ >= std::size_t{16} << 20U) {
@@ -211,25 +212,24 @@ class resp_server {
 
 task<result<adverb::listener>> listen_for_valkey(adverb::socket_address local) {
   const std::string address = "rdma://" + local.to_string();
-  result<adverb::listener> listener = co_await adverb::listen(address);
-  if (!listener) co_return listener;
-  // Behind a wildcard address, one device that can serve is enough.
+  ADVERB_CO_TRY(adverb::listener listener, co_await adverb::listen(address));
+  // With a wildcard address, one usable device is enough.
   std::vector<adverb::device> devices = adverb::device::list().value_or({});
   std::erase(devices, adverb::device::builtin());
-  if (const auto only = listener->rdma_device()) devices = {*only};
+  if (const auto only = listener.rdma_device()) devices = {*only};
   result<void> usable;
   for (const adverb::device& each : devices) {
     usable = valkey_stream::check_device(each);
     if (usable) break;
   }
-  if (!usable) co_return usable.error();
+  ADVERB_CO_TRY(usable);
   co_return listener;
 }
 
 task<void> serve_resp(resp_listeners listeners, store& data, resp_options options) {
   if (listeners.tcp) {
-    // Otherwise the kernel takes megabytes of replies for each client that does not read, outside
-    // the budget. Accepted sockets inherit it.
+    // Without this limit, the kernel buffers megabytes of replies for each client that does not
+    // read, outside the budget. Accepted sockets inherit the option.
     const int most_unsent = 128 << 10;
     ::setsockopt(listeners.tcp->native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
                  sizeof most_unsent);

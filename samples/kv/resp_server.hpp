@@ -7,13 +7,13 @@
 namespace kv {
 
 struct resp_options {
-  /// What the clients share for their requests and replies, beyond a little of their own.
+  /// The memory that all clients share for requests and replies, beyond a small allowance each.
   std::size_t budget_bytes = std::size_t{256} << 20U;
-  /// What a client must give with AUTH.
+  /// The password that a client must send with AUTH.
   std::optional<adverb::shared_secret> secret;
 };
 
-/// Where Redis clients come in. Either may be missing.
+/// The listeners for Redis clients. Either may be absent.
 struct resp_listeners {
   std::optional<adverb::socket_listener> tcp = {};
   /// For Valkey's RDMA protocol.
@@ -24,7 +24,7 @@ struct resp_listeners {
 /// Errors: those of `adverb::listen`; unsupported, if no device at `local` has immediate data.
 adverb::task<adverb::result<adverb::listener>> listen_for_valkey(adverb::socket_address local);
 
-/// Serves Redis clients on the store's cores, until it is stopped.
+/// Serves Redis clients on the store's cores, until cancelled.
 adverb::task<void> serve_resp(resp_listeners listeners, store& data, resp_options options = {});
 
 }  // namespace kv

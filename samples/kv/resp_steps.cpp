@@ -21,7 +21,7 @@ void store_value(shard& owner, step& one, std::string_view value) {
 void increment_value(shard& owner, step& one) {
   const std::string_view old = owner.get(one.where, one.key).value_or("0");
   std::from_chars(old.begin(), old.end(), one.count);
-  // Only a number's shortest form counts as one.
+  // Only the shortest form of a number is accepted as an integer.
   if (old != fmt::to_string(one.count)) {
     return resp::append_error(one.output, "ERR value is not an integer or out of range");
   }
@@ -31,7 +31,7 @@ void increment_value(shard& owner, step& one) {
   store_value(owner, one, fmt::to_string(++one.count));
 }
 
-/// Says whether its reply had room.
+/// Returns whether the step's reply fits in `room`.
 bool take_step(shard& owner, step& one, std::size_t room) {
   using enum step::verb;
   std::optional<std::string_view> quoted;
@@ -70,7 +70,7 @@ void take_steps(std::span<step> steps, std::uint32_t index, shard& owner,
   const auto has_key = [&](const step& one) {
     return is_due(one) && one.action < step::verb::count;
   };
-  // The steps' cache misses then overlap.
+  // Prefetching for all steps first overlaps their cache misses.
   for (const step& each : steps) {
     if (has_key(each)) owner.prefetch_bucket(each.where);
   }

@@ -9,7 +9,8 @@
 
 namespace kv {
 
-/// What a Redis command does to one key or to one shard, or a part of its reply that needs neither.
+/// One step of a Redis command: an operation on one key or one shard, or a part of the reply that
+/// needs no shard.
 struct step {
   /// `say` replies with `value` as it is, and `echo` as a bulk string. `begin_array` announces
   /// `count` elements.
@@ -24,27 +25,29 @@ struct step {
     echo,
     begin_array
   };
-  /// What follows the step's output in the reply. The `ok` and the `sum` stand for all the steps
-  /// `within` the command, as does the first error among them.
+  /// What follows the step's output in the reply. `ok` and `sum` produce one reply for this step
+  /// and the command's earlier steps, which are marked `within`. If any of those steps failed, the
+  /// reply is the first error.
   enum class ending : std::uint8_t { none, within, ok, sum };
 
   verb action;
   ending end = ending::none;
-  bool is_last = true;  ///< Of its command.
+  bool is_last = true;  ///< Whether it is its command's last step.
   bool done = false;
   bool out_of_memory = false;
   key_location where = {};
   std::string_view key = {};
   std::string_view value = {};
   std::int64_t count = 0;
-  /// The most that it adds to the replies. Until it is done, the room that it was found to need.
+  /// An upper bound on the size of the step's reply. Until the step is done, this is the space that
+  /// an earlier attempt found it to need.
   std::size_t bytes = 0;
-  /// What a GET found, and for any other step an error.
+  /// For a GET, the reply. For any other step, an error reply or nothing.
   std::string output = {};
 };
 
-/// Takes those of `steps` that are for the shard `index` and not done, in their order, for as long
-/// as their replies fit in `room` bytes. A step that can't allocate changes nothing.
+/// Runs the unfinished `steps` of shard `index` in order, for as long as their replies fit in
+/// `room` bytes. A step that fails to allocate memory changes nothing.
 void take_steps(std::span<step> steps, std::uint32_t index, shard& owner,
                 std::size_t room) noexcept;
 

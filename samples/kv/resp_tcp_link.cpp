@@ -13,8 +13,8 @@ namespace {
 using adverb::result;
 using adverb::task;
 
-/// It asks the kernel about the traffic, which sees the peer read long before the socket takes
-/// more.
+/// Gets its traffic times from the kernel, which sees that the peer is reading long before the
+/// socket becomes writable.
 class tcp_link final : public resp_link {
  public:
   explicit tcp_link(adverb::stream_socket socket) : socket_(std::move(socket)) {}
@@ -49,7 +49,7 @@ class tcp_link final : public resp_link {
   [[nodiscard]] bool has_gone() const noexcept override { return state().tcpi_state == TCP_CLOSE; }
 
   void drop() noexcept override {
-    // The close then resets the connection, and frees the replies that the kernel holds.
+    // With a linger time of 0, close resets the connection and frees the kernel's unsent replies.
     const linger none{.l_onoff = 1, .l_linger = 0};
     ::setsockopt(fd_, SOL_SOCKET, SO_LINGER, &none, sizeof none);
     ::shutdown(fd_, SHUT_RDWR);
@@ -70,7 +70,7 @@ class tcp_link final : public resp_link {
 
   adverb::stream_socket socket_;
   int fd_ = socket_.native_handle();
-  /// The core does not close it, so that its number stays this link's.
+  /// The core does not close the socket, so that its descriptor number can't be reused meanwhile.
   adverb::file_descriptor released_;
 };
 

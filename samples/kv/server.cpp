@@ -8,15 +8,16 @@
 namespace kv {
 namespace {
 
-/// An RDMA device pins what is registered with it, so it is left out unless clients can come by it.
-adverb::protection_domain domain_for(const adverb::address& where) {
+/// An RDMA device pins registered memory, so the domain includes RDMA devices only if clients can
+/// connect through them.
+adverb::result<adverb::protection_domain> domain_for(const adverb::address& where) {
   const auto ip = adverb::socket_address::parse(where.host());
   const bool local = where.host() == "localhost" || (ip && ip->is_loopback());
   if (where.transport().value_or(adverb::transport::rdma) == adverb::transport::rdma && !local) {
-    return adverb::protection_domain::create().value();
+    return adverb::protection_domain::create();
   }
   const adverb::device builtin = adverb::device::builtin();
-  return adverb::protection_domain::create({&builtin, 1}).value();
+  return adverb::protection_domain::create({&builtin, 1});
 }
 
 adverb::task<adverb::result<void>> serve_both(adverb::task<adverb::result<void>> native,
@@ -30,25 +31,31 @@ adverb::task<adverb::result<void>> serve_both(adverb::task<adverb::result<void>>
 
 }  // namespace
 
-adverb::task<void> serve(std::string address, const server_options& options) {
+adverb::task<adverb::result<void>> serve(std::string address, const server_options& options) {
   sample::server_process process;
-  const adverb::protection_domain domain = domain_for(adverb::address::parse(address).value());
+  ADVERB_CO_TRY(const adverb::address where, adverb::address::parse(address));
+  ADVERB_CO_TRY(const adverb::protection_domain domain, domain_for(where));
   store data{domain, options.memory, options.cores.group()};
   const adverb::rpc_server methods = methods_of(data);
 
   const adverb::channel_options setup{.max_message_bytes = max_entry_bytes + 1024,
                                       .connection = {.domain = &domain, .incoming_reads = 128},
                                       .secret = options.secret};
-  auto listener = (co_await adverb::channel::listen(address, setup)).value();
+  ADVERB_CO_TRY(auto listener, co_await adverb::channel::listen(address, setup));
   auto serving = listener.serve(methods, {.reactors = &data.cores()});
   resp_listeners listeners;
-  if (options.resp) listeners.tcp = adverb::socket_listener::listen(*options.resp).value();
-  if (options.resp_rdma) listeners.rdma = (co_await listen_for_valkey(*options.resp_rdma)).value();
+  if (options.resp) {
+    ADVERB_CO_TRY(listeners.tcp, adverb::socket_listener::listen(*options.resp));
+  }
+  if (options.resp_rdma) {
+    ADVERB_CO_TRY(listeners.rdma, co_await listen_for_valkey(*options.resp_rdma));
+  }
   if (listeners.tcp || listeners.rdma) {
     serving =
         serve_both(std::move(serving), std::move(listeners), data, {.secret = options.secret});
   }
   co_await process.run(listener.local_address(), std::move(serving), &data.cores());
+  co_return {};
 }
 
 }  // namespace kv

@@ -1,5 +1,7 @@
 #include "kv/shard.hpp"
 
+#include <adverb/runtime/try.hpp>
+
 #include <algorithm>
 #include <atomic>
 
@@ -10,7 +12,7 @@ namespace {
 
 bool is_free(const slot& one) noexcept { return one.place == 0; }
 
-/// Readers take a bucket's changes as made from here on, so its entries must be there before.
+/// Publishes a bucket's changes to readers. The bucket's entries must already be written.
 void seal(bucket& changed) noexcept {
   std::atomic_ref{changed.checksum}.store(changed.digest(), std::memory_order_release);
 }
@@ -23,7 +25,7 @@ adverb::error store_is_full() {
 
 }  // namespace
 
-/// Without a match, it gives the last bucket.
+/// If no slot matches, the returned position has the last bucket and no slot.
 template <class Wanted>
 shard::position shard::search(key_location where, Wanted wanted) const noexcept {
   for (position at{.owner = home_of(where)};; at = {at.owner, bucket_at(at.owner->overflow)}) {
@@ -48,14 +50,14 @@ std::optional<std::string_view> shard::get(key_location where,
 }
 
 adverb::result<void> shard::set(key_location where, std::string_view key, std::string_view value) {
-  if (const adverb::result<void> fits = check_limits(key, value); !fits) return fits.error();
+  ADVERB_TRY(check_limits(key, value));
   position at = find(where, key);
   const slot old = at.found != nullptr ? *at.found : slot{};
   const auto size = static_cast<std::uint32_t>(sizeof(entry_header) + key.size() + value.size());
   std::uint32_t place =
       !is_free(old) && heap::same_block(old.size, size) ? old.place : heap_.allocate(size);
   if (place == 0 && size < old.size) {
-    // A full store still takes a shorter value: the old one's block has room for it.
+    // A full store still accepts a shorter value, because it fits in the old value's block.
     spoil_entry(old);
     heap_.free(std::exchange(at.found->place, 0));
     place = heap_.allocate(size);

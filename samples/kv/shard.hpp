@@ -14,24 +14,24 @@ namespace kv {
 /// One core's part of the store. Only that core calls it, while clients READ its memory.
 class alignas(64) shard {
  public:
-  /// `memory` must be zeros. Versions count on from `secret`, so that whoever supplies a value
-  /// can't make it look like an entry that a client remembers in its place.
+  /// `memory` must be zeroed. Versions count up from `secret`, so that a client can't craft a value
+  /// that looks like an entry which another client has cached at that place.
   shard(std::span<std::byte> memory, std::uint32_t buckets, std::uint32_t secret) noexcept
       : memory_(memory),
         heap_(memory, std::uint64_t{buckets} * sizeof(bucket)),
         last_version_(secret) {}
 
-  /// The value lasts until the next change.
+  /// The returned view is valid until the shard next changes.
   [[nodiscard]] std::optional<std::string_view> get(key_location where,
                                                     std::string_view key) const noexcept;
-  /// Errors, which change nothing: too_large; out_of_resources, if the shard is full.
+  /// Errors: too_large; out_of_resources, if the shard is full. Neither error changes the shard.
   adverb::result<void> set(key_location where, std::string_view key, std::string_view value);
-  /// Says whether the key was there.
+  /// Returns whether the key existed.
   bool erase(key_location where, std::string_view key) noexcept;
 
   [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
 
-  /// Start fetching what a later call for this key will need: first the one, and then the other.
+  /// Prefetch the memory that a later call for this key will need. Call `prefetch_bucket` first.
   void prefetch_bucket(key_location where) const noexcept;
   void prefetch_entry(key_location where) const noexcept;
 
@@ -50,7 +50,8 @@ class alignas(64) shard {
   [[nodiscard]] position find(key_location where, std::string_view key) const noexcept;
   [[nodiscard]] position make_room(key_location where) noexcept;
   void write_entry(const slot& target, std::string_view key, std::string_view value) const noexcept;
-  /// For clients that remember its slot. It must come before the bucket is sealed.
+  /// Invalidates the entry for clients that have cached its slot. Call it before sealing the
+  /// bucket.
   void spoil_entry(const slot& used) const noexcept;
 
   std::span<std::byte> memory_;

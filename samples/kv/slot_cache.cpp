@@ -7,7 +7,7 @@ namespace kv {
 
 void slot_cache::remember(const slot& seen) {
   constexpr std::size_t most_sets = std::size_t{1} << 16U;
-  // At one slot for each set, hardly any set is full.
+  // Grows at an average of one slot per set, when few sets are full yet.
   if (used_ >= sets_.size() && sets_.size() < most_sets) {
     const std::vector<set> old = std::exchange(sets_, std::vector<set>(2 * sets_.size()));
     mask_ = (2 * mask_) + 1;

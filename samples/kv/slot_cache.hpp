@@ -9,12 +9,12 @@
 
 namespace kv {
 
-/// The slots that a client has seen, by their tags. A hit is only a hint of where an entry lies.
-/// It grows with the number of keys, up to 4 MiB, and then replaces what it has.
+/// Caches the slots that a client has seen, by tag. A hit is only a hint of where an entry is. The
+/// cache grows with the number of keys up to 4 MiB, and then evicts slots.
 class slot_cache {
  public:
   [[nodiscard]] std::optional<slot> find(std::uint32_t tag) const noexcept {
-    // Without a branch on the way that holds it, which can't be predicted.
+    // Finds the matching way without a branch, because the CPU could not predict that branch.
     const auto& ways = sets_[tag & mask_].ways;
     std::size_t way = 0;
     for (std::size_t i = 1; i < ways.size(); ++i) way |= ways[i].tag == tag ? i : 0;

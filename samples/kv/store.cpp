@@ -13,14 +13,14 @@ geometry divide(std::uint64_t bytes, std::size_t shards, std::uint64_t seed) {
         adverb::error{adverb::errc::invalid_argument, "make the store"}.with_cause(
             "each core needs from 64 KiB to 32 GiB of memory")};
   }
-  // An eighth for buckets gives a slot to every 128 bytes of the heap.
+  // Buckets take an eighth of the shard, which is one slot for every 128 bytes of the heap.
   return {.seed = seed,
           .shard_bytes = shard_bytes,
           .shards = static_cast<std::uint32_t>(shards),
           .buckets = static_cast<std::uint32_t>(shard_bytes / 8 / sizeof(bucket))};
 }
 
-/// Keeps keys that come from outside from being aimed at one bucket.
+/// A random seed prevents a client from choosing keys in advance that all hash to one bucket.
 std::uint64_t secret_seed() {
   std::random_device entropy;
   return std::uniform_int_distribution<std::uint64_t>{}(entropy);

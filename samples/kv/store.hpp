@@ -10,14 +10,14 @@
 
 namespace kv {
 
-/// The shards, in one region that clients may READ, and a core for each.
+/// Owns the shards, which are in one region that clients may READ, and a core for each shard.
 class store {
  public:
   /// Throws `adverb::exception` if `bytes` gives a shard less than 64 KiB or more than 32 GiB, or
   /// can't be registered.
   store(const adverb::protection_domain& domain, std::uint64_t bytes,
         const adverb::reactor_group_options& cores);
-  /// One shard on the calling reactor, and a hash of the caller's choice, for a simulation.
+  /// For a simulation: creates one shard on the calling reactor, with a fixed hash seed.
   store(const adverb::protection_domain& domain, std::uint64_t bytes, std::uint64_t seed);
 
   [[nodiscard]] const geometry& shape() const noexcept { return shape_; }
@@ -30,7 +30,7 @@ class store {
   }
   [[nodiscard]] shard& own_shard() noexcept { return shards_[own_index()]; }
 
-  /// Calls `action(shard)` on the shard's core, and gives its `result`.
+  /// Calls `action(shard)` on the shard's core, and returns the action's `result`.
   template <class Action>
   adverb::task<std::invoke_result_t<Action&, shard&>> on_shard(std::size_t index, Action action) {
     if (!cores_ || cores_->current_index() == index) co_return action(shards_[index]);

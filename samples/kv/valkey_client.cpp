@@ -25,9 +25,8 @@ task<result<void>> send_command(valkey_stream& server, const std::vector<std::st
   for (const std::string& word : words) resp::append_bulk(wire, word);
   for (std::size_t sent = 0; sent < wire.size(); sent += piece_bytes) {
     const std::string_view piece = std::string_view{wire}.substr(sent, piece_bytes);
-    const result<void> written =
-        co_await adverb::with_timeout(timeout, server.write_all(std::as_bytes(std::span{piece})));
-    if (!written) co_return written;
+    ADVERB_CO_TRY(
+        co_await adverb::with_timeout(timeout, server.write_all(std::as_bytes(std::span{piece}))));
   }
   co_return {};
 }
@@ -36,23 +35,21 @@ task<result<resp_value>> receive_reply(valkey_stream& server, adverb::duration t
   std::string wire;
   std::string piece(piece_bytes, '\0');
   for (;;) {
-    const result<std::size_t> count = co_await adverb::with_timeout(
-        timeout, server.read_some(std::as_writable_bytes(std::span{piece})));
-    if (!count) co_return count.error();
-    wire.append(piece, 0, *count);
-    result<std::optional<resp_value>> reply = resp_value::parse(wire);
-    if (!reply) co_return reply.error();
-    if (*reply) co_return std::move(**reply);
+    ADVERB_CO_TRY(const std::size_t count,
+                  co_await adverb::with_timeout(
+                      timeout, server.read_some(std::as_writable_bytes(std::span{piece}))));
+    wire.append(piece, 0, count);
+    ADVERB_CO_TRY(std::optional<resp_value> reply, resp_value::parse(wire));
+    if (reply) co_return std::move(*reply);
   }
 }
 
 task<result<resp_value>> exchange(valkey_stream& server, const std::vector<std::string>& words,
                                   adverb::duration timeout) {
-  const result<void> sent = co_await send_command(server, words, timeout);
-  if (!sent) co_return sent.error();
-  result<resp_value> reply = co_await receive_reply(server, timeout);
-  if (!reply || !reply->is_error) co_return reply;
-  const std::string& text = *reply->text;
+  ADVERB_CO_TRY(co_await send_command(server, words, timeout));
+  ADVERB_CO_TRY(resp_value reply, co_await receive_reply(server, timeout));
+  if (!reply.is_error) co_return reply;
+  const std::string& text = *reply.text;
   const bool is_denial =
       text.starts_with("NOAUTH") || text.starts_with("WRONGPASS") || text.starts_with("NOPERM");
   co_return error{is_denial ? errc::permission_denied : errc::remote_failure}.with_cause(
@@ -91,8 +88,7 @@ task<result<std::optional<std::string>>> call_valkey(std::string address,
                                                      valkey_call_options options) {
   adverb::queue_pair_options setup = valkey_stream::options();
   setup.timeout = options.timeout;
-  result<adverb::queue_pair> connection = co_await adverb::prepare_connection(address, setup);
-  if (!connection) co_return connection.error();
+  ADVERB_CO_TRY(adverb::queue_pair connection, co_await adverb::prepare_connection(address, setup));
 
   std::optional<result<resp_value>> reply;
   const valkey_stream::user use = [&](valkey_stream& server) -> task<result<void>> {
@@ -105,9 +101,9 @@ task<result<std::optional<std::string>>> call_valkey(std::string address,
   };
   valkey_traffic traffic;
   auto running =
-      valkey_stream::run(std::move(*connection), valkey_stream::role::client, traffic, use);
+      valkey_stream::run(std::move(connection), valkey_stream::role::client, traffic, use);
   const result<void> ran = co_await running;
-  // A reply counts, whatever became of the connection afterwards.
+  // A reply is returned even if the connection failed afterwards.
   if (!reply) co_return ran.error();
   if (!*reply) co_return reply->error().with_operation("call").with_peer(address);
   co_return std::move((*reply)->text);

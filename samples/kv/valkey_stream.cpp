@@ -15,7 +15,7 @@ using message_kind = valkey_message::opcode;
 
 constexpr std::uint32_t outgoing_buffers = 4;
 constexpr std::uint64_t outgoing_buffer_bytes = std::uint64_t{32} << 10U;
-/// An idle connection notices a dead host only when it sends.
+/// A connection detects a dead host only when it sends, so an idle one sends keepalives.
 constexpr std::chrono::seconds keepalive_interval{3};
 constexpr std::chrono::seconds flush_limit{10};
 
@@ -35,8 +35,8 @@ result<void> valkey_stream::check_device(const adverb::device& on) {
 }
 
 adverb::queue_pair_options valkey_stream::options(const adverb::device* on) {
-  // The protocol counts bytes but no messages, and a peer may rely on 1024 receives. Fewer are
-  // enough where a message can wait for one.
+  // The protocol's flow control counts bytes, not messages, and a peer may rely on 1024 posted
+  // receives. Fewer are enough on a device with RNR retry.
   const bool can_wait = on != nullptr && on->capabilities().receiver_not_ready_retry;
   return {.send_depth = outgoing_buffers + 2,
           .receive_depth = can_wait ? 64U : 1024U,
@@ -47,19 +47,19 @@ adverb::queue_pair_options valkey_stream::options(const adverb::device* on) {
 
 task<result<void>> valkey_stream::run(adverb::queue_pair unconnected, role side,
                                       valkey_traffic& traffic, const user& use) {
-  if (const result<void> usable = check_device(unconnected.device()); !usable) co_return usable;
-  // Apart, since the window's key opens its whole region to the peer.
+  ADVERB_CO_TRY(check_device(unconnected.device()));
+  // The window is a separate region, because its rkey gives the peer access to the whole region.
   const adverb::protection_domain& domain = unconnected.domain();
-  auto window = co_await domain.allocate_async(window_bytes, adverb::access::remote_write);
-  if (!window) co_return window.error();
-  auto own_memory = co_await domain.allocate_async(own_memory_bytes(unconnected));
-  if (!own_memory) co_return own_memory.error();
+  ADVERB_CO_TRY(adverb::region window,
+                co_await domain.allocate_async(window_bytes, adverb::access::remote_write));
+  ADVERB_CO_TRY(adverb::region own_memory,
+                co_await domain.allocate_async(own_memory_bytes(unconnected)));
 
-  valkey_stream stream{unconnected, side, traffic, *window, *own_memory};
+  valkey_stream stream{unconnected, side, traffic, window, own_memory};
   const result<void> outcome = co_await stream.serve(use);
   unconnected.abort();
-  co_await window->deregister_async();
-  co_await own_memory->deregister_async();
+  co_await window.deregister_async();
+  co_await own_memory.deregister_async();
   co_return outcome;
 }
 
@@ -84,10 +84,9 @@ valkey_stream::valkey_stream(adverb::queue_pair& connection, role side, valkey_t
 
 task<result<void>> valkey_stream::serve(const user& use) {
   for (incoming_message& each : incoming_) {
-    if (const result<void> posted = each.receive.post(); !posted) co_return posted;
+    ADVERB_CO_TRY(each.receive.post());
   }
-  const result<void> established = co_await connection_.establish();
-  if (!established) co_return established;
+  ADVERB_CO_TRY(co_await connection_.establish());
 
   const auto use_and_flush = [&](adverb::scope& helpers) -> task<result<void>> {
     helpers.spawn(receive_until_the_end());
@@ -106,8 +105,7 @@ task<result<std::size_t>> valkey_stream::read_some(std::span<std::byte> into) {
   while (consumed_ == filled_) {
     if (ending_) co_return *ending_;
     has_input_.reset();
-    const result<void> woken = co_await has_input_.wait();
-    if (!woken) co_return woken.error();
+    ADVERB_CO_TRY(co_await has_input_.wait());
   }
   const auto count =
       static_cast<std::uint32_t>(std::min<std::size_t>(into.size(), filled_ - consumed_));
@@ -127,12 +125,13 @@ task<void> valkey_stream::receive_until_the_end() {
     if (!came) {
       going = came.error();
     } else if (came->opcode() == adverb::opcode::recv_of_write) {
-      // Not the completion's length: plain WRITEs may have come before, and this is their total.
+      // Plain WRITEs may have come first. The immediate data is the total length, which the
+      // completion's byte length is not.
       going = take_data(came->immediate().value_or(0));
     } else {
       going = co_await take_message(oldest.memory.bytes().first(came->byte_length()));
     }
-    // If the connection has ended, an earlier receive is the first to report that.
+    // If the connection has ended, a receive that was posted earlier reports that first.
     if (going) static_cast<void>(oldest.receive.post());
   }
   ending_ = going.error().with_operation("receive from").with_peer(connection_.peer_address());
@@ -157,19 +156,19 @@ result<void> valkey_stream::take_data(std::uint32_t length) {
 }
 
 task<result<void>> valkey_stream::take_message(std::span<const std::byte> wire) {
-  const result<valkey_message> message = valkey_message::decode(wire);
-  if (!message) co_return message.error();
-  if (message->kind == message_kind::register_memory) {
-    peer_room_ = message->window;
+  ADVERB_CO_TRY(const valkey_message message, valkey_message::decode(wire));
+  if (message.kind == message_kind::register_memory) {
+    peer_room_ = message.window;
     has_room_.set();
-  } else if (message->kind == message_kind::get_server_feature && side_ == role::server) {
-    co_return co_await send(*message, feature_reply_);
+  } else if (message.kind == message_kind::get_server_feature && side_ == role::server) {
+    co_return co_await send(message, feature_reply_);
   }
   co_return {};
 }
 
 // Sending
 
+/// Throws if the window has no rkey, so that the scope cancels its other tasks.
 task<void> valkey_stream::announce_and_keep_alive() {
   const valkey_message announcement{.kind = message_kind::register_memory,
                                     .window = connection_.describe(window_).value()};
@@ -186,8 +185,7 @@ task<void> valkey_stream::announce_and_keep_alive() {
 
 task<result<void>> valkey_stream::send(valkey_message message, registered_slice buffer) {
   message.encode(buffer.bytes().first<valkey_message::wire_size>());
-  const result<adverb::work_completion> sent = co_await connection_.send(buffer);
-  if (!sent) co_return sent.error();
+  ADVERB_CO_TRY(co_await connection_.send(buffer));
   co_return {};
 }
 
@@ -198,8 +196,7 @@ task<result<void>> valkey_stream::write_all(std::span<const std::byte> bytes) {
     }
     auto& [memory, write] = outgoing_[current_outgoing_];
     if (write.in_flight() || peer_room_.size() == 0) {
-      const result<void> waited = co_await wait_for_room();
-      if (!waited) co_return waited;
+      ADVERB_CO_TRY(co_await wait_for_room());
     }
     // The peer announces its window again only once it is full to the last byte.
     const auto count = static_cast<std::uint32_t>(
@@ -208,7 +205,7 @@ task<result<void>> valkey_stream::write_all(std::span<const std::byte> bytes) {
     write[0].sge(0).set(memory.slice(0, count));
     write[0].rdma().set(peer_room_);
     write[0].set_immediate(count);
-    if (const result<void> posted = write.post(); !posted) co_return posted;
+    ADVERB_CO_TRY(write.post());
     peer_room_ = peer_room_.slice(count, peer_room_.size() - count);
     bytes = bytes.subspan(count);
     traffic_.last_sent.store(adverb::now(), std::memory_order_relaxed);
@@ -216,7 +213,7 @@ task<result<void>> valkey_stream::write_all(std::span<const std::byte> bytes) {
   co_return {};
 }
 
-/// For the current buffer, and in the peer's window.
+/// Waits until the current outgoing buffer is free and the peer's window has space.
 task<result<void>> valkey_stream::wait_for_room() {
   traffic_.is_waiting_to_send = true;
   result<void> going;
@@ -235,8 +232,7 @@ task<result<void>> valkey_stream::wait_for_room() {
 task<result<void>> valkey_stream::flush() {
   for (outgoing_buffer& each : outgoing_) {
     if (!each.write.in_flight()) continue;
-    const result<adverb::work_completion> written = co_await each.write.completion();
-    if (!written) co_return written.error();
+    ADVERB_CO_TRY(co_await each.write.completion());
   }
   co_return {};
 }

@@ -14,7 +14,7 @@
 
 namespace kv {
 
-/// What a stream shows of itself to another thread, which looks for peers that have stalled.
+/// The state of a stream that another thread reads to detect stalled peers.
 struct valkey_traffic {
   std::atomic<adverb::time_point> last_sent = adverb::now();
   std::atomic<adverb::time_point> last_received = adverb::now();
@@ -23,16 +23,17 @@ struct valkey_traffic {
   std::atomic<bool> has_ended = false;
 };
 
-/// A stream of bytes over a queue pair, by Valkey's RDMA protocol.
+/// A byte stream over a queue pair, using Valkey's RDMA protocol.
 ///
-/// Each end has a receive window, which its peer fills from start to end by WRITEs whose immediate
-/// data is their length. Once all of a window has been read, its owner announces it again.
+/// Each end has a receive window, which its peer fills from start to end. The peer uses WRITEs
+/// whose immediate data is their length. When the owner has read the whole window, it announces the
+/// window again.
 class valkey_stream {
  public:
   enum class role : bool { client, server };
   using user = std::function<adverb::task<adverb::result<void>>(valkey_stream&)>;
 
-  /// The peer pins a copy of this size too.
+  /// The peer also pins a buffer of this size.
   static constexpr std::uint32_t window_bytes = 256U << 10U;
 
   /// Errors: unsupported, on a device without immediate data.
@@ -40,13 +41,14 @@ class valkey_stream {
   /// `on` is the device, if that is known.
   [[nodiscard]] static adverb::queue_pair_options options(const adverb::device* on = nullptr);
 
-  /// Establishes `unconnected`, awaits `use`, waits until what that wrote has arrived, and
-  /// disconnects. Gives the reason why the connection ended, if it did, or else what `use` gave.
+  /// Establishes `unconnected`, awaits `use`, waits until all written data has arrived, and
+  /// disconnects.
+  /// Returns: the error that ended the connection early, if any, and otherwise the result of `use`.
   static adverb::task<adverb::result<void>> run(adverb::queue_pair unconnected, role side,
                                                 valkey_traffic& traffic, const user& use);
 
-  /// As on a `stream_socket`, for one reader and one writer at a time. What came before the
-  /// connection ended is still read.
+  /// These work as on a `stream_socket`, for one reader and one writer at a time. Data that arrived
+  /// before the connection ended can still be read.
   adverb::task<adverb::result<std::size_t>> read_some(std::span<std::byte> into);
   adverb::task<adverb::result<void>> write_all(std::span<const std::byte> bytes);
 
@@ -84,7 +86,7 @@ class valkey_stream {
   std::uint32_t consumed_ = 0;
   adverb::event has_input_;
   adverb::event window_is_free_;
-  std::vector<incoming_message> incoming_;  ///< In the order of their receives, as a ring.
+  std::vector<incoming_message> incoming_;  ///< A ring, in the order of posting.
 
   adverb::remote_slice peer_room_;  ///< What is left of the peer's window.
   adverb::event has_room_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The control messages of Valkey's RDMA protocol. docs/valkey.md has the bytes.
+// The control messages of Valkey's RDMA protocol. See docs/valkey.md for the byte formats.
 
 #include <adverb/runtime/result.hpp>
 #include <adverb/verbs/remote_slice.hpp>
@@ -23,12 +23,12 @@ struct valkey_message {
 
   /// Errors: protocol_violation.
   static adverb::result<valkey_message> decode(std::span<const std::byte> wire);
-  /// No feature is defined, so their bits are 0.
+  /// No feature is defined, so the feature bits are 0.
   void encode(std::span<std::byte, wire_size> wire) const noexcept;
 
   opcode kind = opcode::keepalive;
   std::uint16_t feature_set = 0;     ///< Which features are asked about.
-  adverb::remote_slice window = {};  ///< Of `register_memory`. It has from 1 byte to below 4 GiB.
+  adverb::remote_slice window = {};  ///< For `register_memory`. At least 1 byte, below 4 GiB.
 };
 
 }  // namespace kv

@@ -10,7 +10,7 @@ namespace {
 using adverb::result;
 using adverb::task;
 
-/// The address that the host connected to, which is one of many behind a wildcard.
+/// The address that the host connected to. A wildcard listener has several addresses.
 adverb::socket_address port_of(const adverb::queue_pair& connection) {
   const result<adverb::address> local = adverb::address::parse(connection.local_address());
   if (!local) return {};
@@ -26,8 +26,7 @@ task<answered> answer_with_data(slot& place, std::span<const std::byte> data,
     std::ranges::fill(piece.bytes(), std::byte{});
     std::ranges::copy(data.first(count), piece.bytes().begin());
     if (piece.size() == target.size()) co_return co_await place.push_and_answer(piece, target);
-    const answered pushed = co_await place.push(piece, target);
-    if (!pushed) co_return pushed;
+    ADVERB_CO_TRY(co_await place.push(piece, target));
     data = data.subspan(count);
     target = target.slice(piece.size(), target.size() - piece.size());
   }
@@ -53,7 +52,7 @@ task<result<completion>> admin_queue::connect(const connect_request& request,
 
 task<answered> admin_queue::execute(slot& place, command given) {
   const admin_reply reply = controller_->execute(given);
-  // For every command, since some hosts send their first Keep Alive only when all is set up.
+  // Every command restarts the timer, because some hosts send no Keep Alive until setup is done.
   restart_keep_alive_timer();
   if (reply.first == admin_reply::step::hold) {
     place.hold();
@@ -61,8 +60,7 @@ task<answered> admin_queue::execute(slot& place, command given) {
   }
   if (reply.first == admin_reply::step::end_io_queues) {
     subsystem_.dismiss_io_queues(controller_->id());
-    const result<void> drained = co_await subsystem_.drain_dismissed_queues(controller_->host());
-    if (!drained) co_return drained.error();
+    ADVERB_CO_TRY(co_await subsystem_.drain_dismissed_queues(controller_->host()));
   } else if (reply.first == admin_reply::step::sync) {
     const result<void> synced = co_await disk_.sync();
     if (synced == adverb::errc::cancelled) co_return synced.error();

@@ -6,8 +6,8 @@
 
 namespace nvme {
 
-/// A controller's admin queue, with which the controller lives and dies. It runs on the listener's
-/// reactor, so a Keep Alive never waits behind I/O.
+/// A controller's admin queue. The controller exists only as long as this queue. The queue runs on
+/// the listener's reactor, so a Keep Alive never waits behind I/O.
 class admin_queue final : public queue {
  public:
   admin_queue(queue_request asked, adverb::duration connect_timeout, subsystem& owner,

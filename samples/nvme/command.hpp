@@ -19,7 +19,7 @@ inline constexpr std::uint32_t completion_bytes = 16;
 inline constexpr std::uint32_t in_capsule_bytes = 4096;
 inline constexpr std::uint32_t max_transfer_bytes = 1U << 20U;
 inline constexpr std::uint16_t max_queue_entries = 128;
-/// The ID of the only namespace, and the one that stands for all.
+/// The ID of the only namespace, and the ID that means all namespaces.
 inline constexpr std::uint32_t the_namespace = 1;
 inline constexpr std::uint32_t all_namespaces = 0xffff'ffff;
 /// The opcode of Connect and of the property commands, on any queue.
@@ -30,7 +30,7 @@ enum class status : std::uint16_t {
   success = 0,
   invalid_opcode = 0x01,
   invalid_field = 0x02,
-  internal_error = 0x06,  ///< The only one that the host is told to retry.
+  internal_error = 0x06,  ///< The only status that the host is told to retry.
   invalid_namespace = 0x0b,
   command_sequence_error = 0x0c,
   data_sgl_length_invalid = 0x0f,
@@ -56,7 +56,7 @@ struct completion {
   std::uint64_t value = 0;  ///< Dwords 0 and 1, whose meaning depends on the command.
 };
 
-/// The place of a completion in its queue.
+/// The fields that identify a completion's queue and command.
 struct completion_tag {
   std::uint16_t queue_id;
   std::uint16_t queue_head;
@@ -67,7 +67,7 @@ void encode(const completion& done, completion_tag tag, std::span<std::byte> int
 
 enum class direction : bool { to_controller, to_host };
 
-/// Where a command's data is: in its capsule, or else in the host's memory.
+/// Where a command's data is: in its capsule, or in the host's memory.
 struct data_location {
   status verdict = status::success;
   std::span<const std::byte> in_capsule = {};
@@ -98,9 +98,9 @@ class command {
     return opcode() == fabrics_opcode && field<std::uint8_t>(4) == 1;
   }
 
-  /// Checks that its SGL descriptor names exactly `length` bytes, which are at least 1.
+  /// Checks that the SGL descriptor covers exactly `length` bytes. `length` must be at least 1.
   [[nodiscard]] data_location locate_data(direction way, std::uint32_t length) const noexcept;
-  /// The key of its SGL descriptor, if the host asks to have that invalidated by the response.
+  /// The rkey in the SGL descriptor, if the host asks for the response to invalidate that rkey.
   [[nodiscard]] std::optional<std::uint32_t> key_to_invalidate() const noexcept;
 
  private:

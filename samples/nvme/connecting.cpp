@@ -22,7 +22,7 @@ std::variant<queue_request, rejection_reason> parse_queue_request(
     std::span<const std::byte> private_data) noexcept {
   if (private_data.size() < 32) return rejection_reason::invalid_length;
   if (load<std::uint16_t>(private_data, 0) != 0) return rejection_reason::invalid_format;
-  // The size of the host's send queue, which counts from 0.
+  // The size of the host's send queue, which is sent as a zero-based count.
   const unsigned entries = load<std::uint16_t>(private_data, 6) + 1U;
   if (entries < 2 || entries > max_queue_entries) return rejection_reason::invalid_queue_size;
   return queue_request{load<std::uint16_t>(private_data, 2), static_cast<std::uint16_t>(entries)};
@@ -55,7 +55,7 @@ std::variant<connect_request, completion> parse_connect(command given,
                           .subsystem_nqn = nqn_at(data, 256),
                           .host = {nqn_at(data, 512)}};
   std::ranges::copy(data.first(request.host.id.size()), request.host.id.begin());
-  // Hosts take their names from a file, in which Linux allows any text.
+  // The format is not checked: a Linux host reads its NQN from a file that may hold any text.
   if (request.host.nqn.empty() || request.host.nqn.size() > max_nqn_bytes) {
     return invalid(connect_parameter::host_nqn);
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-// A host sets a queue up in two steps: rdma_cm's handshake, whose private data asks for the queue,
-// and then a Connect command on it, which says who the host is and what it wants to reach.
+// A host sets up a queue in two steps. First, the private data of the rdma_cm handshake requests
+// the queue. Then a Connect command on that queue identifies the host and the subsystem.
 
 #include <array>
 #include <chrono>
@@ -19,7 +19,7 @@ namespace nvme {
 inline constexpr std::string_view discovery_nqn = "nqn.2014-08.org.nvmexpress.discovery";
 inline constexpr std::size_t max_nqn_bytes = 223;
 
-/// Whether it starts with "nqn.", is short enough, and has no space or control character.
+/// Whether `text` starts with "nqn.", fits `max_nqn_bytes`, and has no space or control character.
 [[nodiscard]] bool is_valid_nqn(std::string_view text) noexcept;
 
 /// What the private data of a connection request asks for. Queue 0 is the admin queue.
@@ -38,7 +38,7 @@ enum class rejection_reason : std::uint16_t {
 
 [[nodiscard]] std::variant<queue_request, rejection_reason> parse_queue_request(
     std::span<const std::byte> private_data) noexcept;
-/// The private data of the answers.
+/// These encode the private data for accepting and for rejecting a request.
 [[nodiscard]] std::array<std::byte, 32> encode_acceptance(queue_request granted) noexcept;
 [[nodiscard]] std::array<std::byte, 4> encode_rejection(rejection_reason reason) noexcept;
 
@@ -60,7 +60,8 @@ struct connect_request {
   host_identity host;
 };
 
-/// What a failed Connect points at: a byte offset in the command, or with bit 16 in its data.
+/// The parameter that made a Connect fail, as a byte offset in the command. If bit 16 is set, the
+/// offset is in the command's data.
 enum class connect_parameter : std::uint32_t {
   queue_id = 42,
   queue_size = 44,
@@ -73,7 +74,7 @@ enum class connect_parameter : std::uint32_t {
   return {status::connect_invalid_parameters, static_cast<std::uint32_t>(culprit)};
 }
 
-/// Gives the request, or how the command fails. `data` has `connect_data_bytes`.
+/// Returns the request, or the completion that fails the command. `data` has `connect_data_bytes`.
 [[nodiscard]] std::variant<connect_request, completion> parse_connect(
     command given, std::span<const std::byte> data, queue_request queue);
 

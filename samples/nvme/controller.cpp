@@ -17,7 +17,7 @@ enum class admin_opcode : std::uint8_t {
 
 enum class fabrics_type : std::uint8_t { property_set = 0, property_get = 4 };
 
-/// By offset.
+/// Each value is the property's offset.
 enum class property : std::uint32_t {
   capabilities = 0,
   version = 0x08,
@@ -42,12 +42,12 @@ enum class feature : std::uint8_t {
   keep_alive_timer = 0x0f,
 };
 
-// Of CC.
+// Bits of CC.
 constexpr std::uint32_t enable_bit = 1;
-/// The command set, the memory page size and the arbitration, for each of which only 0 exists.
+/// The command set, the memory page size and the arbitration. Only 0 is supported for each.
 constexpr std::uint32_t choice_bits = 0x3ff0;
 constexpr std::uint32_t shutdown_bits = 0xc000;
-// Of CSTS.
+// Bits of CSTS.
 constexpr std::uint32_t ready_bit = 1;
 constexpr std::uint32_t fatal_bit = 2;
 constexpr std::uint32_t shutdown_complete = 8;
@@ -105,7 +105,7 @@ completion controller::check_io_queue(const connect_request& request) const noex
 void controller::fail() noexcept { status_ = (status_ & ready_bit) | fatal_bit; }
 
 std::chrono::milliseconds controller::keep_alive_timeout() const noexcept {
-  // Any host may have a discovery controller, and need not send it Keep Alive, but not for ever.
+  // Any host may create a discovery controller and need not send Keep Alive, so its life is capped.
   constexpr std::chrono::milliseconds longest = std::chrono::minutes{2};
   const std::chrono::milliseconds asked = request_.keep_alive_timeout;
   return is_discovery() && (asked.count() == 0 || asked > longest) ? longest : asked;
@@ -174,7 +174,7 @@ admin_reply controller::get_log_page(command given) const {
       break;
     default: return {{status::invalid_log_page}};
   }
-  // The count of dwords starts at 0, and lies across dwords 10 and 11.
+  // The count of dwords is zero-based, and spans dwords 10 and 11.
   const std::uint64_t length = 4 * (given.field<std::uint32_t>(42) + std::uint64_t{1});
   const auto offset = given.field<std::uint64_t>(48);
   if (length > max_transfer_bytes || offset > log.size() || offset % 4 != 0) {
@@ -204,7 +204,7 @@ completion controller::set_feature(command given) noexcept {
     case feature::volatile_write_cache:
       return {(value & 1U) != 0 ? status::success : status::feature_not_changeable};
     case feature::number_of_queues: {
-      // Of submission and of completion queues, each counted from 0.
+      // The numbers of submission queues and of completion queues. Both are zero-based.
       const auto [fewer, more] = std::minmax({value & 0xffffU, value >> 16U});
       if (more == 0xffff) return {status::invalid_field};
       io_queues_ = static_cast<std::uint16_t>(std::min<std::uint32_t>(fewer + 1, max_io_queues));

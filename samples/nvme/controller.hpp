@@ -20,7 +20,7 @@ struct subsystem_description {
 
   std::string nqn;
   disk_shape disk;
-  std::vector<std::string> allowed_hosts = {};  ///< Without any, every host is allowed.
+  std::vector<std::string> allowed_hosts = {};  ///< If empty, every host is allowed.
 };
 
 /// What the admin queue has to do for a command.
@@ -34,7 +34,7 @@ struct admin_reply {
 
   completion done = {};
   step first = step::none;
-  page data = {};                    ///< Zeros follow it, up to the size of `target`.
+  page data = {};                    ///< Padded with zeros to the size of `target`.
   adverb::remote_slice target = {};  ///< Empty unless there is data for the host.
 };
 
@@ -42,16 +42,17 @@ struct admin_reply {
 /// features, and the answers to its admin commands. It does no I/O.
 class controller {
  public:
-  /// `port` is the address at which the host reached the subsystem, which must outlive this.
+  /// `port` is the address at which the host reached the subsystem. `subsystem` must outlive the
+  /// controller.
   controller(const subsystem_description& subsystem, std::uint16_t id, connect_request request,
              adverb::socket_address port)
       : subsystem_(subsystem), id_(id), request_(std::move(request)), port_(port) {}
 
-  /// Any command but Connect.
+  /// Executes any command except Connect.
   [[nodiscard]] admin_reply execute(command given);
-  /// How the Connect of an I/O queue ends, unless that queue exists already.
+  /// Returns the completion for an I/O queue's Connect. The caller checks for a duplicate queue.
   [[nodiscard]] completion check_io_queue(const connect_request& request) const noexcept;
-  /// Tells the host that the controller has failed, until it is reset.
+  /// Marks the controller as failed in CSTS, until the host resets it.
   void fail() noexcept;
 
   [[nodiscard]] std::uint16_t id() const noexcept { return id_; }
@@ -59,7 +60,7 @@ class controller {
   [[nodiscard]] bool is_discovery() const noexcept {
     return request_.subsystem_nqn == discovery_nqn;
   }
-  /// 0 for none.
+  /// Returns 0 if there is no timeout.
   [[nodiscard]] std::chrono::milliseconds keep_alive_timeout() const noexcept;
 
  private:

@@ -17,7 +17,7 @@ result<disk> disk::open(const std::string& path, bool read_only) {
   const auto failed = [&](const error& why) {
     return why.with_operation("export").with_peer(path);
   };
-  // O_EXCL means something only to a block device. O_NONBLOCK keeps a FIFO from blocking the call.
+  // O_EXCL affects only a block device. O_NONBLOCK prevents a FIFO from blocking the call.
   const int mode = read_only ? O_RDONLY : O_RDWR | O_EXCL;
   adverb::file_descriptor file{::open(path.c_str(), mode | O_NONBLOCK | O_CLOEXEC)};
   struct stat about = {};
@@ -55,16 +55,15 @@ result<adverb::file_descriptor> disk::reopen() const {
 }
 
 adverb::task<result<void>> disk_access::sync() {
-  // Some file systems that can't be written have no fsync either.
+  // Some read-only file systems do not support fsync.
   if (shape_.read_only) co_return {};
-  // One that is under way may have begun before the caller's writes ended.
+  // An fsync that is already running may have begun before the caller's writes finished.
   const std::uint64_t needed = last_begun_ + 1;
-  const result<adverb::mutex::guard> turn = co_await syncing_.lock();
-  if (!turn) co_return turn.error();
+  ADVERB_CO_TRY(const adverb::mutex::guard lock, co_await syncing_.lock());
   if (health_ && last_ended_ < needed) {
     const std::uint64_t serial = ++last_begun_;
     const result<void> synced = co_await adverb::fsync(fd());
-    // Then it never ran: EAGAIN is for a thread that could not be started.
+    // In these cases the fsync never ran. EAGAIN means that no worker thread could be started.
     if (synced == adverb::errc::cancelled || (!synced && synced.error().system_code() == EAGAIN)) {
       co_return synced;
     }

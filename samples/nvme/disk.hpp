@@ -12,13 +12,13 @@ namespace nvme {
 /// The file or block device that is exported.
 class disk {
  public:
-  /// A block device is claimed for writing, so one that is mounted here is refused.
-  /// Errors: those of opening it; invalid_argument, for another kind of file or one without a
-  /// block.
+  /// A block device is opened exclusively for writing, so that fails if the device is mounted here.
+  /// Errors: any error of opening the file; invalid_argument, for another kind of file or one that
+  /// is smaller than a block.
   static adverb::result<disk> open(const std::string& path, bool read_only);
 
   [[nodiscard]] const disk_shape& shape() const noexcept { return shape_; }
-  /// Opens the very same file again, whatever has become of its name.
+  /// Opens the same file again, even if it has been renamed or deleted.
   [[nodiscard]] adverb::result<adverb::file_descriptor> reopen() const;
 
  private:
@@ -28,10 +28,10 @@ class disk {
   disk_shape shape_;
 };
 
-/// One reactor's way to the disk.
+/// One reactor's access to the disk.
 ///
-/// Linux reports a failed writeback to only one `fsync` of each open file, and then takes the lost
-/// pages for clean. So each reactor opens the file for itself, syncs it once at a time, and
+/// Linux reports a failed writeback to only one `fsync` of each open file, and then treats the lost
+/// pages as clean. So each reactor opens the file separately, runs one `fsync` at a time, and
 /// remembers a failure.
 class disk_access {
  public:
@@ -41,8 +41,8 @@ class disk_access {
   [[nodiscard]] int fd() const noexcept { return file_.get(); }
   [[nodiscard]] const disk_shape& shape() const noexcept { return shape_; }
 
-  /// Returns once all that any reactor wrote before the call is on the device. Calls that wait
-  /// together share one `fsync`. After one has failed, all do.
+  /// Waits until all data that any reactor wrote before the call is on the device. Concurrent calls
+  /// share an `fsync`. After an `fsync` has failed, every later call fails too.
   adverb::task<adverb::result<void>> sync();
 
  private:

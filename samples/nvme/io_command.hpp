@@ -9,14 +9,14 @@ namespace nvme {
 /// The namespace, as hosts see it.
 struct disk_shape {
   std::uint64_t blocks = 0;
-  std::uint8_t block_shift = 9;  ///< A block has 2 to this power bytes.
+  std::uint8_t block_shift = 9;  ///< The base 2 logarithm of the block size.
   bool read_only = false;
 };
 
-/// By opcode.
+/// Each value is the command's opcode.
 enum class io_action : std::uint8_t { flush, write, read };
 
-/// A command of an I/O queue. With a verdict of success it lies within the disk, and may be done.
+/// A command of an I/O queue. If `verdict` is success, the command is valid and within the disk.
 struct io_command {
   status verdict = status::success;
   io_action action = io_action::flush;

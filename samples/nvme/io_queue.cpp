@@ -18,7 +18,7 @@ task<answered> answer_plainly(slot& place, status outcome) {
   co_return co_await place.answer({outcome});
 }
 
-/// A command that was only stopped gets no answer, so that the host repeats it after reconnecting.
+/// A cancelled command gets no response, so that the host repeats it after reconnecting.
 task<answered> answer_disk_error(slot& place, error failure, status outcome) {
   if (failure == errc::cancelled) co_return failure;
   static sample::log_once log_failure;
@@ -37,10 +37,9 @@ task<result<completion>> io_queue::connect(const connect_request& request,
   const result<completion> done = co_await adverb::run_on(home_, join_controller);
   if (!done || done->outcome != status::success) co_return done;
 
-  result<adverb::region> memory = co_await connection.domain().allocate_async(
-      large_buffer_bytes * large_buffer_count, adverb::access::read_target);
-  if (!memory) co_return memory.error();
-  large_memory_ = std::move(*memory);
+  ADVERB_CO_TRY(large_memory_,
+                co_await connection.domain().allocate_async(large_buffer_bytes * large_buffer_count,
+                                                            adverb::access::read_target));
   for (std::uint64_t i = 0; i < large_buffer_count; ++i) {
     free_buffers_.push_back(large_memory_->slice(i * large_buffer_bytes, large_buffer_bytes));
   }
@@ -61,8 +60,7 @@ task<answered> io_queue::execute(slot& place, command given) {
 }
 
 task<answered> io_queue::with_large_buffer(slot& place, io_command io) {
-  const result<void> acquired = co_await free_count_.acquire();
-  if (!acquired) co_return acquired.error();
+  ADVERB_CO_TRY(co_await free_count_.acquire());
   const registered_slice buffer = free_buffers_.back();
   free_buffers_.pop_back();
   const answered done = co_await transfer(place, io, buffer);
@@ -100,8 +98,7 @@ task<answered> io_queue::read(slot& place, io_command io, registered_slice buffe
     const adverb::remote_slice target = whole.slice(done, piece.size());
     const bool is_last = done + piece.size() == whole.size();
     if (is_last) co_return co_await place.push_and_answer(piece, target);
-    const answered pushed = co_await place.push(piece, target);
-    if (!pushed) co_return pushed;
+    ADVERB_CO_TRY(co_await place.push(piece, target));
   }
 }
 
@@ -113,8 +110,7 @@ task<answered> io_queue::write(slot& place, io_command io, registered_slice buff
   const adverb::remote_slice whole = io.data.remote;
   for (std::uint64_t done = 0; written && done < whole.size(); done += buffer.size()) {
     const registered_slice piece = buffer.slice(0, std::min(buffer.size(), whole.size() - done));
-    const answered fetched = co_await place.fetch(piece, whole.slice(done, piece.size()));
-    if (!fetched) co_return fetched;
+    ADVERB_CO_TRY(co_await place.fetch(piece, whole.slice(done, piece.size())));
     written = co_await adverb::write_at(disk_.fd(), piece.bytes(), io.offset + done);
   }
   if (written && io.force_unit_access) written = co_await disk_.sync();

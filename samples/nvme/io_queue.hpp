@@ -9,18 +9,18 @@
 
 namespace nvme {
 
-/// An I/O queue, on one of the cores. Its commands run side by side, and allocate nothing.
+/// An I/O queue, on one of the cores. Its commands run concurrently, and allocate nothing.
 ///
-/// Data that fits neither the capsule nor the slot's buffer moves in pieces, through one of the
-/// queue's large buffers. They are the queue's own, so a host that stalls holds up no other.
+/// Data that fits in neither the capsule nor the slot's buffer is transferred in pieces, through a
+/// large buffer. Each queue has its own large buffers, so a stalled host does not delay others.
 class io_queue final : public queue {
  public:
-  /// `entry` belongs to the reactor behind `home`.
+  /// `entry` is used only on the reactor whose mailbox is `home`.
   io_queue(queue_request asked, adverb::duration connect_timeout, disk_access& disk,
            adverb::mailbox home, subsystem::io_queue_entry& entry) noexcept
       : queue(asked, connect_timeout), disk_(disk), home_(std::move(home)), entry_(entry) {}
 
-  /// After `serve`, so that destroying the queue does not block.
+  /// Call it after `serve`, so that destroying the queue does not block the reactor.
   adverb::task<void> release_memory();
 
  private:
@@ -42,7 +42,7 @@ class io_queue final : public queue {
   adverb::mailbox home_;
   subsystem::io_queue_entry& entry_;
   std::optional<adverb::region> large_memory_;
-  /// The last one to come back is the next to go, since it is in the CPU's cache.
+  /// A stack, because the buffer that was freed last is still in the CPU's cache.
   std::vector<adverb::registered_slice> free_buffers_;
   adverb::semaphore free_count_{large_buffer_count};
 };

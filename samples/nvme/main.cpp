@@ -15,20 +15,22 @@ void check_nqn(const std::string& option, const std::string& text) {
 }
 
 struct serve_command {
-  adverb::task<void> operator()(std::string address) const {
+  adverb::task<adverb::result<void>> operator()(std::string address) const {
+    ADVERB_CO_TRY(const adverb::address where, adverb::address::parse(address));
     // Over any other transport, no NVMe host could connect.
-    if (adverb::address::parse(address).value().transport() != adverb::transport::rdma) {
+    if (where.transport() != adverb::transport::rdma) {
       sample::refuse_argument("ADDRESS", fmt::format("{:?} is not rdma://IP:PORT", address));
     }
     check_nqn("--nqn", *nqn);
     for (const std::string& host : allowed_hosts) check_nqn("--allow-host", host);
 
     sample::server_process process;
-    const nvme::disk exported = nvme::disk::open(*file, read_only).value();
+    ADVERB_CO_TRY(const nvme::disk exported, nvme::disk::open(*file, read_only));
     const adverb::reactor_group reactors{cores.group()};
     nvme::target server{exported, reactors, {*nqn, allowed_hosts}};
-    adverb::listener listener = (co_await adverb::listen(address)).value();
+    ADVERB_CO_TRY(adverb::listener listener, co_await adverb::listen(address));
     co_await process.run(listener.local_address(), server.serve(listener), &reactors);
+    co_return {};
   }
 
   std::optional<std::string> file;

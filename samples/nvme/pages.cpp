@@ -83,7 +83,7 @@ page namespace_identifiers(std::string_view subsystem_nqn) {
   const XXH128_hash_t hash = hash_of(subsystem_nqn);
   store<std::uint64_t>(uuid, 0, hash.low64);
   store<std::uint64_t>(uuid, 8, hash.high64);
-  // Version 8, which is for UUIDs of one's own making, and RFC 9562's variant.
+  // Sets version 8, which is for custom UUIDs, and RFC 9562's variant.
   uuid[6] = (uuid[6] & std::byte{0x0f}) | std::byte{0x80};
   uuid[8] = (uuid[8] & std::byte{0x3f}) | std::byte{0x80};
   return data;

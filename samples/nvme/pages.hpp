@@ -1,6 +1,6 @@
 #pragma once
 
-// What a controller says of itself: the data structures of Identify, and the log pages.
+// The data that describes a controller: the Identify data structures and the log pages.
 
 #include <adverb/runtime/socket_address.hpp>
 
@@ -24,15 +24,15 @@ inline constexpr std::uint8_t max_event_requests = 4;
 
 [[nodiscard]] page identify_controller(std::string_view subsystem_nqn, std::uint16_t controller_id);
 [[nodiscard]] page identify_namespace(const disk_shape& disk);
-/// Of the namespaces whose IDs are above `after`.
+/// Lists the namespaces whose IDs are above `after`.
 [[nodiscard]] page active_namespace_list(std::uint32_t after);
-/// The UUID follows from the NQN alone, so a host knows the disk again after a restart.
+/// The UUID depends only on the NQN, so a host recognizes the disk after a restart.
 [[nodiscard]] page namespace_identifiers(std::string_view subsystem_nqn);
 
 [[nodiscard]] page error_log();
 [[nodiscard]] page health_log();
 [[nodiscard]] page firmware_log();
-/// Lists the subsystem, if there is one that the host may know of, at `port`.
+/// Lists the subsystem at `port`. The log is empty if `subsystem_nqn` is empty.
 [[nodiscard]] page discovery_log(std::optional<std::string_view> subsystem_nqn,
                                  const adverb::socket_address& port);
 

@@ -11,17 +11,16 @@ using adverb::result;
 using adverb::task;
 
 task<error> queue::serve(adverb::connection_request request) {
-  // A command has at most two work requests under way: a WRITE and its response.
+  // A command has at most two work requests outstanding: a WRITE and its response.
   const adverb::queue_pair_options options{
       .send_depth = 2U * asked_.entries, .receive_depth = asked_.entries, .max_elements = 1};
-  result<adverb::queue_pair> connection = co_await request.prepare_async(options);
-  if (!connection) co_return connection.error();
-  result<adverb::region> memory = co_await connection->domain().allocate_async(
+  ADVERB_CO_TRY(adverb::queue_pair connection, co_await request.prepare_async(options));
+  result<adverb::region> memory = co_await connection.domain().allocate_async(
       std::uint64_t{slot::memory_bytes} * asked_.entries, adverb::access::read_target);
-  if (!memory) co_return memory.error().with_peer(connection->peer_address());
-  const error ending = co_await serve_slots(*connection, *memory);
+  if (!memory) co_return memory.error().with_peer(connection.peer_address());
+  const error ending = co_await serve_slots(connection, *memory);
   co_await memory->deregister_async();
-  co_return ending.with_peer(connection->peer_address());
+  co_return ending.with_peer(connection.peer_address());
 }
 
 task<error> queue::serve_slots(adverb::queue_pair& connection, adverb::registered_slice memory) {
@@ -31,10 +30,9 @@ task<error> queue::serve_slots(adverb::queue_pair& connection, adverb::registere
     slots.emplace_back(connection, memory.slice(offset, slot::memory_bytes), position_);
   }
   const auto acceptance = encode_acceptance(asked_);
-  const result<void> established = co_await connection.establish(acceptance);
-  if (!established) co_return established.error();
+  ADVERB_CO_TRY(co_await connection.establish(acceptance));
 
-  // The first task to end gives the reason, and stops the others.
+  // The first task to end sets the reason, and cancels the others.
   std::optional<error> ending;
   const auto run = [&](adverb::scope& tasks, task<error> work) -> task<void> {
     const error reason = co_await work;
@@ -54,23 +52,21 @@ task<error> queue::serve_slots(adverb::queue_pair& connection, adverb::registere
 
 task<error> queue::serve_slot(slot& place, adverb::queue_pair& connection) {
   for (;;) {
-    answered last = co_await place.arrival();
-    if (!last) co_return last.error();
-    if (last->opcode() != adverb::opcode::recv || last->byte_length() < command_bytes) {
+    ADVERB_CO_TRY(const auto arrived, co_await place.arrival());
+    if (arrived.opcode() != adverb::opcode::recv || arrived.byte_length() < command_bytes) {
       co_return error{errc::protocol_violation, "receive from"}.with_cause(
           "a message is not a command capsule");
     }
-    const command given = place.received(last->byte_length());
+    const command given = place.received(arrived.byte_length());
     if (!given.has_valid_flags()) {
-      last = co_await place.answer({status::invalid_field});
+      ADVERB_CO_TRY(co_await place.answer({status::invalid_field}));
     } else if (stage_ == stage::connected && !given.is_connect()) {
-      last = co_await execute(place, given);
+      ADVERB_CO_TRY(co_await execute(place, given));
     } else if (stage_ == stage::unconnected && given.is_connect()) {
-      last = co_await answer_connect(place, given, connection);
+      ADVERB_CO_TRY(co_await answer_connect(place, given, connection));
     } else {
-      last = co_await place.answer({status::command_sequence_error});
+      ADVERB_CO_TRY(co_await place.answer({status::command_sequence_error}));
     }
-    if (!last) co_return last.error();
   }
 }
 
@@ -82,21 +78,19 @@ task<answered> queue::answer_connect(slot& place, command given, adverb::queue_p
   std::span<const std::byte> data = where.in_capsule;
   if (data.empty()) {
     const adverb::registered_slice into = place.buffer().slice(0, connect_data_bytes);
-    const answered fetched = co_await place.fetch(into, where.remote);
-    if (!fetched) co_return fetched;
+    ADVERB_CO_TRY(co_await place.fetch(into, where.remote));
     data = into.bytes();
   }
   const std::variant<connect_request, completion> parsed = parse_connect(given, data, asked_);
-  result<completion> done = completion{};
+  completion done;
   if (const auto* const request = std::get_if<connect_request>(&parsed)) {
-    done = co_await connect(*request, connection);
-    if (!done) co_return done.error();
-    if (done->outcome == status::success) position_.entries = request->queue_entries;
+    ADVERB_CO_TRY(done, co_await connect(*request, connection));
+    if (done.outcome == status::success) position_.entries = request->queue_entries;
   } else {
     done = std::get<completion>(parsed);
   }
-  stage_ = done->outcome == status::success ? stage::connected : stage::unconnected;
-  co_return co_await place.answer(*done);
+  stage_ = done.outcome == status::success ? stage::connected : stage::unconnected;
+  co_return co_await place.answer(done);
 }
 
 void queue::restart_timer(adverb::duration limit) noexcept {

@@ -7,7 +7,7 @@
 
 namespace nvme {
 
-/// What a command's last work request gave. An error ends the queue.
+/// The result of a command's last work request. An error ends the queue.
 using answered = adverb::result<adverb::work_completion>;
 
 /// One connection of a host, which carries one submission queue and its completion queue. This is
@@ -19,8 +19,8 @@ class queue {
   queue(queue&&) = delete;
   virtual ~queue() = default;
 
-  /// Accepts the request, and serves commands until the connection ends. Gives the reason, and by
-  /// then no command is running.
+  /// Accepts the request, and serves commands until the connection ends.
+  /// Returns: the reason why the connection ended. No command is running by then.
   adverb::task<adverb::error> serve(adverb::connection_request request);
 
  protected:
@@ -28,12 +28,12 @@ class queue {
   void restart_timer(adverb::duration limit) noexcept;
 
  private:
-  /// Gives the answer to a well-formed Connect. An error ends the queue.
+  /// Returns the completion for a well-formed Connect. An error ends the queue.
   virtual adverb::task<adverb::result<completion>> connect(const connect_request& request,
                                                            adverb::queue_pair& connection) = 0;
-  /// Does and answers any other command, once Connect has succeeded.
+  /// Executes and answers any other command, once Connect has succeeded.
   virtual adverb::task<answered> execute(slot& place, command given) = 0;
-  /// The queue is ending, and its commands may still be running.
+  /// Called when the queue starts to end. Its commands may still be running.
   virtual void on_ending() noexcept {}
 
   enum class stage : std::uint8_t { unconnected, connecting, connected };

@@ -8,7 +8,7 @@
 
 namespace nvme {
 
-/// What the completions of one queue report of it.
+/// The state of a queue that its completions report.
 struct queue_position {
   std::uint16_t id;
   std::uint16_t entries;
@@ -17,13 +17,14 @@ struct queue_position {
 
 /// One entry of a queue: the memory and the prepared work requests for one command at a time.
 ///
-/// Answering a command posts the receive again, and so ends the life of its capsule. The reactor
-/// posts receives ahead of sends, so the host's next command always finds one, as iWARP demands.
+/// Answering a command reposts the receive, which invalidates the command's capsule. The reactor
+/// posts receives before sends, so the host's next command always finds a receive, as iWARP
+/// requires.
 class slot {
  public:
   static constexpr std::uint32_t buffer_bytes = 4096;
   static constexpr std::uint32_t capsule_bytes = command_bytes + in_capsule_bytes;
-  /// What `memory` must have. It is a multiple of a cache line.
+  /// The size that `memory` must have. It is a multiple of a cache line.
   static constexpr std::uint32_t memory_bytes = buffer_bytes + capsule_bytes + 64;
 
   /// Posts the receive. If that fails, so does `arrival`.
@@ -41,7 +42,7 @@ class slot {
     post_receive();
   }
 
-  // All that can be awaited gives `result<work_completion>`.
+  // `co_await` on any operation below returns `result<work_completion>`.
 
   auto arrival() noexcept { return receive_.completion(); }
   [[nodiscard]] command received(std::uint32_t length) const noexcept {
@@ -50,7 +51,7 @@ class slot {
   /// For data that is not in the capsule.
   [[nodiscard]] adverb::registered_slice buffer() const noexcept { return buffer_; }
 
-  /// Move data by RDMA READ and WRITE, as much as the local memory has.
+  /// `fetch` is an RDMA READ and `push` is an RDMA WRITE. The local slice sets the length.
   auto fetch(adverb::registered_slice into, adverb::remote_slice from) {
     aim(read_[0], into, from);
     return read_.execute();
@@ -65,7 +66,7 @@ class slot {
     finish(done, send_[0]);
     return send_.execute();
   }
-  /// The last of a command's data and its success, with one doorbell.
+  /// WRITEs the last of a command's data and sends a successful completion, with one doorbell.
   auto push_and_answer(adverb::registered_slice from, adverb::remote_slice to) {
     aim(write_then_send_[0], from, to);
     write_then_send_.set_post_count(2);
@@ -93,12 +94,12 @@ class slot {
     advance_head();
     const command given = received(command_bytes);
     encode(done, {position_.id, position_.head, given.id()}, response_.bytes());
-    // Otherwise the host invalidates the key itself, and waits for that before the command ends.
+    // Without SEND with invalidate, the host must invalidate the rkey itself, which adds latency.
     if (can_invalidate_) response.set_invalidated_key(given.key_to_invalidate());
     post_receive();
   }
 
-  /// It fails only once the connection has ended, which the next await reports.
+  /// Posting fails only after the connection has ended, and the next operation reports that.
   void post_receive() noexcept { static_cast<void>(receive_.post()); }
 
   queue_position& position_;

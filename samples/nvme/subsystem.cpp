@@ -46,8 +46,7 @@ adverb::task<result<completion>> subsystem::add_controller(connect_request reque
       log_wrong_host_("host {:?} is not allowed", request.host.nqn);
       co_return completion{status::connect_invalid_host};
     }
-    const result<void> drained = co_await drain_dismissed_queues(request.host);
-    if (!drained) co_return drained.error();
+    ADVERB_CO_TRY(co_await drain_dismissed_queues(request.host));
   }
   const std::uint16_t id = next_free_id();
   controllers_.try_emplace(id, description_, id, std::move(request), port);
@@ -71,13 +70,12 @@ adverb::task<result<void>> subsystem::drain_dismissed_queues(const host_identity
   };
   while (std::ranges::any_of(io_queues_, is_draining)) {
     io_queue_left_.reset();
-    const result<void> waited = co_await io_queue_left_.wait();
-    if (!waited) co_return waited;
+    ADVERB_CO_TRY(co_await io_queue_left_.wait());
   }
   co_return {};
 }
 
-/// There is always one, since far fewer queues are allowed than there are IDs.
+/// An ID is always free, because far fewer queues are allowed than there are IDs.
 std::uint16_t subsystem::next_free_id() noexcept {
   constexpr std::uint16_t highest_id = 0xffef;
   do {

@@ -12,9 +12,9 @@
 
 namespace nvme {
 
-/// A queue's place among the limited number that a target has.
+/// One of the target's limited number of places for queues.
 struct queue_place {
-  /// Until a host has connected to the disk by it, a newcomer may take the place.
+  /// Until a host has connected to the disk through this queue, a new queue may evict it.
   bool serves_the_disk = false;
   adverb::event evicted;
 };
@@ -23,7 +23,7 @@ struct queue_place {
 /// touches it.
 class subsystem {
  public:
-  /// Stands for an I/O queue, for as long as a core may be running a command of it.
+  /// Represents an I/O queue for as long as a core may be running one of its commands.
   class io_queue_entry {
    public:
     io_queue_entry(subsystem& owner, queue_place& place);
@@ -41,21 +41,23 @@ class subsystem {
     subsystem& owner_;
     queue_place& place_;
     std::list<io_queue_entry*>::iterator in_list_;
-    connect_request connected_as_;  ///< Before Connect it has no controller's ID.
+    connect_request connected_as_;  ///< Has no controller ID until Connect succeeds.
     adverb::event dismissed_;
   };
 
   explicit subsystem(subsystem_description description) : description_(std::move(description)) {}
 
-  /// Answers an admin queue's Connect. On success the value is the ID of a new controller, which
-  /// the caller must remove. Errors: cancelled.
+  /// Answers an admin queue's Connect. On success the completion's value is the ID of a new
+  /// controller, which the caller must remove later.
+  /// Errors: cancelled.
   adverb::task<adverb::result<completion>> add_controller(connect_request request,
                                                           adverb::socket_address port);
   [[nodiscard]] controller& controller_with(std::uint16_t id) { return controllers_.at(id); }
   void dismiss_io_queues(std::uint16_t controller_id) noexcept;
-  /// Waits until no command of the host's dismissed queues is running. A host that starts afresh
-  /// repeats its unanswered writes and goes on, so one that a slow disk still had could otherwise
-  /// land on top of a later write. Errors: cancelled.
+  /// Waits until no command of the host's dismissed queues is running. A host that reconnects
+  /// repeats its unanswered writes and then continues. Without this wait, an old write that a slow
+  /// disk still had pending could overwrite a newer one.
+  /// Errors: cancelled.
   adverb::task<adverb::result<void>> drain_dismissed_queues(const host_identity& host);
   void remove_controller(std::uint16_t id) noexcept;
 

@@ -17,20 +17,21 @@ namespace nvme {
 
 struct target_options {
   std::string nqn;
-  std::vector<std::string> allowed_hosts = {};  ///< Without any, every host is allowed.
-  /// For a queue's Connect command. Linux first makes the connections of all its queues.
+  std::vector<std::string> allowed_hosts = {};  ///< If empty, every host is allowed.
+  /// How long a new queue may wait for its Connect command. Linux connects all of its queues before
+  /// it sends those commands.
   adverb::duration connect_timeout = std::chrono::seconds{30};
-  std::size_t max_queues = 4096;  ///< Of all hosts together.
+  std::size_t max_queues = 4096;  ///< The total for all hosts.
 };
 
-/// Exports a disk as the one namespace of an NVMe subsystem. The admin queues run on the reactor
-/// that makes it, and the I/O queues go to the cores in turn.
+/// Exports a disk as the only namespace of an NVMe subsystem. The admin queues run on the reactor
+/// that created the target, and the I/O queues are assigned to the cores round-robin.
 class target {
  public:
-  /// `cores` must outlive it. Throws `adverb::exception`.
+  /// `cores` must outlive the target. Throws `adverb::exception`.
   target(const disk& exported, const adverb::reactor_group& cores, target_options options);
 
-  /// Serves hosts until it is stopped, and then syncs the disk.
+  /// Serves hosts until cancelled, and then syncs the disk.
   adverb::task<adverb::result<void>> serve(adverb::listener& listener);
 
  private:

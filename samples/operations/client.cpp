@@ -1,4 +1,3 @@
-
 #include <adverb/adverb.hpp>
 
 #include <fmt/format.h>
@@ -20,51 +19,48 @@ using adverb::task;
 
 constexpr std::chrono::seconds round_limit{10};
 
-/// Each operation is a function that runs one round, leaves what came of it in `actual_`, and
-/// gives the time that the operation itself took.
+/// Each operation is a function that runs one round, leaves the resulting data in `actual_`, and
+/// returns the time that the operation itself took.
 class client {
  public:
   using round = task<result<adverb::duration>>;
 
-  client(adverb::queue_pair qp, adverb::remote_slice window)
+  client(adverb::queue_pair qp, adverb::remote_slice exposed)
       : qp_(std::move(qp)),
-        window_(window),
+        exposed_(exposed),
         expected_(qp_.domain().allocate(slot_bytes).value()),
         actual_(qp_.domain().allocate(slot_bytes, adverb::access::read_target).value()),
-        prepared_write_(qp_.prepare_write(expected_, window_)) {}
+        prepared_write_(qp_.prepare_write(expected_, exposed_)) {}
 
   round send_and_recv(std::uint64_t /*slot*/) {
     const adverb::time_point start = adverb::now();
-    // The receive is first, so it is posted before the reply can come.
+    // The receive is the first branch, so it is posted before the reply can arrive.
     const auto [received, sent] = co_await adverb::when_all(qp_.recv(actual_), qp_.send(expected_));
-    if (!sent) co_return sent.error();
-    if (!received) co_return received.error();
+    ADVERB_CO_TRY(sent);
+    ADVERB_CO_TRY(received);
     co_return adverb::now() - start;
   }
 
   round read(std::uint64_t slot) {
     sample::fill_pattern(expected_.bytes(), slot);
     const adverb::time_point start = adverb::now();
-    const auto done = co_await qp_.read(actual_, remote(slot));
-    if (!done) co_return done.error();
+    ADVERB_CO_TRY(co_await qp_.read(actual_, remote(slot)));
     co_return adverb::now() - start;
   }
 
   round write(std::uint64_t slot) {
     const adverb::time_point start = adverb::now();
-    const auto done = co_await qp_.write(expected_, remote(slot));
-    if (!done) co_return done.error();
+    ADVERB_CO_TRY(co_await qp_.write(expected_, remote(slot)));
     co_return co_await read_back(slot, adverb::now() - start);
   }
 
-  /// The request was laid out once. Only its target changes from run to run.
+  /// The work request was built once. Only its ID and its remote address change between rounds.
   round prepared_write(std::uint64_t slot) {
     const adverb::time_point start = adverb::now();
     prepared_write_[0].set_id(slot);
     prepared_write_[0].rdma().set(remote(slot));
-    const auto done = co_await prepared_write_.execute();
-    if (!done) co_return done.error();
-    co_return co_await read_back(done->id(), adverb::now() - start);
+    ADVERB_CO_TRY(const auto done, co_await prepared_write_.execute());
+    co_return co_await read_back(done.id(), adverb::now() - start);
   }
 
   /// Runs and verifies `count` rounds, each with new data, and prints a line.
@@ -84,44 +80,44 @@ class client {
 
  private:
   adverb::remote_slice remote(std::uint64_t slot) const {
-    return window_.slice(slot * slot_bytes, slot_bytes);
+    return exposed_.slice(slot * slot_bytes, slot_bytes);
   }
 
-  /// A READ sees every WRITE that went before it on the connection.
+  /// A READ sees the data of every earlier WRITE on the same connection.
   round read_back(std::uint64_t slot, adverb::duration write_took) {
-    const auto done = co_await qp_.read(actual_, remote(slot));
-    if (!done) co_return done.error();
+    ADVERB_CO_TRY(co_await qp_.read(actual_, remote(slot)));
     co_return write_took;
   }
 
   adverb::queue_pair qp_;
-  adverb::remote_slice window_;
+  adverb::remote_slice exposed_;
   adverb::region expected_;
   adverb::region actual_;
   adverb::send_request prepared_write_;
   std::uint64_t next_pattern_ = slot_count;
 };
 
-/// Private data may arrive padded, so only its start counts.
-result<adverb::remote_slice> window_in(std::span<const std::byte> welcome) {
+/// Private data may arrive padded, so only its first bytes are decoded.
+result<adverb::remote_slice> slice_in(std::span<const std::byte> welcome) {
   return adverb::remote_slice::decode(
       welcome.first(std::min(welcome.size(), adverb::remote_slice::wire_size)));
 }
 
 }  // namespace
 
-task<void> run(std::string address, std::uint64_t count) {
-  adverb::queue_pair qp = (co_await adverb::connect(address, {.rnr_retry = 0})).value();
-  const adverb::remote_slice window = window_in(qp.peer_private_data()).value();
+task<result<void>> run(std::string address, std::uint64_t count) {
+  ADVERB_CO_TRY(adverb::queue_pair qp, co_await adverb::connect(address, {.rnr_retry = 0}));
+  ADVERB_CO_TRY(const adverb::remote_slice exposed, slice_in(qp.peer_private_data()));
   fmt::print("{} on device {}: mean latency of {} x {} bytes\n", qp.peer_address(),
              qp.device().name(), count, slot_bytes);
 
-  client self{std::move(qp), window};
+  client self{std::move(qp), exposed};
   // On iWARP the side that connects must send first.
   co_await self.measure("SEND + RECV round trip", &client::send_and_recv, count);
   co_await self.measure("READ", &client::read, count);
   co_await self.measure("WRITE", &client::write, count);
   co_await self.measure("WRITE, prepared", &client::prepared_write, count);
+  co_return {};
 }
 
 }  // namespace operations

@@ -14,57 +14,53 @@ namespace operations {
 namespace {
 
 constexpr std::size_t max_clients = 256;
-/// An idle queue pair never notices that its peer's host has died.
+/// An idle queue pair does not detect that its peer's host has died, so idle clients time out.
 constexpr std::chrono::minutes idle_limit{5};
 
 /// Accepts the connection and sends messages back until it ends. READ and WRITE need no code
 /// here, because the device serves them.
-adverb::task<adverb::result<void>> answer(adverb::queue_pair& qp, adverb::remote_slice window) {
-  const auto buffers = qp.domain().allocate(2 * slot_bytes);
-  if (!buffers) co_return buffers.error();
-  const adverb::registered_slice message = buffers->slice(0, slot_bytes);
-  const adverb::registered_slice reply = buffers->slice(slot_bytes, slot_bytes);
+adverb::task<adverb::result<void>> answer(adverb::queue_pair& qp, adverb::remote_slice exposed) {
+  ADVERB_CO_TRY(const adverb::region buffers, qp.domain().allocate(2 * slot_bytes));
+  const adverb::registered_slice message = buffers.slice(0, slot_bytes);
+  const adverb::registered_slice reply = buffers.slice(slot_bytes, slot_bytes);
 
-  // The client may send as soon as it is accepted, and again as soon as it has a reply.
+  // The client may send as soon as it is accepted, and again as soon as it has a reply, so the
+  // receive is posted before each of those steps.
   adverb::receive_request receive = qp.prepare_recv(message);
-  if (const auto posted = receive.post(); !posted) co_return posted;
-  const auto welcome = window.encode();
-  const auto accepted = co_await qp.establish(welcome);
-  if (!accepted) co_return accepted;
+  ADVERB_CO_TRY(receive.post());
+  const auto welcome = exposed.encode();
+  ADVERB_CO_TRY(co_await qp.establish(welcome));
 
   for (;;) {
-    const auto received = co_await adverb::with_timeout(idle_limit, receive.completion());
-    if (!received) co_return received.error();
+    ADVERB_CO_TRY(const auto received,
+                  co_await adverb::with_timeout(idle_limit, receive.completion()));
     std::ranges::copy(message.bytes(), reply.bytes().begin());
-    if (const auto posted = receive.post(); !posted) co_return posted;
+    ADVERB_CO_TRY(receive.post());
 
-    const auto sent =
-        co_await adverb::with_timeout(idle_limit, qp.send(reply.slice(0, received->byte_length())));
-    if (!sent) co_return sent.error();
+    ADVERB_CO_TRY(
+        co_await adverb::with_timeout(idle_limit, qp.send(reply.slice(0, received.byte_length()))));
   }
 }
 
 adverb::task<adverb::result<void>> serve_client(adverb::connection_request& request) {
-  // The connection gets a protection domain of its own, so no other client can use the key.
-  auto qp = request.prepare({.rnr_retry = 0});
-  if (!qp) co_return qp.error();
+  // The connection gets its own protection domain, so no other client can use the rkey.
+  ADVERB_CO_TRY(adverb::queue_pair qp, request.prepare({.rnr_retry = 0}));
 
-  const auto window = qp->domain().allocate(
-      slot_count * slot_bytes, adverb::access::remote_read | adverb::access::remote_write);
-  if (!window) co_return window.error();
+  ADVERB_CO_TRY(const adverb::region memory,
+                qp.domain().allocate(slot_count * slot_bytes,
+                                     adverb::access::remote_read | adverb::access::remote_write));
   for (std::uint64_t slot = 0; slot < slot_count; ++slot) {
-    sample::fill_pattern(window->bytes().subspan(slot * slot_bytes, slot_bytes), slot);
+    sample::fill_pattern(memory.bytes().subspan(slot * slot_bytes, slot_bytes), slot);
   }
 
-  const auto described = qp->describe(*window);
-  if (!described) co_return described.error();
-  const auto outcome = co_await answer(*qp, *described);
-  qp->abort();  // Before the window goes, which the client may still be using.
+  ADVERB_CO_TRY(const adverb::remote_slice described, qp.describe(memory));
+  const auto outcome = co_await answer(qp, described);
+  qp.abort();  // The client must lose access before the region is freed.
   co_return outcome;
 }
 
 adverb::task<void> attend(adverb::connection_request request, adverb::semaphore& places) {
-  if (!places.try_acquire()) co_return;  // Dropping the request rejects it.
+  if (!places.try_acquire()) co_return;  // Destroying the request rejects it.
   try {
     const auto served = co_await serve_client(request);
     if (!served && served != adverb::errc::disconnected && served != adverb::errc::cancelled) {
@@ -79,9 +75,9 @@ adverb::task<void> attend(adverb::connection_request request, adverb::semaphore&
 
 }  // namespace
 
-adverb::task<void> serve(std::string address) {
+adverb::task<adverb::result<void>> serve(std::string address) {
   sample::server_process process;
-  adverb::listener listener = (co_await adverb::listen(address)).value();
+  ADVERB_CO_TRY(adverb::listener listener, co_await adverb::listen(address));
   adverb::semaphore places{max_clients};
   const auto attend_one = [&places](adverb::connection_request request) {
     return attend(std::move(request), places);
@@ -90,6 +86,7 @@ adverb::task<void> serve(std::string address) {
     return sample::take_requests(clients, listener, attend_one);
   };
   co_await process.run(listener.local_address(), adverb::with_scope(take_clients));
+  co_return {};
 }
 
 }  // namespace operations

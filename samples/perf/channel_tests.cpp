@@ -12,7 +12,7 @@ using adverb::message;
 using adverb::result;
 using adverb::task;
 
-/// Like `trial_memory`, this and the next are one byte longer than a message.
+/// Like `trial_memory`, both kinds of memory are one byte longer than a message.
 class ordinary_memory {
  public:
   ordinary_memory(const channel& /*user*/, trial how) : bytes_(how.size + 1, std::byte{1}) {}
@@ -24,7 +24,8 @@ class ordinary_memory {
 
 class registered_memory {
  public:
-  registered_memory(const channel& user, trial how) : region_(trial_memory(user.domain(), how)) {}
+  registered_memory(const channel& user, trial how)
+      : region_(trial_memory(user.domain(), how).value()) {}
   [[nodiscard]] adverb::registered_slice first(std::size_t size) const {
     return region_.slice(0, size);
   }
@@ -39,46 +40,48 @@ T value_of(result<T>&& outcome) {
   return std::move(outcome).value();
 }
 
-task<channel> accept_channel(arrival peer) {
+task<result<channel>> accept_channel(arrival peer) {
   if (channel* const accepted = std::get_if<channel>(&peer)) co_return std::move(*accepted);
   auto accepting = channel::accept(std::get<adverb::connection_request>(std::move(peer)));
-  co_return (co_await accepting).value();
+  co_return co_await accepting;
 }
 
-task<channel> connect_channel(const destination& to) {
+task<result<channel>> connect_channel(const destination& to) {
   const adverb::channel_options options = to.channel_options();
-  co_return (co_await channel::connect(to.address, options)).value();
+  co_return co_await channel::connect(to.address, options);
 }
 
 template <class Memory>
-task<void> answer_channel_latency(arrival peer, trial how) {
-  channel client = co_await accept_channel(std::move(peer));
+task<result<void>> answer_channel_latency(arrival peer, trial how) {
+  ADVERB_CO_TRY(channel client, co_await accept_channel(std::move(peer)));
   Memory memory{client, how};
   const auto whole = memory.first(how.size + 1);
   while (const auto size = co_await client.receive(whole)) {
-    value_of(co_await client.send(memory.first(*size)));
+    ADVERB_CO_TRY(co_await client.send(memory.first(*size)));
   }
+  co_return {};
 }
 
 template <class Memory>
-task<adverb::transport> run_channel_latency(const destination& to, trial how, meter& gauge) {
-  channel server = co_await connect_channel(to);
+task<result<adverb::transport>> run_channel_latency(const destination& to, trial how,
+                                                    meter& gauge) {
+  ADVERB_CO_TRY(channel server, co_await connect_channel(to));
   Memory memory{server, how};
   const auto payload = memory.first(how.size);
   gauge.start();
   for (adverb::time_point began = gauge.begin(); gauge.running();
        began = gauge.end_and_begin(began)) {
-    value_of(co_await server.send(payload));
-    value_of(co_await server.receive(payload));
+    ADVERB_CO_TRY(co_await server.send(payload));
+    ADVERB_CO_TRY(co_await server.receive(payload));
   }
   gauge.stop();
   co_return server.transport();
 }
 
-/// A message that is one byte longer asks how many there were.
+/// Counts messages. The client asks for the count with a message that is one byte longer.
 template <class Memory>
-task<void> answer_channel_rate(arrival peer, trial how) {
-  channel client = co_await accept_channel(std::move(peer));
+task<result<void>> answer_channel_rate(arrival peer, trial how) {
+  ADVERB_CO_TRY(channel client, co_await accept_channel(std::move(peer)));
   Memory memory{client, how};
   const auto whole = memory.first(how.size + 1);
   std::uint64_t count = 0;
@@ -87,12 +90,13 @@ task<void> answer_channel_rate(arrival peer, trial how) {
     ++count;
   }
   const std::string answer = std::to_string(count);
-  value_of(co_await client.send(answer));
+  ADVERB_CO_TRY(co_await client.send(answer));
+  co_return {};
 }
 
 template <class Memory>
-task<adverb::transport> run_channel_rate(const destination& to, trial how, meter& gauge) {
-  channel server = co_await connect_channel(to);
+task<result<adverb::transport>> run_channel_rate(const destination& to, trial how, meter& gauge) {
+  ADVERB_CO_TRY(channel server, co_await connect_channel(to));
   Memory memory{server, how};
   const auto lane = [&]() -> task<void> {
     for (const auto payload = memory.first(how.size); gauge.running();) {
@@ -103,8 +107,8 @@ task<adverb::transport> run_channel_rate(const destination& to, trial how, meter
   };
   gauge.start();
   co_await run_lanes(how.depth, lane);
-  value_of(co_await server.send(memory.first(how.size + 1)));
-  const message confirmed = value_of(co_await server.receive());
+  ADVERB_CO_TRY(co_await server.send(memory.first(how.size + 1)));
+  ADVERB_CO_TRY(const message confirmed, co_await server.receive());
   gauge.stop();
   if (confirmed.text() != std::to_string(gauge.operations()))
     throw std::runtime_error{"messages were lost"};
@@ -132,16 +136,18 @@ adverb::rpc_server trial_methods() {
   return methods;
 }
 
-task<void> answer_calls(arrival peer, trial /*how*/) {
-  // One for all trials, so that its limits hold for all of them together.
+task<result<void>> answer_calls(arrival peer, trial /*how*/) {
+  // All trials share one server, so that its limits apply to their total.
   static const adverb::rpc_server methods = trial_methods();
-  channel client = co_await accept_channel(std::move(peer));
+  ADVERB_CO_TRY(channel client, co_await accept_channel(std::move(peer)));
   co_await methods(std::move(client));
+  co_return {};
 }
 
-task<adverb::transport> run_calls(const destination& to, trial how, meter& gauge) {
+task<result<adverb::transport>> run_calls(const destination& to, trial how, meter& gauge) {
   const adverb::channel_options options = to.channel_options();
-  adverb::rpc_client server = (co_await adverb::rpc_client::connect(to.address, options)).value();
+  ADVERB_CO_TRY(adverb::rpc_client server,
+                co_await adverb::rpc_client::connect(to.address, options));
   const std::vector<std::byte> request(how.size);
   const auto lane = [&]() -> task<void> {
     while (gauge.running()) {
@@ -156,10 +162,11 @@ task<adverb::transport> run_calls(const destination& to, trial how, meter& gauge
   co_return server.channel().transport();
 }
 
-task<adverb::transport> run_stream_rate(const destination& to, trial how, meter& gauge) {
+task<result<adverb::transport>> run_stream_rate(const destination& to, trial how, meter& gauge) {
   const adverb::channel_options options = to.channel_options();
-  adverb::rpc_client server = (co_await adverb::rpc_client::connect(to.address, options)).value();
-  adverb::rpc_stream stream = (co_await server.open_stream("count")).value();
+  ADVERB_CO_TRY(adverb::rpc_client server,
+                co_await adverb::rpc_client::connect(to.address, options));
+  ADVERB_CO_TRY(adverb::rpc_stream stream, co_await server.open_stream("count"));
   const std::vector<std::byte> payload(how.size, std::byte{1});
   const auto lane = [&]() -> task<void> {
     while (gauge.running()) {
@@ -171,11 +178,11 @@ task<adverb::transport> run_stream_rate(const destination& to, trial how, meter&
   gauge.start();
   co_await run_lanes(how.depth, lane);
   stream.finish();
-  const message confirmed = (co_await stream.receive()).value();
+  ADVERB_CO_TRY(const message confirmed, co_await stream.receive());
   gauge.stop();
   if (confirmed.text() != std::to_string(gauge.operations()))
     throw std::runtime_error{"messages were lost"};
-  (co_await stream.close()).value();
+  ADVERB_CO_TRY(co_await stream.close());
   co_return server.channel().transport();
 }
 

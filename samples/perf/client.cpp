@@ -23,7 +23,7 @@ destination destination_of_trial(destination main, const std::string& told) {
   } else if (adverb::address::parse(main.address)->transport() == adverb::transport::shm) {
     main.address = "shm://" + own_listener->host();
   } else {
-    // The server may listen on a wildcard address, so only its port counts.
+    // The server may listen on a wildcard address, so only its port is used.
     main.address =
         fmt::format("{}:{}", main.address.substr(0, main.address.rfind(':')), own_listener->port());
   }
@@ -52,27 +52,28 @@ void show_progress(std::string_view text) {
   if (::isatty(STDERR_FILENO) == 1) fmt::print(stderr, "\r\033[K{}", text);
 }
 
-adverb::task<void> run_trial(const destination& main, const test& which, trial how,
-                             const run_options& options) {
+adverb::task<adverb::result<void>> run_trial(const destination& main, const test& which, trial how,
+                                             const run_options& options) {
   const adverb::channel_options usual = main.channel_options();
-  adverb::channel control = (co_await adverb::channel::connect(main.address, usual)).value();
+  ADVERB_CO_TRY(adverb::channel control, co_await adverb::channel::connect(main.address, usual));
   const std::string request =
       fmt::format("{} {} {} {}", which.name, how.size, how.depth, which.memory);
-  (co_await control.send(request)).value();
-  const adverb::message told = (co_await control.receive()).value();
+  ADVERB_CO_TRY(co_await control.send(request));
+  ADVERB_CO_TRY(const adverb::message told, co_await control.receive());
   const destination to = destination_of_trial(main, std::string{told.text()});
 
   const bool times_each = which.name.ends_with("_lat") || how.size >= 16U << 10U;
   const auto gauge = std::make_unique<meter>(options.time, times_each ? 1 : 256);
   auto running = which.run(to, how, *gauge);
-  const adverb::transport way = co_await running;
+  ADVERB_CO_TRY(const adverb::transport way, co_await running);
   show_progress("");
   print_result(which, way, how, *gauge, options.json);
+  co_return {};
 }
 
 }  // namespace
 
-adverb::task<void> run(std::string address, run_options options) {
+adverb::task<adverb::result<void>> run(std::string address, run_options options) {
   const test& which = *find_test(options.test, options.memory.value_or(""));
   if (options.memory && *options.memory != which.memory) {
     std::vector usable{ordinary, registered, mapped};
@@ -88,7 +89,8 @@ adverb::task<void> run(std::string address, run_options options) {
   const adverb::channel_options usual = main.channel_options();
   std::vector<adverb::channel> idle;
   while (options.idle != unset && idle.size() < options.idle) {
-    idle.push_back((co_await adverb::channel::connect(main.address, usual)).value());
+    ADVERB_CO_TRY(auto opened, co_await adverb::channel::connect(main.address, usual));
+    idle.push_back(std::move(opened));
   }
   std::vector<std::uint64_t> sizes;
   for (std::uint64_t size = 1; options.size == unset && size <= 1U << 20U; size *= 4)
@@ -105,8 +107,9 @@ adverb::task<void> run(std::string address, run_options options) {
                                   ? which.usual_depth
                                   : options.depth};
     auto one = run_trial(main, which, how, options);
-    co_await one;
+    ADVERB_CO_TRY(co_await one);
   }
+  co_return {};
 }
 
 }  // namespace perf

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the commands of adverb-perf do. They fail by throwing.
+// The commands of adverb-perf.
 
 #include <adverb/adverb.hpp>
 
@@ -18,17 +18,18 @@ struct run_options {
   std::optional<std::string> memory;
   std::optional<adverb::socket_address> source;
   std::optional<adverb::shared_secret> secret;
-  std::uint64_t size = unset;   ///< Then it sweeps.
-  std::uint64_t depth = unset;  ///< Then it is the test's usual one.
+  std::uint64_t size = unset;   ///< If unset, sizes from 1 byte to 1 MiB are measured.
+  std::uint64_t depth = unset;  ///< If unset, the test's `usual_depth` applies.
   adverb::duration time = std::chrono::seconds{1};
   std::uint64_t idle = unset;
   bool json = false;
 };
 
 /// Serves clients until SIGINT or SIGTERM.
-adverb::task<void> serve(std::string address, std::optional<adverb::shared_secret> secret);
+adverb::task<adverb::result<void>> serve(std::string address,
+                                         std::optional<adverb::shared_secret> secret);
 
-/// Prints each result as it comes.
-adverb::task<void> run(std::string address, run_options options);
+/// Runs one test, and prints each result as soon as it is measured.
+adverb::task<adverb::result<void>> run(std::string address, run_options options);
 
 }  // namespace perf

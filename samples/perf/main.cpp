@@ -13,10 +13,10 @@ int main(int argc, char** argv) {
                              std::string{perf::mapped}};
   const std::vector<std::string> policies{"adaptive", "busy", "sleep"};
   std::string policy = policies.front();
-  const auto on_a_reactor = [&](adverb::task<void> work) {
+  const auto on_a_reactor = [&](adverb::task<adverb::result<void>> work) {
     const auto wait =
         static_cast<adverb::wait_policy>(std::ranges::find(policies, policy) - policies.begin());
-    adverb::reactor{{.wait = wait}}.run(std::move(work));
+    adverb::reactor{{.wait = wait}}.run(std::move(work)).value();
   };
   perf::run_options options;
 

@@ -8,11 +8,12 @@
 
 namespace perf {
 
-/// Counts a trial's operations, times them, and says when time is up. The first tenth of the time
-/// is a warm-up, whose durations are dropped.
+/// Counts and times a trial's operations, and reports when the trial's time is up. The first tenth
+/// of the time is a warm-up, whose latencies are not recorded.
 class meter {
  public:
-  /// Reading the clock takes longer than the fastest operations, so a test of rate times only some.
+  /// Reading the clock takes longer than the fastest operations, so a rate test times only one
+  /// operation in `timed_one_in`, which must be a power of two.
   meter(adverb::duration length, std::uint64_t timed_one_in) noexcept
       : length_(length), skip_mask_(timed_one_in - 1) {}
 
@@ -23,14 +24,14 @@ class meter {
   void stop() noexcept { took_ = adverb::now() - began_; }
   [[nodiscard]] bool running() const noexcept { return running_; }
 
-  /// Around each operation.
+  /// Call `begin` before each operation, and `end` after it.
   [[nodiscard]] adverb::time_point begin() noexcept {
     return (operations_++ & skip_mask_) == 0 ? adverb::now() : adverb::time_point{};
   }
   void end(adverb::time_point began) noexcept {
     if (began != adverb::time_point{}) record(began, adverb::now());
   }
-  /// The same for operations that follow each other at once, with one reading of the clock.
+  /// Combines `end` and `begin` for back-to-back operations, and reads the clock only once.
   [[nodiscard]] adverb::time_point end_and_begin(adverb::time_point began) noexcept {
     const adverb::time_point time = adverb::now();
     record(began, time);
@@ -46,7 +47,7 @@ class meter {
 
   [[nodiscard]] std::uint64_t operations() const noexcept { return operations_; }
   [[nodiscard]] adverb::duration took() const noexcept { return took_; }
-  /// In nanoseconds, to within a hundredth.
+  /// Returns a latency in nanoseconds, accurate to 1%.
   [[nodiscard]] double percentile(double fraction) const noexcept;
 
  private:

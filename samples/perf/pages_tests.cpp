@@ -1,5 +1,5 @@
-// READs of scattered pages through the transfer engine. A transfer takes its pages from all over
-// one pool, and puts them all over another.
+// READs of scattered pages through the transfer engine. A transfer copies pages from random
+// positions in the server's pool to random positions in the client's.
 
 #include <algorithm>
 #include <array>
@@ -15,6 +15,7 @@ namespace perf {
 namespace {
 
 using adverb::access;
+using adverb::result;
 using adverb::task;
 
 constexpr std::uint64_t most_pages_per_transfer = 256;
@@ -25,25 +26,25 @@ std::uint64_t pages_in_pool(trial how) {
 }
 
 template <bool IsMapped>
-task<void> offer_pages(std::string at, adverb::channel& control, trial how,
-                       std::optional<adverb::shared_secret> secret) {
-  const auto domain = adverb::protection_domain::create().value();
+task<result<void>> expose_pages(std::string at, adverb::channel& control, trial how,
+                                std::optional<adverb::shared_secret> secret) {
+  ADVERB_CO_TRY(const auto domain, adverb::protection_domain::create());
   const adverb::rail_options options{.channel = {.secret = secret}};
-  auto listening = co_await adverb::transfer_engine::listen(domain, at, options);
-  adverb::transfer_engine& engine = listening.value();
+  ADVERB_CO_TRY(auto engine, co_await adverb::transfer_engine::listen(domain, at, options));
   const std::uint64_t pages = pages_in_pool(how);
   std::optional<adverb::region> own;
-  if (!IsMapped) own = domain.allocate(pages * how.size, access::remote_read).value();
-  const adverb::segment pool =
-      (own ? engine.expose("pool", *own, access::remote_read)
-           : engine.expose_mapped("pool", pages * how.size, access::remote_read))
-          .value();
+  if (!IsMapped) {
+    ADVERB_CO_TRY(own, domain.allocate(pages * how.size, access::remote_read));
+  }
+  ADVERB_CO_TRY(const adverb::segment pool,
+                own ? engine.expose("pool", *own, access::remote_read)
+                    : engine.expose_mapped("pool", pages * how.size, access::remote_read));
   for (std::uint64_t i = 0; i < pages; ++i) {
     sample::fill_pattern(pool.memory().bytes().subspan(i * how.size, how.size), i);
   }
-  const adverb::result<void> told = co_await control.send(engine.local_addresses().front());
-  told.value();
+  ADVERB_CO_TRY(co_await control.send(engine.local_addresses().front()));
   static_cast<void>(co_await control.wait_closed());
+  co_return {};
 }
 
 std::vector<std::uint32_t> shuffled(std::uint64_t count, unsigned seed) {
@@ -53,13 +54,15 @@ std::vector<std::uint32_t> shuffled(std::uint64_t count, unsigned seed) {
   return indices;
 }
 
-task<adverb::transport> read_pages(const destination& to, trial how, meter& gauge, bool is_mapped) {
-  const auto domain = adverb::protection_domain::create().value();
+task<result<adverb::transport>> read_pages(const destination& to, trial how, meter& gauge,
+                                           bool is_mapped) {
+  ADVERB_CO_TRY(const auto domain, adverb::protection_domain::create());
   const adverb::rail_options options{.channel = to.channel_options()};
-  auto server = (co_await adverb::transfer_peer::connect(domain, to.address, options)).value();
-  const adverb::remote_segment pool = (co_await server.open("pool")).value();
+  ADVERB_CO_TRY(auto server, co_await adverb::transfer_peer::connect(domain, to.address, options));
+  ADVERB_CO_TRY(const adverb::remote_segment pool, co_await server.open("pool"));
   const std::uint64_t pages = pages_in_pool(how);
-  const adverb::region memory = domain.allocate(pages * how.size, access::read_target).value();
+  ADVERB_CO_TRY(const adverb::region memory,
+                domain.allocate(pages * how.size, access::read_target));
   const std::vector<std::uint32_t> own = shuffled(pages, 1);
   const std::vector<std::uint32_t> theirs = shuffled(pages, 2);
   const auto plan_of = [&](std::uint64_t first, std::uint64_t count) {
@@ -68,12 +71,12 @@ task<adverb::transport> read_pages(const destination& to, trial how, meter& gaug
                              {pool, std::span{theirs}.subspan(first, count)}};
   };
 
-  // This also takes the page faults out of the measurement.
-  (co_await server.read(plan_of(0, pages))).value();
+  // This first transfer checks the data, and keeps page faults out of the measurement.
+  ADVERB_CO_TRY(co_await server.read(plan_of(0, pages)));
   std::vector<std::byte> expected(how.size);
   for (std::uint64_t i = 0; i < pages; ++i) {
     sample::fill_pattern(expected, theirs[i]);
-    sample::verify(memory.bytes().subspan(own[i] * how.size, how.size), expected).value();
+    ADVERB_CO_TRY(sample::verify(memory.bytes().subspan(own[i] * how.size, how.size), expected));
   }
   if (is_mapped && server.mapped_bytes() == 0) {
     throw std::runtime_error{"mapped memory needs a server on this host, at shm:// or no scheme"};
@@ -96,7 +99,7 @@ task<adverb::transport> read_pages(const destination& to, trial how, meter& gaug
 }
 
 template <bool IsMapped>
-task<adverb::transport> run_pages(const destination& to, trial how, meter& gauge) {
+task<result<adverb::transport>> run_pages(const destination& to, trial how, meter& gauge) {
   return read_pages(to, how, gauge, IsMapped);
 }
 
@@ -104,8 +107,8 @@ task<adverb::transport> run_pages(const destination& to, trial how, meter& gauge
 
 std::span<const test> pages_tests() noexcept {
   static constexpr std::array tests{
-      test{"pages_rate", registered, run_pages<false>, nullptr, 4, false, offer_pages<false>},
-      test{"pages_rate", mapped, run_pages<true>, nullptr, 4, false, offer_pages<true>}};
+      test{"pages_rate", registered, run_pages<false>, nullptr, 4, false, expose_pages<false>},
+      test{"pages_rate", mapped, run_pages<true>, nullptr, 4, false, expose_pages<true>}};
   return tests;
 }
 

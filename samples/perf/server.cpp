@@ -17,15 +17,16 @@ namespace {
 using adverb::channel;
 using adverb::connection_request;
 using adverb::errc;
+using adverb::result;
 using adverb::task;
 
 constexpr std::size_t max_connections = 4096;
 constexpr std::uint64_t budget_bytes = std::uint64_t{1} << 30U;
 
-/// A trial's part of the budget: its message, and its queues with their requests.
+/// A trial's share of the memory budget, for its message, its queues and their work requests.
 class trial_share {
  public:
-  /// It gets at most half of what is left, so large trials can't keep small ones out.
+  /// A trial gets at most half of what is left, so large trials can't starve small ones.
   trial_share(std::uint64_t& left, const test& which, trial how) noexcept : left_(left) {
     const std::uint64_t wanted = std::max(how.size, which.listen != nullptr ? pool_bytes : 0) +
                                  (how.depth << 10U) + (std::uint64_t{1} << 20U);
@@ -51,17 +52,17 @@ std::string free_address_beside(const std::string& main) {
   return main.substr(0, main.rfind(':')) + ":0";
 }
 
-/// For a client of the first release.
-task<void> answer_on_another_port(std::string main, channel& control, const test& which,
-                                  trial how) {
+/// Serves a trial for a client of adverb 0.1.
+task<result<void>> answer_on_another_port(std::string main, channel& control, const test& which,
+                                          trial how) {
   const std::string at = free_address_beside(main);
-  adverb::listener listener = (co_await adverb::listen(at)).value();
-  (co_await control.send(listener.local_address())).value();
-  arrival peer = (co_await listener.next_request()).value();
-  co_await which.answer(std::move(peer), how);
+  ADVERB_CO_TRY(adverb::listener listener, co_await adverb::listen(at));
+  ADVERB_CO_TRY(co_await control.send(listener.local_address()));
+  ADVERB_CO_TRY(arrival peer, co_await listener.next_request());
+  co_return co_await which.answer(std::move(peer), how);
 }
 
-/// Takes control channels and trials' connections from one listener.
+/// Accepts both control channels and the trials' connections from one listener.
 class server {
  public:
   server(adverb::listener& listener, const std::optional<adverb::shared_secret>& secret) noexcept
@@ -73,34 +74,44 @@ class server {
     std::string client;
     try {
       client = request.peer_address();
-      co_await route(std::move(request));
+      const result<void> served = co_await route(std::move(request));
+      if (!served) report(client, served.error());
     } catch (const std::bad_alloc&) {
       log_shortage_("out of memory: dropping clients");
+    } catch (const adverb::exception& failure) {
+      report(client, failure.error());
     } catch (const std::exception& failure) {
-      // A client that leaves in the middle of a trial is no fault of the server's.
-      const auto* const ours = dynamic_cast<const adverb::exception*>(&failure);
-      if (ours == nullptr ||
-          (ours->error() != errc::cancelled && ours->error() != errc::disconnected)) {
-        sample::log("{}: {}", client, failure.what());
-      }
+      sample::log("{}: {}", client, failure.what());
     }
     --connections_;
   }
 
  private:
-  task<void> route(connection_request request) {
+  static void report(const std::string& client, const adverb::error& failure) {
+    // A client may leave in the middle of a trial, so that is not logged.
+    if (failure == errc::cancelled || failure == errc::disconnected) return;
+    sample::log("{}: {}", client, failure);
+  }
+
+  task<result<void>> route(connection_request request) {
     const std::string_view shown = as_text(request.peer_private_data());
     if (shown.starts_with(token_prefix)) {
       std::uint64_t token = no_token;
       std::from_chars(shown.begin() + token_prefix.size(), shown.end(), token);
-      co_return hand_to_trial(token, std::move(request));
+      hand_to_trial(token, std::move(request));
+      co_return {};
     }
     auto accepting = channel::accept(std::move(request), options_);
-    channel peer = (co_await accepting).value();
+    ADVERB_CO_TRY(channel peer, co_await accepting);
     const std::uint64_t token = peer.max_message_bytes();
-    if (token != no_token) co_return hand_to_trial(token, std::move(peer));
+    if (token != no_token) {
+      hand_to_trial(token, std::move(peer));
+      co_return {};
+    }
     try {
-      co_await answer_control(peer);
+      const result<void> answered = co_await answer_control(peer);
+      if (!answered) peer.abort();
+      co_return answered;
     } catch (...) {
       peer.abort();
       throw;
@@ -115,10 +126,10 @@ class server {
     found->second.close();
   }
 
-  task<void> answer_control(channel& control) {
+  task<result<void>> answer_control(channel& control) {
     std::array<std::byte, 128> request{};
-    const adverb::result<std::size_t> size = co_await control.receive(request);
-    if (!size) co_return;
+    const result<std::size_t> size = co_await control.receive(request);
+    if (!size) co_return {};
     std::string name;
     trial how;
     std::string memory;
@@ -132,34 +143,36 @@ class server {
     }
     const trial_share share{budget_left_, *wanted, how};
     if (!share.granted()) {
-      const std::string refusal = fmt::format(
+      const std::string reason = fmt::format(
           "{}, as other trials leave too little of its {} MiB; try later, or a smaller --size",
           refusal_prefix, budget_bytes >> 20U);
-      static_cast<void>(co_await control.send(refusal));
-      co_return;
+      static_cast<void>(co_await control.send(reason));
+      co_return {};
     }
     auto answering = start_trial(control, *wanted, how, memory.empty());
-    co_await adverb::when_any(std::move(answering), control.receive(request));
+    const auto race = co_await adverb::when_any(std::move(answering), control.receive(request));
+    co_return std::get<0>(race.results);
   }
 
-  task<void> start_trial(channel& control, const test& which, trial how, bool is_first_release) {
+  task<result<void>> start_trial(channel& control, const test& which, trial how,
+                                 bool is_version_0_1) {
     const std::string& main = listener_.local_address();
     if (which.listen != nullptr)
       return which.listen(free_address_beside(main), control, how, options_.secret);
-    return is_first_release ? answer_on_another_port(main, control, which, how)
-                            : answer_here(control, which, how);
+    return is_version_0_1 ? answer_on_another_port(main, control, which, how)
+                          : answer_here(control, which, how);
   }
 
-  task<void> answer_here(channel& control, const test& which, trial how) {
+  task<result<void>> answer_here(channel& control, const test& which, trial how) {
     std::random_device entropy;
     std::uniform_int_distribution any_token{least_token, no_token - 1};
     std::uint64_t token = any_token(entropy);
     while (trials_.contains(token)) token = any_token(entropy);
     const std::string told = std::to_string(token);
     adverb::bounded_queue<arrival>& arrivals = trials_.try_emplace(token, 1).first->second;
-    adverb::result<arrival> peer = adverb::error{errc::cancelled};
+    result<arrival> peer = errc::cancelled;
     try {
-      // If this fails then so does the control channel's receive, which stops the wait.
+      // If this send fails, so does the control channel's receive, which cancels the `pop`.
       static_cast<void>(co_await control.send(told));
       peer = co_await arrivals.pop();
     } catch (...) {
@@ -167,7 +180,8 @@ class server {
       throw;
     }
     trials_.erase(token);
-    co_await which.answer(std::move(peer).value(), how);
+    ADVERB_CO_TRY(peer);
+    co_return co_await which.answer(std::move(*peer), how);
   }
 
   adverb::listener& listener_;
@@ -175,7 +189,7 @@ class server {
   std::size_t connections_ = 0;
   std::uint64_t budget_left_ = budget_bytes;
   sample::log_once log_shortage_;
-  /// Those that wait for their connection, by token.
+  /// The trials that are waiting for their connection, by token.
   std::map<std::uint64_t, adverb::bounded_queue<arrival>> trials_;
 };
 
@@ -191,15 +205,16 @@ const test* find_test(std::string_view name, std::string_view memory) noexcept {
   return found;
 }
 
-task<void> serve(std::string address, std::optional<adverb::shared_secret> secret) {
+task<result<void>> serve(std::string address, std::optional<adverb::shared_secret> secret) {
   sample::server_process process;
-  adverb::listener listener = (co_await adverb::listen(address)).value();
+  ADVERB_CO_TRY(adverb::listener listener, co_await adverb::listen(address));
   server trials{listener, secret};
   const auto attend = std::bind_front(&server::attend, &trials);
   const auto take_peers = [&](adverb::scope& peers) {
     return sample::take_requests(peers, listener, attend);
   };
   co_await process.run(listener.local_address(), adverb::with_scope(take_peers));
+  co_return {};
 }
 
 }  // namespace perf

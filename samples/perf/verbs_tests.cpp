@@ -7,9 +7,10 @@ namespace {
 
 using adverb::queue_pair;
 using adverb::receive_request;
+using adverb::result;
 using adverb::task;
 
-/// A test of SENDs has twice its depth of receives posted.
+/// A SEND test keeps twice as many receives posted as its depth.
 adverb::queue_pair_options options_for(trial how) {
   const auto depth = static_cast<std::uint32_t>(how.depth);
   const adverb::queue_pair_options usual;
@@ -17,19 +18,18 @@ adverb::queue_pair_options options_for(trial how) {
           .receive_depth = std::max(usual.receive_depth, 2 * depth)};
 }
 
-queue_pair prepare_to_accept(arrival& peer, trial how) {
-  return std::get<adverb::connection_request>(peer).prepare(options_for(how)).value();
+result<queue_pair> prepare_to_accept(arrival& peer, trial how) {
+  return std::get<adverb::connection_request>(peer).prepare(options_for(how));
 }
 
-task<queue_pair> connect(const destination& to, trial how) {
+task<result<queue_pair>> connect(const destination& to, trial how) {
   adverb::queue_pair_options options = options_for(how);
   options.source = to.source;
   const std::string token = fmt::format("{}{}", token_prefix, to.token);
-  co_return (co_await adverb::connect(to.address, options, std::as_bytes(std::span{token})))
-      .value();
+  co_return co_await adverb::connect(to.address, options, std::as_bytes(std::span{token}));
 }
 
-/// Receives that are awaited in turn, and posted again at once.
+/// A ring of receives. Each is awaited in order, and reposted immediately.
 class receive_ring {
  public:
   receive_ring(queue_pair& qp, adverb::registered_slice into, std::uint64_t count) {
@@ -37,7 +37,7 @@ class receive_ring {
   }
 
   auto next() noexcept { return requests_[next_].completion(); }
-  adverb::result<void> post_again() noexcept {
+  result<void> post_again() noexcept {
     return requests_[std::exchange(next_, next_ + 1 == requests_.size() ? 0 : next_ + 1)].post();
   }
 
@@ -46,51 +46,53 @@ class receive_ring {
   std::size_t next_ = 0;
 };
 
-/// Answers each `depth` messages with one.
-task<void> answer_sends(arrival peer, trial how, std::uint64_t answer_size) {
-  queue_pair qp = prepare_to_accept(peer, how);
-  const adverb::region memory = trial_memory(qp.domain(), how);
+/// Sends one answer for every `depth` messages.
+task<result<void>> answer_sends(arrival peer, trial how, std::uint64_t answer_size) {
+  ADVERB_CO_TRY(queue_pair qp, prepare_to_accept(peer, how));
+  ADVERB_CO_TRY(const adverb::region memory, trial_memory(qp.domain(), how));
   receive_ring receives{qp, memory, 2 * how.depth};
-  // An answer's completion is awaited only when it is next needed, as perftest does.
+  // As in perftest, an answer's completion is awaited only when its request is reused.
   std::array answers{qp.prepare_send(memory.slice(0, answer_size)),
                      qp.prepare_send(memory.slice(0, answer_size))};
-  (co_await qp.establish()).value();
+  ADVERB_CO_TRY(co_await qp.establish());
   for (std::uint64_t round = 0;; ++round) {
     for (std::uint64_t i = 0; i < how.depth; ++i) {
       const auto received = co_await receives.next();
-      if (!received || !receives.post_again()) co_return;
+      if (!received || !receives.post_again()) co_return {};
     }
     adverb::send_request& answer = answers[round % answers.size()];
     if (answer.in_flight()) static_cast<void>(co_await answer.completion());
-    if (!answer.post()) co_return;
+    if (!answer.post()) co_return {};
   }
 }
 
-task<void> echo_sends(arrival peer, trial how) {
+task<result<void>> echo_sends(arrival peer, trial how) {
   return answer_sends(std::move(peer), how, how.size);
 }
 
-task<void> confirm_sends(arrival peer, trial how) { return answer_sends(std::move(peer), how, 0); }
+task<result<void>> confirm_sends(arrival peer, trial how) {
+  return answer_sends(std::move(peer), how, 0);
+}
 
-task<adverb::transport> run_send_latency(const destination& to, trial how, meter& gauge) {
-  queue_pair qp = co_await connect(to, how);
-  const adverb::region memory = trial_memory(qp.domain(), how);
+task<result<adverb::transport>> run_send_latency(const destination& to, trial how, meter& gauge) {
+  ADVERB_CO_TRY(queue_pair qp, co_await connect(to, how));
+  ADVERB_CO_TRY(const adverb::region memory, trial_memory(qp.domain(), how));
   receive_ring answers{qp, memory, 2};
   gauge.start();
   for (adverb::time_point began = gauge.begin(); gauge.running();
        began = gauge.end_and_begin(began)) {
-    (co_await qp.send(memory.slice(0, how.size))).value();
-    (co_await answers.next()).value();
-    answers.post_again().value();
+    ADVERB_CO_TRY(co_await qp.send(memory.slice(0, how.size)));
+    ADVERB_CO_TRY(co_await answers.next());
+    ADVERB_CO_TRY(answers.post_again());
   }
   gauge.stop();
   co_return qp.transport();
 }
 
 /// Sends rounds of `depth` messages, at most two rounds ahead of the answers.
-task<adverb::transport> run_send_rate(const destination& to, trial how, meter& gauge) {
-  queue_pair qp = co_await connect(to, how);
-  const adverb::region memory = trial_memory(qp.domain(), how);
+task<result<adverb::transport>> run_send_rate(const destination& to, trial how, meter& gauge) {
+  ADVERB_CO_TRY(queue_pair qp, co_await connect(to, how));
+  ADVERB_CO_TRY(const adverb::region memory, trial_memory(qp.domain(), how));
   receive_ring answers{qp, {}, 4};
   adverb::semaphore credits{2 * how.depth};
   std::uint64_t begun = 0;
@@ -104,6 +106,7 @@ task<adverb::transport> run_send_rate(const destination& to, trial how, meter& g
       gauge.end(began);
     }
   };
+  // It runs beside the lanes, and throws as they do.
   const auto take_answers = [&](bool until_all_are_in) -> task<void> {
     for (; !until_all_are_in || confirmed < begun; confirmed += how.depth) {
       const auto answered = co_await answers.next();
@@ -120,24 +123,26 @@ task<adverb::transport> run_send_rate(const destination& to, trial how, meter& g
   co_return qp.transport();
 }
 
-task<void> expose_memory(arrival peer, trial how) {
-  queue_pair qp = prepare_to_accept(peer, how);
-  const adverb::region memory = trial_memory(qp.domain(), how);
-  const auto where = qp.describe(memory).value().encode();
-  (co_await qp.establish(where)).value();
+task<result<void>> expose_memory(arrival peer, trial how) {
+  ADVERB_CO_TRY(queue_pair qp, prepare_to_accept(peer, how));
+  ADVERB_CO_TRY(const adverb::region memory, trial_memory(qp.domain(), how));
+  ADVERB_CO_TRY(const adverb::remote_slice described, qp.describe(memory));
+  const auto where = described.encode();
+  ADVERB_CO_TRY(co_await qp.establish(where));
   static_cast<void>(co_await qp.wait_closed());
-  qp.abort();  // Before the memory goes.
+  qp.abort();  // The client must lose access before the memory is freed.
+  co_return {};
 }
 
-task<adverb::transport> run_one_sided(const destination& to, trial how, meter& gauge,
-                                      adverb::opcode kind) {
-  queue_pair qp = co_await connect(to, how);
+task<result<adverb::transport>> run_one_sided(const destination& to, trial how, meter& gauge,
+                                              adverb::opcode kind) {
+  ADVERB_CO_TRY(queue_pair qp, co_await connect(to, how));
   const auto where = qp.peer_private_data().first(
       std::min(qp.peer_private_data().size(), adverb::remote_slice::wire_size));
-  const adverb::remote_slice window = adverb::remote_slice::decode(where).value();
-  const adverb::region memory = trial_memory(qp.domain(), how);
+  ADVERB_CO_TRY(const adverb::remote_slice exposed, adverb::remote_slice::decode(where));
+  ADVERB_CO_TRY(const adverb::region memory, trial_memory(qp.domain(), how));
   const adverb::registered_slice local = memory.slice(0, how.size);
-  const adverb::remote_slice remote = window.slice(0, how.size);
+  const adverb::remote_slice remote = exposed.slice(0, how.size);
   const auto lane = [&]() -> task<void> {
     while (gauge.running()) {
       const adverb::time_point began = gauge.begin();
@@ -151,16 +156,16 @@ task<adverb::transport> run_one_sided(const destination& to, trial how, meter& g
   };
   gauge.start();
   co_await run_lanes(how.depth, lane);
-  (co_await qp.flush(window)).value();
+  ADVERB_CO_TRY(co_await qp.flush(exposed));
   gauge.stop();
   co_return qp.transport();
 }
 
-task<adverb::transport> run_writes(const destination& to, trial how, meter& gauge) {
+task<result<adverb::transport>> run_writes(const destination& to, trial how, meter& gauge) {
   return run_one_sided(to, how, gauge, adverb::opcode::write);
 }
 
-task<adverb::transport> run_reads(const destination& to, trial how, meter& gauge) {
+task<result<adverb::transport>> run_reads(const destination& to, trial how, meter& gauge) {
   return run_one_sided(to, how, gauge, adverb::opcode::read);
 }
 

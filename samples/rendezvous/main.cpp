@@ -29,28 +29,29 @@ task<result<void>> provide_all(adverb::rendezvous& table, tensors wanted) {
     const std::string key = key_of(i);
     const result<void> taken = co_await table.provide(key, tensor);
     if (taken == adverb::errc::cancelled) co_return {};
-    if (!taken) co_return taken;
+    ADVERB_CO_TRY(taken);
   }
   fmt::print("provided {} x {} bytes\n", wanted.count, wanted.size);
   co_return {};
 }
 
-/// The server drains as it stops, so the consumer still hears how the last transfer went.
+/// The server drains when it is cancelled, so the consumer still gets the last transfer's result.
 task<result<void>> serve_while_providing(adverb::channel_listener& listener, tensors wanted) {
   adverb::rendezvous table;
   const auto race = co_await adverb::when_any(provide_all(table, wanted), listener.serve(table));
   co_return std::get<0>(race.results) ? std::get<1>(race.results) : std::get<0>(race.results);
 }
 
-task<void> produce(std::string address, tensors wanted, adverb::channel_options options) {
+task<result<void>> produce(std::string address, tensors wanted, adverb::channel_options options) {
   sample::server_process process;
-  auto listener = (co_await adverb::channel::listen(address, options)).value();
+  ADVERB_CO_TRY(auto listener, co_await adverb::channel::listen(address, options));
   co_await process.run(listener.local_address(), serve_while_providing(listener, wanted));
+  co_return {};
 }
 
-task<void> consume(std::string address, tensors wanted, adverb::channel_options options) {
-  auto producer =
-      (co_await adverb::rendezvous_client::connect(address, {.channel = options})).value();
+task<result<void>> consume(std::string address, tensors wanted, adverb::channel_options options) {
+  ADVERB_CO_TRY(auto producer,
+                co_await adverb::rendezvous_client::connect(address, {.channel = options}));
   std::vector<std::byte> tensor(wanted.size);
   std::vector<std::byte> expected(wanted.size);
   std::chrono::duration<double> took{};
@@ -59,15 +60,16 @@ task<void> consume(std::string address, tensors wanted, adverb::channel_options 
     sample::fill_pattern(expected, i);
     const std::string key = key_of(i);
     const adverb::time_point start = adverb::now();
-    path = (co_await producer.recv_buf(key, tensor)).value();
+    ADVERB_CO_TRY(path, co_await producer.recv_buf(key, tensor));
     took += adverb::now() - start;
-    sample::verify(tensor, expected).value();
+    ADVERB_CO_TRY(sample::verify(tensor, expected));
   }
   fmt::print("{} x {} bytes received and verified at {:.0f} MiB/s, over {}, {}\n", wanted.count,
              wanted.size,
              static_cast<double>(wanted.count * wanted.size) / (1U << 20U) / took.count(),
              to_string(producer.channel().transport()),
              path == adverb::transfer_path::read ? "by one-sided READs" : "in the responses");
+  co_return {};
 }
 
 }  // namespace

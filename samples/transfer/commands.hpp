@@ -1,10 +1,10 @@
 #pragma once
 
-// What the commands of adverb-transfer do. They fail by throwing.
+// The commands of adverb-transfer.
 //
-// A service would send a lease's token with the messages that it has anyway. This sample has only
-// the engine: a puller asks for pages with a note, and the server answers by exposing an `offer`
-// under the name in that note.
+// A real service would send a lease's token in its own control messages. This sample uses only the
+// transfer engine: a puller requests pages with a note, and the server answers by exposing a
+// `lease_info` as a segment whose name is the text of that note.
 
 #include <adverb/adverb.hpp>
 
@@ -20,8 +20,9 @@ inline constexpr std::string_view pool_name = "pages";
 inline constexpr std::string_view inbox_name = "inbox";
 inline constexpr std::uint64_t max_page_bytes = std::uint64_t{64} << 20U;
 
-/// The pages that are lent for one request. The nth holds the pattern of `first_seed + n`.
-struct offer {
+/// Describes the pages that are leased for one request. The nth page holds the pattern of
+/// `first_seed + n`.
+struct lease_info {
   static constexpr std::size_t max_pages = 256;
 
   std::uint64_t page_bytes;
@@ -32,6 +33,9 @@ struct offer {
   std::array<std::byte, 48 + (16 * max_pages)> token;
 };
 
+/// Only tests/samples/transfer_test.cpp uses this name.
+using offer = lease_info;
+
 struct serve_options {
   std::vector<std::string> addresses;
   std::uint64_t pages = 4096;
@@ -40,8 +44,9 @@ struct serve_options {
 };
 
 /// Serves until SIGINT or SIGTERM.
-adverb::task<void> serve(serve_options options, adverb::rail_options rails);
+adverb::task<adverb::result<void>> serve(serve_options options, adverb::rail_options rails);
 
-adverb::task<void> pull(std::string address, adverb::duration time, adverb::rail_options rails);
+adverb::task<adverb::result<void>> pull(std::string address, adverb::duration time,
+                                        adverb::rail_options rails);
 
 }  // namespace transfer

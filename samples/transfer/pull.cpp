@@ -32,8 +32,8 @@ class puller {
   puller(adverb::transfer_peer& server, const adverb::protection_domain& domain) noexcept
       : server_(server), domain_(domain) {}
 
-  task<void> run(adverb::duration time) {
-    co_await open_segments();
+  task<result<void>> run(adverb::duration time) {
+    ADVERB_CO_TRY(co_await open_segments());
     const adverb::time_point start = adverb::now();
     end_ = start + time;
     std::vector<task<void>> lanes;
@@ -48,46 +48,50 @@ class puller {
     fmt::print("{} pages verified at {:.1f} MiB/s; {} requests came too late\n", pages_,
                mib_per_second(bytes_, took), late_);
     if (pages_ == 0) throw std::runtime_error{"no page arrived in that time"};
+    co_return {};
   }
 
  private:
   static constexpr std::size_t layers = 4;
   static constexpr std::size_t requests_at_once = 8;
 
-  task<void> open_segments() {
-    pool_ = (co_await server_.open(pool_name)).value();
-    inbox_ = (co_await server_.open(inbox_name)).value();
+  task<result<void>> open_segments() {
+    ADVERB_CO_TRY(pool_, co_await server_.open(pool_name));
+    ADVERB_CO_TRY(inbox_, co_await server_.open(inbox_name));
+    co_return {};
   }
 
+  /// Throws on failure, so that `when_all` cancels the other tasks that pull.
   task<void> pull_requests() {
     std::optional<adverb::region> memory;
     const adverb::region board =
-        domain_.allocate(sizeof(offer), adverb::access::read_target).value();
+        domain_.allocate(sizeof(lease_info), adverb::access::read_target).value();
     while (adverb::now() < end_) {
-      const result<offer> lent = co_await ask_for_pages(board);
-      result<void> pulled = lent ? result<void>{} : lent.error();
-      if (lent && (!memory || memory->size() < lent->page_count * lent->page_bytes)) {
-        memory = (co_await domain_.allocate_async(lent->page_count * lent->page_bytes,
-                                                  adverb::access::read_target))
-                     .value();
-      }
-      if (lent) pulled = co_await pull_layers(*lent, *memory);
+      const result<void> pulled = co_await pull_request(board, memory);
       if (pulled == errc::lease_ended || pulled == errc::withdrawn || pulled == errc::not_found) {
         ++late_;
       } else if (pulled == errc::peer_restarted) {
-        co_await open_segments();
+        (co_await open_segments()).value();
       } else {
         pulled.value();
       }
     }
   }
 
-  task<result<offer>> ask_for_pages(adverb::registered_slice board) {
+  task<result<void>> pull_request(adverb::registered_slice board,
+                                  std::optional<adverb::region>& memory) {
+    ADVERB_CO_TRY(const lease_info lent, co_await ask_for_pages(board));
+    const std::uint64_t bytes = lent.page_count * lent.page_bytes;
+    if (!memory || memory->size() < bytes) {
+      ADVERB_CO_TRY(memory, co_await domain_.allocate_async(bytes, adverb::access::read_target));
+    }
+    co_return co_await pull_layers(lent, *memory);
+  }
+
+  task<result<lease_info>> ask_for_pages(adverb::registered_slice board) {
     const std::string name = fmt::format("offer-{:x}", random_());
-    const result<void> asked =
-        co_await server_.write({.remote = inbox_, .ranges = {}}, {.note = name});
-    if (!asked) co_return asked.error();
-    // An offer goes with its lease, so it may never be seen.
+    ADVERB_CO_TRY(co_await server_.write({.remote = inbox_, .ranges = {}}, {.note = name}));
+    // The server withdraws the segment when the lease ends, so the puller may never find it.
     const adverb::time_point asked_at = adverb::now();
     const adverb::time_point limit = std::clamp(end_, asked_at + 1s, asked_at + 5s);
     result<adverb::remote_segment> answer = co_await server_.open(name);
@@ -95,22 +99,21 @@ class puller {
       static_cast<void>(co_await adverb::sleep_for(50us + ((adverb::now() - asked_at) / 8)));
       answer = co_await server_.open(name);
     }
-    if (!answer) co_return answer.error();
-    const adverb::range_pair whole{.length = sizeof(offer)};
+    ADVERB_CO_TRY(answer);
+    const adverb::range_pair whole{.length = sizeof(lease_info)};
     const adverb::range_plan plan{board, *answer, {&whole, 1}};
-    const result<void> read = co_await server_.read(plan);
-    if (!read) co_return read.error();
-    offer lent{};
+    ADVERB_CO_TRY(co_await server_.read(plan));
+    lease_info lent{};
     std::memcpy(&lent, board.bytes().data(), sizeof lent);
-    if (lent.page_count <= offer::max_pages && lent.token_bytes <= lent.token.size() &&
+    if (lent.page_count <= lease_info::max_pages && lent.token_bytes <= lent.token.size() &&
         lent.page_bytes <= max_page_bytes) {
       co_return lent;
     }
     co_return adverb::error{errc::protocol_violation, "read an offer"};
   }
 
-  /// A model could begin to compute with one layer while the next arrives.
-  task<result<void>> pull_layers(const offer& lent, adverb::registered_slice memory) {
+  /// Reads the pages in layers, so that a model could compute with one while the next arrives.
+  task<result<void>> pull_layers(const lease_info& lent, adverb::registered_slice memory) {
     std::vector<std::uint32_t> places(lent.page_count);
     std::iota(places.begin(), places.end(), 0U);
     std::ranges::shuffle(places, random_);
@@ -124,8 +127,7 @@ class puller {
       const adverb::transfer_options under_lease{
           .lease = std::span{lent.token}.first(lent.token_bytes),
           .keep_lease = first + count < places.size()};
-      const result<void> read = co_await server_.read(layer, under_lease);
-      if (!read) co_return read;
+      ADVERB_CO_TRY(co_await server_.read(layer, under_lease));
 
       for (std::size_t i = first; i < first + count; ++i) {
         sample::fill_pattern(expected, lent.first_seed + i);
@@ -171,11 +173,11 @@ class puller {
 
 }  // namespace
 
-task<void> pull(std::string address, adverb::duration time, adverb::rail_options rails) {
-  const adverb::protection_domain domain = adverb::protection_domain::create().value();
-  auto server = (co_await adverb::transfer_peer::connect(domain, address, rails)).value();
+task<result<void>> pull(std::string address, adverb::duration time, adverb::rail_options rails) {
+  ADVERB_CO_TRY(const adverb::protection_domain domain, adverb::protection_domain::create());
+  ADVERB_CO_TRY(auto server, co_await adverb::transfer_peer::connect(domain, address, rails));
   puller own{server, domain};
-  co_await own.run(time);
+  co_return co_await own.run(time);
 }
 
 }  // namespace transfer

@@ -15,7 +15,7 @@ using adverb::access;
 using adverb::result;
 using adverb::task;
 
-/// Fills scattered pages for each request, lends them, and reuses them as soon as the lease ends.
+/// Fills scattered pages for each request, leases them, and reuses them as soon as the lease ends.
 class page_server {
  public:
   page_server(adverb::transfer_engine& engine, const adverb::protection_domain& domain,
@@ -23,7 +23,7 @@ class page_server {
       : engine_(engine),
         options_(options),
         pool_(domain.allocate(options.pages * options.page_bytes, access::remote_read).value()),
-        board_(domain.allocate((most_workers + 1) * sizeof(offer), both_ways).value()),
+        board_(domain.allocate((most_workers + 1) * sizeof(lease_info), both_ways).value()),
         pages_(engine.expose(pool_name, pool_, access::remote_read).value()),
         inbox_(engine.expose(inbox_name, slot(most_workers), access::remote_write).value()),
         free_(options.pages) {
@@ -45,11 +45,12 @@ class page_server {
   static constexpr access both_ways = access::remote_read | access::remote_write;
 
   [[nodiscard]] adverb::registered_slice slot(std::uint64_t index) const {
-    return board_.slice(index * sizeof(offer), sizeof(offer));
+    return board_.slice(index * sizeof(lease_info), sizeof(lease_info));
   }
 
+  /// Throws on failure, so that `when_all` cancels the other workers.
   task<void> work(adverb::registered_slice own_slot) {
-    offer& made = *std::construct_at(reinterpret_cast<offer*>(own_slot.bytes().data()));
+    lease_info& made = *std::construct_at(reinterpret_cast<lease_info*>(own_slot.bytes().data()));
     while (const auto request = co_await engine_.next_note()) {
       if (!request->outcome) continue;
       const std::span<const std::uint32_t> pages = fill_free_pages(made);
@@ -58,17 +59,18 @@ class page_server {
       made.token_bytes = static_cast<std::uint32_t>(lent.token().size());
       std::ranges::copy(lent.token(), made.token.begin());
       const auto published = engine_.expose(request->text, own_slot, access::remote_read);
-      // However it ends, no reader can succeed with what is written to these pages next.
+      // However the lease ends, no transfer under it can then succeed with these pages' next data.
       task<result<void>> ending = published ? lent.end() : lent.revoke();
       static_cast<void>(co_await ending);
       free_.insert(free_.end(), pages.begin(), pages.end());
     }
   }
 
-  std::span<const std::uint32_t> fill_free_pages(offer& made) {
+  std::span<const std::uint32_t> fill_free_pages(lease_info& made) {
     const std::uint64_t size = options_.page_bytes;
-    const std::uint64_t count = std::clamp<std::uint64_t>(
-        std::min(options_.pages / most_workers, bytes_per_request / size), 1, offer::max_pages);
+    const std::uint64_t count =
+        std::clamp<std::uint64_t>(std::min(options_.pages / most_workers, bytes_per_request / size),
+                                  1, lease_info::max_pages);
     made = {size, next_seed_, static_cast<std::uint32_t>(count)};
     for (std::uint32_t& page : std::span{made.pages}.first(count)) {
       std::swap(free_[random_() % free_.size()], free_.back());
@@ -92,14 +94,15 @@ class page_server {
 
 }  // namespace
 
-task<void> serve(serve_options options, adverb::rail_options rails) {
+task<result<void>> serve(serve_options options, adverb::rail_options rails) {
   sample::server_process process;
-  const adverb::protection_domain domain = adverb::protection_domain::create().value();
-  auto engine =
-      (co_await adverb::transfer_engine::listen(domain, options.addresses, rails)).value();
+  ADVERB_CO_TRY(const adverb::protection_domain domain, adverb::protection_domain::create());
+  ADVERB_CO_TRY(auto engine,
+                co_await adverb::transfer_engine::listen(domain, options.addresses, rails));
   page_server server{engine, domain, options};
   const std::string bound = fmt::to_string(fmt::join(engine.local_addresses(), " "));
   co_await process.run(bound, server.run());
+  co_return {};
 }
 
 }  // namespace transfer
