@@ -50,7 +50,7 @@ struct transport_list {
   bool no_tcp = false;
   /// The TCP connection's address leads to a device that is not among `ports`.
   bool prefers_cm = false;
-  /// Even if it ca transport list none of them just now.
+  /// Even if it can list none of them just now.
   bool has_rdma_device = false;
   std::optional<listener_identity> identity = {};
   std::vector<listed_port> ports = {};
