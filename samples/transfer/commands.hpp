@@ -33,9 +33,6 @@ struct lease_info {
   std::array<std::byte, 48 + (16 * max_pages)> token;
 };
 
-/// Only tests/samples/transfer_test.cpp uses this name.
-using offer = lease_info;
-
 struct serve_options {
   std::vector<std::string> addresses;
   std::uint64_t pages = 4096;

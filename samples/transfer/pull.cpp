@@ -89,7 +89,7 @@ class puller {
   }
 
   task<result<lease_info>> ask_for_pages(adverb::registered_slice board) {
-    const std::string name = fmt::format("offer-{:x}", random_());
+    const std::string name = fmt::format("lease-{:x}", random_());
     ADVERB_CO_TRY(co_await server_.write({.remote = inbox_, .ranges = {}}, {.note = name}));
     // The server withdraws the segment when the lease ends, so the puller may never find it.
     const adverb::time_point asked_at = adverb::now();
@@ -109,7 +109,7 @@ class puller {
         lent.page_bytes <= max_page_bytes) {
       co_return lent;
     }
-    co_return adverb::error{errc::protocol_violation, "read an offer"};
+    co_return adverb::error{errc::protocol_violation, "read a lease"};
   }
 
   /// Reads the pages in layers, so that a model could compute with one while the next arrives.

@@ -86,14 +86,14 @@ TASK_TEST_CASE("a puller goes on when its server is killed and started again") {
 }
 
 CONFORMANCE_CASE("adverb-transfer pull exits with 1 on a wrong page") {
-  transfer_pair link{1, sizeof(::transfer::offer)};
+  transfer_pair link{1, sizeof(::transfer::lease_info)};
   co_await link.start(1);
   const region pages = must(link.owner_domain.allocate(100, both_ways));
   segment pool = must(link.engine->expose(::transfer::pool_name, pages, both_ways));
   const segment inbox = must(link.engine->expose(::transfer::inbox_name, pages, both_ways));
   const indices first{0};
   const lease lent = must(pool.lend({100, first}, access::remote_read, 1h));
-  ::transfer::offer blank{100, 1, 1, static_cast<std::uint32_t>(lent.token().size())};
+  ::transfer::lease_info blank{100, 1, 1, static_cast<std::uint32_t>(lent.token().size())};
   std::ranges::copy(lent.token(), blank.token.begin());
   std::memcpy(link.pool.bytes().data(), &blank, sizeof blank);
 
