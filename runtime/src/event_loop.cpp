@@ -115,7 +115,7 @@ void event_loop::forget_work() noexcept {
   try {
     abandon_waits(tasks_);
   } catch (const std::bad_alloc&) {
-    // Those that are left run only if this process wakes them.
+    // The waits that were not abandoned resume only if this process wakes them.
     note_rare_state("no memory to abandon waits");
   }
   scheduler_.forget_coroutines();
@@ -209,7 +209,7 @@ void event_loop::enter() noexcept {
 }
 
 void event_loop::leave() noexcept {
-  // The caller may block next, and a peer may be waiting for what was deferred.
+  // The caller may block after this returns, and a peer may be waiting for a deferred send.
   scheduler_.run_deferred();
   running_ = false;
   if (host_) host_->signal();
@@ -229,7 +229,8 @@ void event_loop::take_quick_turns() {
   const std::optional<time_point> deadline = timers_.next_deadline();
   scheduler_.quick_turns_left =
       deadline && is_near(*deadline) ? quick_turns_before_a_near_timer : quick_turns_per_full_turn;
-  // A change of pollers ends the quick turns, so this one is not polled after it has gone.
+  // Adding or removing a poller ends the quick iterations, so `first` is never polled after it has
+  // been destroyed.
   if (poller* const first = pollers_; first != nullptr && first->next_in_loop_ == nullptr) {
     return take_quick_turns([first] { return first->poll(); });
   }
@@ -242,7 +243,7 @@ void event_loop::take_quick_turns(Poll poll) {
     scheduler_.run_coroutines();
     scheduler_.run_deferred();
     if (--scheduler_.quick_turns_left == 0) [[unlikely]] {
-      // The last one ends as a full turn does.
+      // The last quick iteration ends like a full one.
       count_quick_turns();
       look_everywhere(true);
       return;
@@ -258,8 +259,8 @@ void event_loop::take_quick_turns(Poll poll) {
 }
 
 bool event_loop::look_everywhere(bool worked) {
-  // Descriptors come first because they feed pollers: the built-in device turns what its sockets
-  // bring into completions.
+  // File descriptors come first because they produce work for the pollers: the built-in device
+  // turns the data from its sockets into CQEs.
   worked |= kernel().reap();
   worked |= mail_->poll();
   pollers_had_work_ = poll_all();
@@ -297,8 +298,8 @@ bool event_loop::spin_for(duration limit) {
   return false;
 }
 
-/// Arming promises a wake-up only for work that comes later, so one more turn must follow it.
-/// Says whether that turn left nothing to do.
+/// Arms the mailbox and the pollers. Arming guarantees a wake-up only for work that arrives later,
+/// so one more iteration must follow. Returns true if that iteration left nothing to do.
 bool event_loop::prepare_to_sleep() {
   armed_ = true;
   effort_until_clock_ = 0;

@@ -20,25 +20,32 @@
 
 namespace adverb::detail {
 
-/// Takes turns among a reactor's sources of work, and waits when none has any.
+/// The loop behind a `reactor`. It checks each source of work in rotation, and waits when none has
+/// any.
+///
+/// In the names here, a "turn" is one reactor iteration. A full iteration runs the ready coroutines
+/// and the deferred actions, and then checks file descriptors, the mailbox, the pollers and, at
+/// intervals, the timers. A quick iteration checks only the pollers.
 class event_loop : pinned {
  public:
   event_loop(reactor& owner, reactor_options options, virtual_time* clock = nullptr);
   ~event_loop();
 
   [[nodiscard]] static event_loop& current() noexcept;
-  /// Whether the caller is inside a turn of this thread's loop, and that is not an inherited one.
+  /// Whether the caller is inside an iteration of this thread's loop. Always false for a loop that
+  /// was inherited through `fork`.
   [[nodiscard]] static bool runs_on_this_thread() noexcept;
 
-  /// Makes this thread's loop an inherited one, if there is any. That has no kernel back end and
-  /// none of the parent's work, and throws where it would wait. It is never destroyed, since the
-  /// parent's coroutines still refer to it, and it is the thread's loop whenever there is no newer
-  /// one.
+  /// Called in the child after `fork`. Marks this thread's loop, if it has one, as inherited. An
+  /// inherited loop has no kernel back end and none of the parent's work, and throws instead of
+  /// waiting. It is never destroyed, since the parent's coroutines still refer to it. It is the
+  /// thread's current loop whenever the child has no newer one.
   static void on_fork_in_child() noexcept;
   [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
 
-  /// Takes turns, waiting between them as the policy says, until `done()`. That is asked only
-  /// before a full turn, so what makes it true should call `scheduler::end_quick_turns`.
+  /// Runs iterations until `done()` returns true, and waits between them according to the wait
+  /// policy. `done` is not called between quick iterations, so code that makes it true should call
+  /// `scheduler::end_quick_turns`.
   template <class Done>
   void run_until(Done done) {
     enter();
@@ -52,9 +59,11 @@ class event_loop : pinned {
     leave();
   }
 
-  /// Throws if it is inherited, and is running already or has a newer one in its place.
+  /// Throws if this loop is inherited, and either is already running or has been replaced by a
+  /// newer loop.
   void check_runnable() const;
-  /// Takes a few turns, and leaves it to the host to wait on `host_fd()`.
+  /// For a reactor that is embedded in another event loop, the host. Runs a few iterations and
+  /// returns without waiting. The host then waits on `host_fd()`.
   void run_for_host();
   [[nodiscard]] int host_fd();
 
@@ -64,10 +73,11 @@ class event_loop : pinned {
   void add_timer(timer& item, time_point deadline) noexcept;
   void add_shutdown_hook(shutdown_hook& hook) noexcept { shutdown_hooks_.push_back(hook); }
   void add_closing_hook(closing_hook& hook, place where) noexcept;
-  /// Calls the closing hooks that are due, and says whether all are disabled.
+  /// Calls the closing hooks that are due. Returns true once every hook that was called has
+  /// disabled itself.
   [[nodiscard]] bool close_connections() noexcept;
 
-  /// Null once an inherited one is gone.
+  /// Null once the `reactor` of an inherited loop has been destroyed.
   [[nodiscard]] reactor* owner() const noexcept { return owner_; }
   void on_owner_gone() noexcept { owner_ = nullptr; }
   [[nodiscard]] task_group& tasks() noexcept { return tasks_; }
@@ -77,12 +87,13 @@ class event_loop : pinned {
   [[nodiscard]] const std::shared_ptr<mail_queue>& mail() const noexcept { return mail_; }
 
  private:
-  // Reading the clock costs as much as an idle turn, so timers are looked at only after so much
-  // effort.
+  // Reading the clock costs as much as an idle iteration, so timers are checked only after a
+  // certain amount of "effort". An idle iteration counts as 1.
   static constexpr int effort_per_clock_reading = 32;
   static constexpr int effort_of_a_working_turn = 8;
   static constexpr int quick_turns_per_full_turn = 16;
-  /// Turns can be long, and a timer is late by as many as pass without a reading of the clock.
+  /// Used when a timer is due soon. Iterations can be long, and a timer is late by all the
+  /// iterations that pass without a reading of the clock.
   static constexpr int quick_turns_before_a_near_timer = 4;
 
   void on_pollers_changed() noexcept;
@@ -93,7 +104,7 @@ class event_loop : pinned {
   [[noreturn]] void refuse_to_wait();
   void enter() noexcept;
   void leave() noexcept;
-  /// While pollers keep finding work, most turns leave descriptors, mail and timers for later.
+  /// Runs quick iterations while the pollers keep finding work, up to a limit.
   void take_quick_turns();
   template <class Poll>
   void take_quick_turns(Poll poll);
@@ -101,7 +112,7 @@ class event_loop : pinned {
 
   [[gnu::always_inline]] bool poll_all() noexcept {
     bool found = false;
-    // Through a member, as a poll may add or remove pollers.
+    // The cursor is a member, because a poll may add or remove pollers.
     for (poller* source = pollers_; source != nullptr; source = next_to_poll_) {
       next_to_poll_ = source->next_in_loop_;
       found |= source->poll();
@@ -109,11 +120,12 @@ class event_loop : pinned {
     return found;
   }
 
-  /// A full turn. Says whether there was work.
+  /// Runs one full iteration. Returns true if there was work.
   bool turn();
-  /// The second half of a full turn. `worked` is what the first half found.
+  /// The second half of a full iteration, which checks every source of new work. `worked` is
+  /// whether the first half ran anything. Returns true if either half had work.
   bool look_everywhere(bool worked);
-  /// Says whether a timer fired.
+  /// Reads the clock and fires the timers that are due. Returns true if any fired.
   bool read_clock();
   void wait();
   bool spin_for(duration limit);
@@ -135,13 +147,14 @@ class event_loop : pinned {
   intrusive_list<closing_hook> closing_;
   std::shared_ptr<mail_queue> mail_;
   std::optional<host_link> host_;
-  /// It starts timers, so it must go before the members above can free a frame.
+  /// Freeing a frame into this cache can start a timer. So the cache must be destroyed before the
+  /// members above, whose destructors may free frames.
   std::optional<frame_recycling> frames_{std::in_place};
   task_group tasks_;
   process_stamp process_;
   std::uint64_t sleeps_ = 0;
   int effort_until_clock_ = 0;
-  bool pollers_had_work_ = false;  ///< In the last full turn.
+  bool pollers_had_work_ = false;  ///< In the last full iteration.
   bool running_ = false;
   bool armed_ = false;
   bool pollers_changed_ = false;

@@ -6,9 +6,10 @@
 
 namespace adverb::detail {
 
-/// The orderly close. An end sends `closing` after its last record and its earlier READs and
-/// WRITEs. The other answers with its own and `close_seen`, and each disconnects once it has had
-/// both, and its own have gone out.
+/// The state machine of a channel's graceful close. An end sends the flag `closing` after its last
+/// record, and after its earlier READs and WRITEs have completed. The peer answers with its own
+/// `closing` and with `close_seen`. Each end disconnects once it has received both flags, and has
+/// finished sending its own.
 ///
 ///     open -> draining -> closing -> answered -> confirmed
 ///       |        |                      ^
@@ -17,11 +18,11 @@ class close_handshake {
  public:
   enum class stage : std::uint8_t {
     open,
-    draining,   ///< This end wants to close, and waits for its sends and transfers.
-    closing,    ///< It has sent `closing`.
-    answering,  ///< The peer closes, and this end waits for its transfers.
-    answered,   ///< It has sent `closing` and `close_seen`.
-    confirmed,  ///< It has had `close_seen`.
+    draining,   ///< This end is closing, and waits for its sends and one-sided operations.
+    closing,    ///< This end has sent `closing`.
+    answering,  ///< The peer is closing, and this end waits for its one-sided operations.
+    answered,   ///< This end has sent `closing` and `close_seen`.
+    confirmed,  ///< This end has received `close_seen`.
   };
 
   explicit close_handshake(packet_outbox& outbox) noexcept : outbox_(outbox) {}
@@ -38,7 +39,7 @@ class close_handshake {
     if (stage_ == stage::closing) answer();
   }
 
-  /// For `draining` and `answering`, once what they wait for is done.
+  /// Call this in `draining` or `answering`, when the awaited operations have completed.
   void on_drained() noexcept {
     outbox_.signal(packet_flag::closing);
     if (stage_ == stage::answering) return answer();

@@ -9,8 +9,9 @@
 
 namespace adverb::detail {
 
-/// Turns the built-in device's new links into requests. It reads their greetings side by side, so
-/// that a silent one holds up no other.
+/// Turns the built-in device's new links into connection requests. A greeting is the first message
+/// that a peer sends. The greetings of all links are read concurrently, so a silent peer delays no
+/// other.
 class link_greeter : public acceptor {
  public:
   explicit link_greeter(accept_queue& arrivals) noexcept : arrivals_(arrivals) {}
@@ -19,20 +20,21 @@ class link_greeter : public acceptor {
     return !arrivals_.is_opening && arrivals_.requests.size() < accept_queue::capacity;
   }
   [[nodiscard]] bool can_greet() const noexcept { return greeting_.size() < most_greetings; }
-  /// From `evictable_at` on, a shortage may end the link before its greeting has come.
+  /// Starts to read the link's greeting. From `evictable_at` on, the link may be closed to relieve
+  /// a shortage if the greeting has not arrived.
   void greet(link_ends ends, time_point evictable_at = time_point::max()) noexcept;
 
  protected:
   [[nodiscard]] accept_queue& arrivals() const noexcept { return arrivals_; }
 
  private:
-  /// Twice a server's default for its connections, and two mappings each are far from the kernel's
-  /// default limit.
+  /// Twice a server's default connection limit. At two memory mappings for each link, this is far
+  /// below the kernel's default limit on mappings.
   static constexpr std::size_t most_greetings = 8192;
 
-  /// Fails if a peer that has asked to connect must be turned down for a shortage.
+  /// Fails if a shortage means that a peer that has asked to connect must be rejected.
   virtual result<void> check_room() noexcept { return {}; }
-  /// A link has been answered or has ended.
+  /// Called when a link's greeting has been handled, or the link has been closed.
   virtual void on_departure() noexcept {}
 
   struct arrival final : newcomer {

@@ -8,21 +8,24 @@
 #include <memory>
 #include <span>
 
-// A channel writes its messages to a link of packets, and reads them from one. A queue pair can be
-// made into such a link, and a transport may have a faster one of its own, which is called a lane.
+// The interfaces of a packet link, to which a channel writes its records and from which it reads
+// them. `packet_outbox` and `packet_inbox` implement a link on any QP. A transport may also provide
+// a faster link of its own, which is called a lane.
 
 namespace adverb::detail {
 
 enum class traffic_class : bool {
   small,
-  bulk,  ///< It leaves part of the link's room to small messages.
+  bulk,  ///< Can't use all of the link's space: part is reserved for small messages.
 };
 
-/// The sending half of a link. A packet goes out once it is full, or at the end of the turn.
+/// The sending half of a link. The "open" packet is the one that is being filled. It is sent when
+/// it is full, or at the end of the reactor iteration.
 class packet_sink : pinned {
  public:
-  /// Room in the open packet if that has `wanted` bytes, or else in a new one, which may have less.
-  /// It is empty if the writer must wait, and otherwise some of it must be committed.
+  /// Returns the free space of the open packet if that is at least `wanted` bytes. Otherwise opens
+  /// a new packet and returns its space, which may be less than `wanted`. An empty span means that
+  /// the writer must wait. If the span is not empty, the caller must `commit` some of it.
   [[nodiscard]] std::span<std::byte> reserve(std::size_t wanted,
                                              traffic_class kind = traffic_class::small) noexcept {
     if (static_cast<std::size_t>(end_ - next_) < wanted) open_packet(wanted, kind);
@@ -33,19 +36,20 @@ class packet_sink : pinned {
 
   [[nodiscard]] std::span<std::byte> open_room() const noexcept { return {next_, end_}; }
 
-  /// The quick way to begin a packet, while none is open, with a word and up to `short_bytes` after
-  /// it. If it says no, `reserve` may still succeed.
+  /// The fast path for opening a packet when none is open. Writes `word`, followed by `rest`, which
+  /// may have up to `short_bytes`. If it returns false, `reserve` may still succeed.
   [[nodiscard]] virtual bool try_begin(std::uint32_t word,
                                        std::span<const std::byte> rest) noexcept = 0;
   static constexpr std::size_t short_bytes = 116;
 
-  /// How much the next packet is likely to hold.
+  /// How many bytes the next packet is likely to hold.
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
 
  protected:
   ~packet_sink() = default;
 
-  /// Sends the open packet, if there is one, and points `next_` and `end_` at the next or at null.
+  /// Sends the open packet, if there is one. Then points `next_` and `end_` at a new packet's
+  /// space, or sets them to null if no packet can be opened now.
   virtual void open_packet(std::size_t wanted, traffic_class kind) noexcept = 0;
 
   std::byte* next_ = nullptr;
@@ -53,30 +57,30 @@ class packet_sink : pinned {
   std::size_t capacity_ = 0;
 };
 
-/// Hears of the packets that a link receives.
+/// Is notified of the packets that a link receives.
 class packet_consumer {
  public:
-  /// Is shown a packet that no other is ahead of. Says whether it has used all of it up, and if not
-  /// it must have changed nothing. The link then holds the packet.
+  /// Called for a new packet when the link holds no earlier one. Returns true if it has consumed
+  /// the whole packet. Otherwise it must have changed nothing, and the link holds the packet.
   [[nodiscard]] virtual bool try_consume(std::span<const std::byte> packet) noexcept = 0;
-  /// The link holds more packets than before.
+  /// Called when the link holds new packets.
   virtual void resume() noexcept = 0;
 
  protected:
   ~packet_consumer() = default;
 };
 
-/// The receiving half. The peer is held back while the packets that have arrived are not released.
+/// The receiving half of a link. Packets that are not released apply backpressure to the peer.
 class packet_source : pinned {
  public:
   [[nodiscard]] bool has_packet() const noexcept { return held_packets_ > 0; }
 
-  /// The oldest packet, which is empty only after a violation. The peer may be able to change it,
-  /// so copy a field out before checking it.
+  /// Returns the oldest packet, which is empty only after a protocol violation. The peer may be
+  /// able to modify the packet concurrently, so copy a field out before checking it.
   [[nodiscard]] virtual std::span<const std::byte> peek() noexcept = 0;
   virtual void release() noexcept = 0;
 
-  /// Whether it holds so much that the peer may have to wait.
+  /// Whether the link holds so many packets that the peer may have to wait.
   [[nodiscard]] virtual bool is_crowded() const noexcept = 0;
   [[nodiscard]] virtual std::size_t held_bytes() noexcept = 0;
 
@@ -86,8 +90,8 @@ class packet_source : pinned {
   std::uint32_t held_packets_ = 0;
 };
 
-/// A link beside a queue pair, for a channel's records alone. What has arrived can still be read
-/// once the connection has ended.
+/// A link that exists beside the QP, and carries only a channel's records. Packets that have
+/// arrived can still be read after the connection has ended.
 class packet_lane : public packet_sink, public packet_source {
  public:
   struct handlers {
@@ -98,25 +102,26 @@ class packet_lane : public packet_sink, public packet_source {
 
   virtual ~packet_lane() = default;
 
-  /// Sends the open packet. The peer then has it before anything that the queue pair sends later.
+  /// Sends the open packet. The packet reaches the peer before anything that is sent on the QP
+  /// later.
   virtual void flush() noexcept = 0;
-  /// Takes in the packets that have arrived, without waiting for the reactor's next look.
+  /// Receives the packets that have arrived, without waiting for the reactor's next poll.
   virtual void catch_up() noexcept = 0;
 
   std::uint64_t bytes_sent = 0;
   std::uint64_t bytes_received = 0;
 };
 
-/// A `byte_link` that can have a lane derives from this too.
+/// A second base class for a `byte_link` that can provide a lane.
 class lane_provider {
  public:
   /// The limits of a lane's size in each direction, which is a power of two.
   static constexpr std::uint32_t smallest_lane_bytes = 8U << 10U;
   static constexpr std::uint32_t largest_lane_bytes = 512U << 10U;
 
-  /// Not if the listener is of a release without lanes.
+  /// False if the listener runs a release of adverb that has no lanes.
   [[nodiscard]] virtual bool has_lane() const noexcept = 0;
-  /// Once, if it has one. The peer must use the same size.
+  /// Call this at most once, and only if `has_lane()`. The peer must use the same size.
   virtual std::unique_ptr<packet_lane> open_lane(std::uint32_t bytes,
                                                  const packet_lane::handlers& handlers) = 0;
 

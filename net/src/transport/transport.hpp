@@ -27,18 +27,22 @@
 #include "challenge_book.hpp"
 #include "transport_list.hpp"
 
-// What each transport provides: endpoints for the connections that we make, and an acceptor that
-// turns arriving peers into endpoints.
+// The interface that each transport implements: a `reach_by_` function that creates the endpoint of
+// an outgoing connection, and a `listen_by_` function that creates an acceptor, which turns
+// incoming peers into endpoints. An "inquiry" is a client's request, over TCP, for a listener's
+// transport list.
 
 namespace adverb::detail {
 
-/// rdma_cm chooses a port without asking TCP, so Soft-iWARP can find it taken. This many are tried.
+/// rdma_cm chooses a port without checking that TCP has it free, so Soft-iWARP can find the port in
+/// use. Up to this many ports are tried.
 inline constexpr int most_chosen_ports = 8;
 
-/// A peer that has connected, and has yet to ask for anything.
+/// A peer that has connected, but has not yet sent a request.
 class newcomer : public list_node {
  public:
-  /// If its time is up and it has sent nothing more, tells it what is lacking and destroys it.
+  /// If the peer's time is up and it has no unread input, tells the peer which resource is lacking,
+  /// destroys this object, and returns true.
   virtual bool evict_if_silent(resource lacking) noexcept = 0;
 
  protected:
@@ -48,17 +52,17 @@ class newcomer : public list_node {
 /// Answers the inquiries that ask for the listener's RDMA ports.
 class inquiry_taker {
  public:
-  /// `ends.link` is stopped. Says whether it took it.
+  /// Returns true if it took over the link. `ends.link` must not be started.
   virtual bool try_take(link_ends& ends) noexcept = 0;
 
  protected:
   ~inquiry_taker() = default;
 };
 
-/// What a listener's acceptors share: above all the peers that have asked for a connection, and
-/// have not been taken.
+/// The state that a listener's acceptors share. Its main part is `requests`, the connection
+/// requests that the program has not yet taken.
 struct accept_queue {
-  /// Further peers wait in the kernel.
+  /// Further peers wait in the kernel's backlog.
   static constexpr std::size_t capacity = 1024;
 
   void add(std::unique_ptr<endpoint> request) noexcept {
@@ -69,7 +73,7 @@ struct accept_queue {
       requests.push_back(std::move(request));
       changed.set();
     } catch (const std::bad_alloc&) {
-      // NOLINTNEXTLINE(bugprone-use-after-move): a push that throws takes nothing.
+      // NOLINTNEXTLINE(bugprone-use-after-move): a push_back that throws does not move.
       request->refuse_if_short(out_of_memory());
       shortages->report(out_of_memory("accept a connection"));
     }
@@ -80,7 +84,7 @@ struct accept_queue {
     interrupt(reason);
   }
 
-  /// Turns the waiting peers away, and has `accept` fail until `interruption` is cleared.
+  /// Rejects the waiting peers, and makes `accept` fail until `interruption` is cleared.
   void interrupt(const error& reason) noexcept {
     interruption = reason;
     for (const std::unique_ptr<endpoint>& each : requests) each->reject({});
@@ -88,13 +92,14 @@ struct accept_queue {
     changed.set();
   }
 
-  /// Newcomers may stay silent, so they must not take the last descriptors: a connection can need
-  /// more than its socket, as for its reactor's first completion channel.
+  /// Fails if there are newcomers and file descriptors are running short. Newcomers may stay
+  /// silent, so they must not take the last descriptors. A connection can need more than its
+  /// socket, for example for its reactor's first completion channel.
   result<void> check_room_beside_newcomers() const noexcept {
     return newcomers.empty() ? result<void>{} : shortage::check_descriptors("accept a connection");
   }
 
-  /// Makes room at the cost of silent peers, oldest first. Says whether there were any.
+  /// Evicts silent peers, oldest first, to relieve a shortage. Returns true if it evicted any.
   bool evict_silent(resource lacking) noexcept {
     bool any = false;
     while (!newcomers.empty() && newcomers.front().evict_if_silent(lacking)) any = true;
@@ -102,10 +107,11 @@ struct accept_queue {
   }
 
   duration greeting_timeout{};
-  node_id node = node_id::none;  ///< The listener's, in a simulation.
-  /// Peers wait in the kernel meanwhile, since the transport list is not complete.
+  node_id node = node_id::none;  ///< The listener's node, in a simulation.
+  /// The listener is still starting. Peers wait in the kernel's backlog meanwhile, because the
+  /// transport list is not complete.
   bool is_opening = false;
-  /// The listener has one transport only, and nothing beside it.
+  /// False if the listener's address has no scheme, and it listens for RDMA beside TCP.
   bool has_scheme = true;
   transport_list listed;
   inquiry_taker* direct = nullptr;
@@ -114,16 +120,17 @@ struct accept_queue {
   std::optional<error> interruption;
   event changed;
   intrusive_list<newcomer> newcomers;
-  /// Requests and a server's connections use these too, and may outlive it.
+  /// Connection requests and a server's connections also use these two, and may outlive the queue.
   std::shared_ptr<challenge_book> challenges = std::make_shared<challenge_book>();
   std::shared_ptr<shortage_log> shortages = std::make_shared<shortage_log>();
 };
 
-/// Fills an accept queue from the reactor's callbacks, so no stop request concerns it.
+/// Fills an `accept_queue`. It runs in the reactor's callbacks and not in a task, so cancellation
+/// does not affect it.
 class acceptor : pinned {
  public:
   virtual ~acceptor() = default;
-  /// Takes in the peers that wait, as far as the accept queue has room.
+  /// Accepts waiting peers while the `accept_queue` has space.
   virtual void admit() noexcept = 0;
 };
 
@@ -132,20 +139,20 @@ struct ip_acceptor {
   socket_address bound;
 };
 
-/// A listener's transport list, and the connection that it came by.
+/// A listener's transport list, and the TCP connection on which it arrived.
 struct inquiry {
   transport_list listed;
   stream_socket socket;
 };
 
-/// A child of `fork` that kept the socket of an inquiry would hide its parent's death from the
-/// peer.
+/// Closes an inquiry's socket in a child of `fork`. If the child kept the socket open, the peer
+/// would not notice the death of the parent.
 class closed_in_child : pinned {
  public:
   explicit closed_in_child(const stream_socket& socket) noexcept : socket_(socket) {}
 
  private:
-  /// The number stays taken, since the socket may yet close it.
+  /// The descriptor's number must stay in use, because the `stream_socket` may still close it.
   void replace() noexcept {
     const file_descriptor stand_in{::eventfd(0, EFD_CLOEXEC)};
     ::dup3(stand_in.get(), socket_.native_handle(), O_CLOEXEC);
@@ -155,7 +162,8 @@ class closed_in_child : pinned {
   fork_hook on_fork_{callback<>::to<&closed_in_child::replace>(this)};
 };
 
-// A `setup` must be one that passed its check, and must outlive the call and what that gives.
+// In the functions below, `setup` must already have been validated, and must outlive both the call
+// and the object that the call returns.
 
 task<result<std::unique_ptr<endpoint>>> reach_by_rdma(socket_address peer,
                                                       const queue_pair_setup& setup);
@@ -164,10 +172,11 @@ task<result<std::unique_ptr<endpoint>>> reach_by_tcp(socket_address peer,
                                                      const queue_pair_setup& setup);
 task<result<std::unique_ptr<endpoint>>> reach_by_sim(std::string name);
 task<result<inquiry>> inquire_by_tcp(socket_address peer, const queue_pair_setup& setup);
-/// Finds a path to one of the transport list's ports that packets cross, and then takes the socket.
+/// Probes for a working path to one of the RDMA ports in the transport list. On success, takes over
+/// the inquiry's socket.
 task<result<std::unique_ptr<endpoint>>> reach_directly(inquiry& asked,
                                                        const queue_pair_setup& setup);
-/// Succeeds if the rdma_cm port at `peer` answers, and is that of the listener that made the
+/// Succeeds if the rdma_cm port at `peer` answers, and belongs to the listener that sent the
 /// transport list.
 task<result<void>> check_cm_identity(socket_address peer, listener_identity expected,
                                      const queue_pair_setup& setup);
@@ -178,13 +187,14 @@ result<std::unique_ptr<acceptor>> listen_by_shm(const std::string& name, accept_
 result<std::unique_ptr<acceptor>> listen_by_sim(const std::string& name, accept_queue& arrivals);
 task<result<ip_acceptor>> listen_by_tcp(socket_address local, const queue_pair_setup& setup,
                                         accept_queue& arrivals);
-/// Beside a TCP acceptor.
+/// Accepts RDMA connections that are set up without rdma_cm. It needs a TCP acceptor on the same
+/// `arrivals`.
 std::unique_ptr<acceptor> listen_directly(const queue_pair_setup& setup, accept_queue& arrivals);
 
-/// Takes the socket only if it succeeds.
+/// Takes ownership of the socket only on success.
 result<link_ends> to_tcp_link(file_descriptor& socket);
 
-/// Refuses `sim://` outside a simulation, and every other address inside one.
+/// Fails with `no_device` for `sim://` outside a simulation, and for any other address inside one.
 result<void> check_simulation_scope(std::optional<transport> way);
 
 inline std::string with_scheme(transport way, const socket_address& where) {

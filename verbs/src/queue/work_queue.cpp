@@ -11,10 +11,11 @@
 namespace adverb::detail {
 namespace {
 
-/// A request of this size is signalled, and so is the one before it, which would otherwise complete
-/// only with it.
+/// A work request of at least this size is signalled. So is the request before it, whose completion
+/// would otherwise have to wait for the large one.
 constexpr std::uint32_t large_request_bytes = 64U << 10U;
-/// One CQE covers no more than this of smaller requests, so that a chain shows its progress.
+/// One CQE completes at most this many bytes of smaller requests, so that a long chain shows
+/// progress.
 constexpr std::uint32_t most_covered_bytes = 256U << 10U;
 
 int post_chain(ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) noexcept {
@@ -37,7 +38,7 @@ void work_queue<Entry>::open(completion_queue& completions, std::uint32_t depth)
   depth_ = depth;
   raises_sigpipe_ =
       Entry::is_send && driver::of(status_.info().local_device).posting_raises_sigpipe;
-  // A CQE for each half of a full send queue lets it be refilled before it runs dry.
+  // With a CQE for each half of a full send queue, the queue can be refilled before it is empty.
   signal_interval_ = Entry::is_send ? (depth + 1) / 2 : depth;
 }
 
@@ -58,7 +59,8 @@ post_error work_queue<Entry>::check_connection(std::span<const Entry> chain) con
   if (rules_.limits.receive_depth == 0 && !Entry::is_send) return post_error::receives_are_shared;
   if (status_.is_ending()) return post_error::connection_ending;
   if (!Entry::is_send) return post_error::none;
-  // While it is being established, a message can arrive and want its reply.
+  // Sends are accepted while the connection is still being established, because a message that
+  // needs a reply can already arrive then.
   if (status_.phase() == connection_phase::unconnected) return post_error::not_established;
   if (!status_.info().peer_serves_reads && std::ranges::any_of(chain, is_fetch, &Entry::kind)) {
     return post_error::peer_serves_no_reads;
@@ -184,7 +186,7 @@ Entry& work_queue<Entry>::prepare_chain(std::uint32_t count) noexcept {
 template <class Entry>
 [[gnu::always_inline]] inline void work_queue<Entry>::hand_over(Entry& first, Entry& last,
                                                                 std::uint32_t count) noexcept {
-  // Hardware frees slots only when a later signalled CQE is polled.
+  // Hardware frees send queue slots only when the CQE of that request or a later one is polled.
   last.set_signalled();
   posted_.add(first, last, count);
   ring_doorbell(first.native, count);
@@ -210,18 +212,18 @@ template <class Entry>
   ++doorbells_;
   decltype(first.next) refused = nullptr;
   const int status = post_chain(native_, &first, &refused);
-  // Soft-iWARP can name a refused request and still return 0.
+  // Soft-iWARP can set `bad_wr` and still return 0.
   if (status != 0 || refused != nullptr) [[unlikely]] {
     on_refused_post(status);
   }
 }
 
-// Everything was checked before, so a refusal means that the queue pair is broken. Which of the
-// requests it took does not matter then.
+// Every request was checked before posting, so a failed post means that the QP is broken. It then
+// does not matter which of the requests the device accepted.
 template <class Entry>
 void work_queue<Entry>::on_refused_post(int status) noexcept {
   note_rare_state("post refused");
-  // Providers disagree on the sign.
+  // Some providers return a positive errno, and others a negative one.
   status_.fail(error::from_errno(status == 0 ? EINVAL : std::abs(status), "")
                    .with_code(errc::device_failure)
                    .with_cause("the device refused a request"));
@@ -267,7 +269,8 @@ std::size_t work_queue<Entry>::take_any(std::span<const ibv_wc> cqes) noexcept {
 template <class Entry>
 void work_queue<Entry>::take_failure(const ibv_wc& cqe) noexcept {
   halted_ = true;
-  // A flush says nothing of the requests before it, and all that are left will fail anyway.
+  // A flush CQE says nothing about the earlier requests, and all remaining requests will fail
+  // anyway.
   if (cqe.status == IBV_WC_WR_FLUSH_ERR) return status_.fail_by_cqe(completion_status::flushed, {});
   if (const Entry* const failed = posted_.take_failure(cqe)) {
     status_.fail_by_cqe(failed->state.status, failed->kind());
@@ -287,7 +290,7 @@ void work_queue<Entry>::follow_up() noexcept {
   needs_follow_up_ = any_pending || last_stopping_id_ || posted_.any_overtook();
 }
 
-// Stopping and ending
+// Cancellation and teardown
 
 template <class Entry>
 bool work_queue<Entry>::withdraw_or_mark(std::span<Entry> chain) noexcept {
@@ -337,7 +340,7 @@ void work_queue<Entry>::fail_all() noexcept {
 
 template <class Entry>
 void work_queue<Entry>::list_regions(region_visitor visit) {
-  // So the next request goes through `submit`, which notes its use.
+  // This sends the next request through `submit`, which calls `note_new_use`.
   pending_.close_gate();
   const auto list = [&](const Entry& entry) {
     for (const ibv_sge& element : entry.elements()) {

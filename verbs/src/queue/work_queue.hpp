@@ -18,8 +18,8 @@
 
 namespace adverb::detail {
 
-/// A send queue or a receive queue. It takes requests into the pending list, posts them as one
-/// chain when the doorbell rings, and ends them as their CQEs come.
+/// A QP's send queue or receive queue. It adds work requests to the pending list, posts them as one
+/// chain when the doorbell is rung, and completes them as their CQEs arrive.
 template <class Entry>
 class work_queue final : completion_sink, memory_user {
  public:
@@ -28,50 +28,54 @@ class work_queue final : completion_sink, memory_user {
       : pending_(pending), status_(status), rules_(rules) {}
 
   void open(completion_queue& completions, std::uint32_t depth);
-  /// Follows the connection's phase. It posts to `native` from now on, or nothing while that is
-  /// null.
+  /// Called when the connection's phase changes. From now on requests are posted to `native`. While
+  /// `native` is null, nothing is posted.
   void set_native(ibv_qp* native) noexcept;
 
-  /// As `queue_pair_base::submit`. A protocol's credits can rule out that a SEND stalls on RNR.
+  /// See `queue_pair_base::submit`. Pass false for `may_stall` if the protocol's credits guarantee
+  /// that a SEND can't stall on RNR.
   bool submit(std::span<Entry> chain, post_error why_not, bool may_stall = true) noexcept;
-  /// The doorbell: hands the device, in one call, every pending request that has room. There must
-  /// be one.
+  /// Rings the doorbell: posts all pending requests that fit in the device's queue, with one
+  /// `ibv_post_send` or `ibv_post_recv`. At least one request must be pending.
   void post() noexcept;
-  /// The same at any time, ahead of the doorbell.
+  /// Like `post`, but may be called at any time. It replaces the deferred doorbell.
   void post_now() noexcept {
     if (pending_.size() == 0) return;
     pending_.cancel_doorbell();
     post();
   }
 
-  /// Hands the device a chain of `count` that the caller has laid out and found room for. `track`
-  /// must follow for each `wr_id` in it, in order, with an entry that stands for those requests.
+  /// Posts a chain of `count` work requests that the caller has built, and for which it has checked
+  /// that the queue has space. The caller must then call `track` once for each distinct `wr_id` in
+  /// the chain, in order, with an entry that represents the requests with that `wr_id`.
   void post_untracked(decltype(Entry::native)& first, std::uint32_t count) noexcept;
   void track(Entry& stand_in) noexcept;
 
-  /// Fails a chain as cancelled if the device has none of it. Otherwise marks it as stopping, and
-  /// returns false.
+  /// Cancels a chain. If none of it has been posted, fails it with `cancelled` and returns true.
+  /// Otherwise marks it as `stopping` and returns false.
   bool withdraw_or_mark(std::span<Entry> chain) noexcept;
   [[nodiscard]] bool any_stopping() const noexcept;
-  /// Of the oldest request that the device has, or 0.
+  /// The length of the oldest posted request, or 0 if there is none.
   [[nodiscard]] std::uint32_t oldest_length() const noexcept {
     return posted_.oldest() != nullptr ? posted_.oldest()->length() : 0;
   }
-  /// When a CQE last came while any request was stopping, or when the first of them began to.
+  /// While cancelled requests are still posted: the time of the latest CQE or, if none has arrived
+  /// since, the time of the first cancellation.
   [[nodiscard]] time_point last_progress() const noexcept { return last_progress_; }
 
-  /// Whether the device may still be working on a request. It stops at the first that fails.
+  /// Whether the device may still be working on a request. A device stops at the first request that
+  /// fails.
   [[nodiscard]] bool is_busy() const noexcept { return posted_.size() > 0 && !halted_; }
-  /// No CQE reaches it any more.
+  /// Stops the delivery of CQEs to this queue.
   void detach() noexcept { route_.reset(); }
-  /// The device must have let go of the requests.
+  /// Fails all posted and pending requests. The device must no longer access their memory.
   void fail_all() noexcept;
 
   void add_counters_to(connection_counters& total) const noexcept;
   [[nodiscard]] scratch_cells& scratch() noexcept { return scratch_; }
 
-  /// Is called when the connection begins to end, while the native queue pair still exists. Nothing
-  /// more is posted by then.
+  /// Called when the connection begins to end, while the `ibv_qp` still exists. Posting has already
+  /// stopped by then.
   std::optional<callback<>> on_ending;
 
  private:
@@ -82,15 +86,16 @@ class work_queue final : completion_sink, memory_user {
   [[nodiscard]] post_error check_connection(std::span<const Entry> chain) const noexcept;
   void post_all() noexcept;
   [[gnu::noinline]] void post_with_care() noexcept;
-  /// How many of the pending requests can go without the scratch cells.
+  /// The number of pending requests before the first one that needs scratch memory.
   [[nodiscard]] std::uint32_t count_before_scratch() const noexcept;
   void on_scratch_settled() noexcept;
-  /// Readies the first `count` pending requests, and gives the last of them.
+  /// Assigns scratch memory to the first `count` pending requests, and chooses which of them are
+  /// signalled. Returns the last of them.
   Entry& prepare_chain(std::uint32_t count) noexcept;
   void hand_over(Entry& first, Entry& last, std::uint32_t count) noexcept;
   void ring_doorbell(decltype(Entry::native)& first, std::uint32_t count) noexcept;
   [[gnu::cold, gnu::noinline]] void on_refused_post(int status) noexcept;
-  /// These two return as `on_completions` does.
+  /// Like `on_completions`, these three return the number of CQEs that they did not consume.
   [[gnu::noinline]] std::size_t wake_several(std::span<const ibv_wc> cqes) noexcept;
   [[gnu::noinline]] std::size_t call_back_oldest(std::span<const ibv_wc> cqes) noexcept;
   [[gnu::noinline]] std::size_t take_any(std::span<const ibv_wc> cqes) noexcept;
@@ -100,13 +105,13 @@ class work_queue final : completion_sink, memory_user {
   pending_requests<Entry>& pending_;
   posted_requests<Entry> posted_;
   ibv_qp* native_ = nullptr;
-  /// While the posted and the pending requests are no more than this, all can be posted as they
-  /// are.
-  /// 0 sends the next doorbell through `post_with_care`, which sets it again.
+  /// `post` takes its fast path while the number of posted and pending requests is at most this.
+  /// Setting it to 0 sends the next doorbell through `post_with_care`, which recomputes it.
   std::uint32_t plain_limit_ = 0;
   /// While `pending_.bytes` is below this, the pending requests can't include a large one.
   std::uint64_t plain_bytes_limit_ = 0;
-  /// Each CQE needs `follow_up`: requests wait for room, are stopping, or came out of order.
+  /// Each CQE must be followed by `follow_up`, because requests are waiting for space, were
+  /// cancelled after posting, or completed out of order.
   bool needs_follow_up_ = false;
   std::uint64_t operations_ = 0;
   std::uint64_t doorbells_ = 0;
@@ -117,7 +122,7 @@ class work_queue final : completion_sink, memory_user {
   std::uint32_t signal_interval_ = 0;
   bool scratch_pending_ = false;
   bool halted_ = false;
-  /// Keeps `plain_limit_` at 0, so that the plain path needs no `sigpipe_guard`.
+  /// If set, `plain_limit_` stays 0, so that the fast path needs no `sigpipe_guard`.
   bool raises_sigpipe_ = false;
   std::optional<completion_queue::route> route_;
   std::optional<std::uint64_t> last_stopping_id_;

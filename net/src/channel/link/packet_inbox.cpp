@@ -8,7 +8,8 @@
 namespace adverb::detail {
 namespace {
 
-/// Takes what the header's flags call for off the end of `body`.
+/// Removes the attachment from the end of `body`, and returns it. The header's flags determine
+/// whether there is one, and its size.
 std::span<const std::byte> split_attachment(const packet_header& header,
                                             std::span<const std::byte>& body) noexcept {
   std::size_t size = 0;
@@ -51,7 +52,7 @@ void packet_inbox::post_emptied(packet_header& header) noexcept {
   }
 }
 
-// The usual packet has records, and no flags.
+// The fast path, for a packet that has records and no flags. `take_any` handles all other packets.
 void packet_inbox::on_received() noexcept {
   slot& full = posted_.pop_front();
   const work_completion completion = full.request->completion();
@@ -101,7 +102,8 @@ void packet_inbox::take_any(slot& full) noexcept {
   record_bytes_ += records.size();
   if (header.wanted != buffers_->size()) resize(header.wanted);
   outbox_.on_credits(header);
-  // The observer may send, which posts this slot again, perhaps with another buffer.
+  // The observer may send a packet, which reposts this slot, possibly with a different buffer. This
+  // reference keeps the memory of `attachment` alive.
   const counted_ptr<packet_buffers> keeps_attachment = full.buffers;
   records.empty() ? emptied_.push_back(full) : hold(full, records);
   if (header.flags != 0) observer_.on_flags(header, attachment);
@@ -114,7 +116,7 @@ void packet_inbox::hold(slot& full, std::span<const std::byte> records) noexcept
   full.records = records;
   backlog_.push_back(full);
   ++held_packets_;
-  // It may have taken the peer's last credit.
+  // This packet may have used the peer's last credit.
   outbox_.reconsider();
 }
 
@@ -130,7 +132,8 @@ void packet_inbox::resize(size_class wanted) noexcept {
     growth_.request(wanted);
   } else if (wanted == 0 && now() >= next_shrink_) {
     buffers_ = memory_.base();
-    // Or a peer could keep this process busy registering.
+    // Limits the rate of shrinking. Otherwise a peer could keep this process busy registering
+    // memory.
     next_shrink_ = now() + std::chrono::milliseconds{500};
   }
 }

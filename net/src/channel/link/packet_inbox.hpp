@@ -17,22 +17,25 @@
 
 namespace adverb::detail {
 
-/// Hears of all but the records that arrive, while completions are being delivered.
+/// Is notified of everything that arrives other than records. Its functions are called while CQEs
+/// are being processed.
 class packet_observer {
  public:
   virtual void on_first_packet() noexcept = 0;
-  /// `attachment` is the part of the packet that its flags call for. Its records are in the inbox.
+  /// `attachment` is the data that belongs to the header's flags, such as an offer's rkey. The
+  /// packet's records are already in the inbox.
   virtual void on_flags(const packet_header& header,
                         std::span<const std::byte> attachment) noexcept = 0;
   virtual void on_violation(const char* rule) noexcept = 0;
-  /// Whether the program waits for a message, and so a larger window would serve it.
+  /// Whether the program is waiting for a message, so that a larger window would be useful.
   [[nodiscard]] virtual bool is_receiving() const noexcept = 0;
 
  protected:
   ~packet_observer() = default;
 };
 
-/// Keeps the queue pair's receives posted, and each data packet in its buffer until it is released.
+/// The receiving half of a channel's packet link on a QP. It keeps the QP's receives posted, and
+/// holds each data packet in its receive buffer until the packet is released.
 class packet_inbox final : public packet_source {
  public:
   packet_inbox(const protocol_port& port, credit_ledger& credits, packet_memory& memory,
@@ -40,11 +43,12 @@ class packet_inbox final : public packet_source {
 
   /// Posts the receives.
   void open(const channel_greeting& agreed, packet_consumer& consumer) noexcept;
-  /// Posts those that were emptied since the last call, and tells `header` their size.
+  /// Reposts the receives that were released since the last call, and stores their size class in
+  /// `header`.
   void post_emptied(packet_header& header) noexcept;
-  /// Has `action` called for each packet, which is slower.
+  /// Calls `action` for each packet that arrives. This disables the fast path.
   void call_for_each_packet(callback<> action) noexcept { on_each_packet_ = action; }
-  /// Ignores the packets that are still to come.
+  /// Ignores all packets that arrive from now on.
   void shut() noexcept {
     shut_ = true;
     is_running_ = false;
@@ -89,11 +93,13 @@ class packet_inbox final : public packet_source {
   packet_header::layout header_layout_;
   bool takes_records_ = false;
   bool shut_ = false;
-  /// Records may come, and nothing has to be done first.
+  /// Whether `on_received` may take its fast path: the first packet has arrived, records travel on
+  /// the QP, and there is no per-packet action.
   bool is_running_ = false;
   intrusive_list<slot> posted_;
   intrusive_list<slot> backlog_;
-  intrusive_list<slot> emptied_;  ///< They are posted with the packet that returns their credits.
+  /// Released slots. They are reposted just before the packet that returns their credits.
+  intrusive_list<slot> emptied_;
   std::uint64_t packets_received_ = 0;
   std::uint64_t record_bytes_ = 0;
   time_point next_shrink_;

@@ -98,7 +98,7 @@ void packet_outbox::send_heartbeat() noexcept {
   reconsider();
 }
 
-// A posted receive can't be taken back, so the peer's large ones have to be used up.
+// A posted receive can't be withdrawn, so send enough packets to use up the peer's large receives.
 void packet_outbox::on_shrink() noexcept {
   packets_due_ = data_packets + control_packets + 1;
   reconsider();
@@ -118,7 +118,8 @@ bool packet_outbox::send_control(packet_flag flag, std::span<const std::byte> bo
   const auto length = static_cast<std::uint32_t>(next_ - full.start);
   next_ = end_ = nullptr;
   credits_.spend(kind);
-  // With bulk both ways, credits that came in batches would leave the link idle between them.
+  // A long packet always carries the owed credits. With bulk traffic in both directions, returning
+  // credits in batches would leave the link idle between the batches.
   constexpr std::uint32_t long_packet = 512;
   if (credits_.repayment_worthwhile() || length >= long_packet || packets_due_ > 0 || flags_ != 0)
       [[unlikely]] {

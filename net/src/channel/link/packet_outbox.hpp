@@ -16,16 +16,18 @@
 
 namespace adverb::detail {
 
-/// Sends packets on the queue pair, each as one SEND. A packet is begun only once it has its
-/// credit, so what is written here needs nothing more of the peer's program in order to arrive.
+/// The sending half of a channel's packet link on a QP. Each packet is one SEND. A packet is opened
+/// only when there is a credit for it, so whatever is written here arrives without any further
+/// action by the peer's program.
 class packet_outbox final : public packet_sink {
  public:
-  /// `on_room` is called when something that was refused is worth another try. `post_receives` must
-  /// post those that are owed to the peer, and put their size in the header that says so.
+  /// `on_room` is called when a write that found no credit or no free buffer is worth retrying.
+  /// `post_receives` must post the receives whose credits the header returns, and store their size
+  /// class in the header.
   packet_outbox(const protocol_port& port, credit_ledger& credits, packet_memory& memory,
                 callback<> on_room, callback<packet_header&> post_receives) noexcept;
 
-  /// Must come before all else.
+  /// Call this before any other function.
   void configure(bool elastic, std::uint32_t fixed_packet_bytes) noexcept;
   /// Nothing is sent before this call, or after `shut`.
   void open() noexcept;
@@ -35,27 +37,29 @@ class packet_outbox final : public packet_sink {
   [[nodiscard]] bool try_begin(std::uint32_t word,
                                std::span<const std::byte> rest) noexcept override;
 
-  /// Sends the packet that is being filled, so that nothing more joins it.
+  /// Sets `flag` on the open packet and queues the packet, so that no more records are added to it.
   void seal_with(packet_flag flag) noexcept;
-  /// Has the next packet carry `flag`, and sees to it that there is one.
+  /// Sets `flag` on the next packet, and ensures that a packet is sent even if there are no
+  /// records.
   void signal(packet_flag flag) noexcept;
   void send_heartbeat() noexcept;
-  /// Sends a control packet with a short body, if that is possible now.
+  /// Sends a control packet with a short body. Returns false if there is no credit or free buffer
+  /// for it now.
   [[nodiscard]] bool send_control(packet_flag flag, std::span<const std::byte> body) noexcept;
 
-  /// The ledger has admitted a packet with this header.
+  /// Call this with the header of each received packet that `credit_ledger::admit` has accepted.
   void on_credits(const packet_header& header) noexcept {
     if (header.data_credits + header.control_credits > 0) sizer_.on_credits(header, stalled_);
   }
 
-  /// To be called when what is owed has changed.
+  /// Schedules a control packet if one is due. Call this whenever the owed credits change.
   void reconsider() noexcept {
     if (control_is_due() && open_) [[unlikely]] {
       flush_.request();
     }
   }
 
-  /// Calls `on_room` if something was refused.
+  /// Calls `on_room` if an earlier attempt to send was blocked.
   void retry_refused() noexcept {
     if (!refused_) return;
     refused_ = stalled_ = false;
@@ -63,14 +67,14 @@ class packet_outbox final : public packet_sink {
     on_room_();
   }
 
-  /// Whether every flag has been sent, and the device is done with every packet. If not, `on_room`
+  /// Whether every flag has been sent and every SEND has completed. If it returns false, `on_room`
   /// is called later.
   [[nodiscard]] bool has_sent_all() noexcept;
   /// Whether a packet was sent since the last call.
   [[nodiscard]] bool take_activity() noexcept { return std::exchange(active_, false); }
 
   [[nodiscard]] const packet_sizer& sizer() const noexcept { return sizer_; }
-  /// Of the data packets that the device is not done with.
+  /// The total size of the data packets whose SENDs have not completed.
   [[nodiscard]] std::uint64_t bytes_in_flight() const noexcept;
 
  private:
@@ -88,11 +92,12 @@ class packet_outbox final : public packet_sink {
   }
 
   void open_packet(std::size_t wanted, traffic_class kind) noexcept override;
-  /// Makes room for a packet, and says whether the device is done with its buffer.
+  /// Prepares the next slot's buffer for a packet. Returns false if the slot's previous SEND has
+  /// not completed, or the outbox is not open.
   [[nodiscard]] bool claim_slot() noexcept;
   [[nodiscard]] bool begin_control_packet() noexcept;
   void open_claimed_packet() noexcept;
-  /// Queues the open packet. It goes out with the next `flush`.
+  /// Writes the open packet's header and queues its SEND. The next `flush` rings the doorbell.
   void dispatch(packet_class kind) noexcept;
   [[gnu::noinline]] void dispatch_early(packet_class kind) noexcept;
   [[gnu::noinline]] void write_full_header() noexcept;
@@ -103,16 +108,16 @@ class packet_outbox final : public packet_sink {
   credit_ledger& credits_;
   callback<> on_room_;
   callback<packet_header&> post_receives_;
-  std::uint32_t flags_ = 0;        ///< For the next packet.
-  std::uint32_t packets_due_ = 0;  ///< As control packets, if there are no records to send.
+  std::uint32_t flags_ = 0;        ///< The flags for the next packet.
+  std::uint32_t packets_due_ = 0;  ///< Packets that must be sent, even without records.
   bool open_ = false;
   bool active_ = false;
   bool refused_ = false;
-  bool stalled_ = false;  ///< Records were refused.
+  bool stalled_ = false;  ///< A data packet could not be opened.
   deferred flush_{callback<>::to<&packet_outbox::flush>(this)};
   packet_sizer sizer_;
   std::array<slot, data_packets> slots_;
-  slot* slot_ = slots_.data();  ///< For the open packet, or else the next.
+  slot* slot_ = slots_.data();  ///< The slot of the open packet, or of the next packet.
 };
 
 }  // namespace adverb::detail

@@ -16,16 +16,17 @@ namespace adverb::detail {
 /// The first bytes of a message, padded with zeros.
 using message_head = std::array<std::byte, 8>;
 
-/// A message that is arriving in parts: in the receiver's own memory if it can, else on the heap.
+/// A message that is arriving in parts. It is assembled in the memory that the receive supplied if
+/// possible, and otherwise on the heap.
 class assembly {
  public:
-  /// Gives nothing if the heap has no room.
+  /// Uses `preferred` if it is large enough. Returns `nullopt` if the heap allocation fails.
   static std::optional<assembly> begin(std::size_t size, std::span<std::byte> preferred) noexcept {
     assembly made{preferred.data(), size};
     if (size > preferred.size() && !made.allocate()) return std::nullopt;
     return made;
   }
-  /// One that keeps only its head.
+  /// Begins an assembly that keeps only the `message_head`, and discards the other bytes.
   static assembly begin_discarding(std::size_t size) noexcept {
     assembly made{nullptr, size};
     made.is_discarding_ = true;
@@ -47,10 +48,11 @@ class assembly {
     filled_ += part.size();
   }
 
-  /// For bytes that a READ put in place.
+  /// Marks the message as complete after a READ has written its bytes.
   void set_complete() noexcept { filled_ = size_; }
 
-  /// Lets go of the receiver's memory. Says whether the heap had room.
+  /// Moves the message out of the receive's memory, if it is there. Returns false if the heap
+  /// allocation fails.
   [[nodiscard]] bool move_to_heap() noexcept { return on_heap() || is_discarding() || allocate(); }
 
   [[nodiscard]] message release() noexcept { return {std::move(heap_), size_}; }
@@ -64,7 +66,7 @@ class assembly {
     try {
       heap_ = allocate_bytes(size_);
     } catch (const std::bad_alloc&) {
-      // The peer chose the size, so running out must not end the program.
+      // The peer chose the size, so a failed allocation must not end the program.
       return false;
     }
     std::copy_n(start_, filled_, heap_.get());

@@ -28,8 +28,9 @@ error memory_budget::exhausted() const noexcept {
       .with_remedy("have fewer calls open, or raise the server's serve_options::memory_bytes");
 }
 
-// A peer overdraws only for more than it could free by waiting. Its unfinished messages don't count
-// as that, since their ends may lie behind this one.
+// A peer may overdraw only if the message is larger than the memory that the peer could free by
+// waiting. Its unfinished messages don't count as such memory, since their last parts may be queued
+// behind this message.
 std::optional<memory_charge> memory_account::try_charge_request(std::uint64_t bytes,
                                                                 std::uint64_t arriving) noexcept {
   const std::uint64_t large = held(kind::request) + held(kind::reply);
@@ -89,7 +90,8 @@ bool memory_account::try_overdraw(std::uint64_t bytes) noexcept {
 }
 
 void memory_account::retry_later() noexcept {
-  // Backpressure is no failure, but handlers that wait for this message would never free its room.
+  // Backpressure is not a failure, but a long wait is logged because it may be a deadlock: handlers
+  // that wait for this message would never free the memory that it needs.
   constexpr std::chrono::seconds worth_logging{5};
   if (pause_ == shortest_pause) waiting_since_ = now();
   if (now() - waiting_since_ >= worth_logging) {
@@ -153,7 +155,7 @@ void memory_account::remove(const memory_charge& charge, std::uint64_t bytes) no
   } else {
     overdrawn_ = 0;
     budget_->overdrawn_.store(false, std::memory_order_relaxed);
-    // It is another's turn.
+    // If another peer is waiting to overdraw, let it go first.
     if (is_recent(budget_->starved_at_)) next_overdraft_ = now() + 2 * longest_pause;
   }
   if (retry_.running()) retry_.start(now());
@@ -161,7 +163,7 @@ void memory_account::remove(const memory_charge& charge, std::uint64_t bytes) no
 
 void memory_account::set_small(std::uint64_t bytes) noexcept {
   const std::uint64_t steps_before = std::exchange(held(kind::small), bytes) / small_step_bytes;
-  // A decrease wraps around, and so subtracts.
+  // For a decrease the unsigned difference wraps around, so adding it subtracts.
   const std::uint64_t change = ((bytes / small_step_bytes) - steps_before) * small_step_bytes;
   if (change == 0) return;
   budget_->used_.fetch_add(change, std::memory_order_relaxed);

@@ -13,87 +13,98 @@
 
 namespace adverb::detail {
 
-/// The bytes that a server may hold for all of its peers together, on all of its reactors.
+/// The limit on the memory that a server holds for all of its peers together, on all of its
+/// reactors.
 ///
-/// A peer gets more only while it holds no more than would then be free, so n busy peers have about
-/// 1/(n+1) of the budget each. One peer at a time may overdraw the budget. That lets in a message
-/// of any size, and keeps peers from waiting for each other for ever.
+/// A peer gets more memory only if what it already holds is no more than what would remain free. So
+/// n busy peers each get about 1/(n+1) of the budget. One peer at a time may overdraw, that is,
+/// exceed the budget. Overdrawing admits a message of any size, and keeps peers from waiting for
+/// each other forever.
 class memory_budget : pinned {
  public:
   memory_budget(std::uint64_t bytes, std::shared_ptr<shortage_log> log) noexcept
       : limit_(bytes), log_(std::move(log)) {}
 
-  /// The error for what the budget has no room for.
+  /// The error to report when the budget has no space.
   [[nodiscard]] error exhausted() const noexcept;
-  /// Logs a failure, and of each shortage only the first.
+  /// Logs a failure. Only the first failure of each shortage is logged.
   void report(const error& failure) const noexcept { log_->report(failure); }
 
  private:
   friend class memory_account;
 
-  /// Small messages have the rest to themselves.
+  /// The remaining eighth is reserved for small messages.
   [[nodiscard]] std::uint64_t limit_for_large() const noexcept { return limit_ - (limit_ / 8); }
 
   std::uint64_t limit_;
   std::shared_ptr<shortage_log> log_;
   std::atomic<std::uint64_t> used_ = 0;
   std::atomic<bool> overdrawn_ = false;
-  /// When a peer that holds little last found no room, and could not overdraw.
+  /// When a peer that holds little last found no space, and could not overdraw because another peer
+  /// was doing so.
   std::atomic<time_point> starved_at_ = time_point::min();
-  /// The same, for a message that is small enough to need no overdraft.
+  /// Like `starved_at_`, but only for messages that are small enough to fit in a peer's share.
   std::atomic<time_point> starved_of_share_at_ = time_point::min();
 };
 
-/// One connection's part of a `memory_budget`. Until it joins one, everything is admitted and
-/// nothing is counted.
+/// One connection's share of a `memory_budget`. Until `join` is called, every charge succeeds and
+/// nothing is counted. The `try_charge` functions return `nullopt` if the budget has no space.
 class memory_account : pinned {
  public:
-  /// `on_room` is called when a charge that was refused is worth another try, and `on_review` every
-  /// `review_period` while it holds more than a few small messages.
+  /// `on_room` is called when a charge that failed is worth retrying. `on_review` is called every
+  /// `review_period` while the account holds more than a few small messages.
   memory_account(callback<> on_room, callback<> on_review) noexcept
       : on_room_(on_room), on_review_(on_review) {}
 
   static constexpr std::chrono::milliseconds review_period{100};
 
   void join(std::shared_ptr<memory_budget> budget) noexcept { budget_ = std::move(budget); }
-  /// Or null.
+  /// Null until `join` is called.
   [[nodiscard]] memory_budget* budget() const noexcept { return budget_.get(); }
 
-  /// For a large message that begins to arrive. `arriving` is what its unfinished ones have taken.
+  /// Charges for a large message that is beginning to arrive. `arriving` is the amount already
+  /// charged for this connection's unfinished messages.
   std::optional<memory_charge> try_charge_request(std::uint64_t bytes,
                                                   std::uint64_t arriving) noexcept;
-  /// For a large reply that is yet to be made. The requests that wait for it don't stand in its
-  /// way.
+  /// Charges in advance for a large reply that has not been produced yet. The memory of this
+  /// connection's requests does not count against its share here, since those requests are waiting
+  /// for replies.
   std::optional<memory_charge> try_charge_reply(std::uint64_t bytes) noexcept;
-  /// For one that exists already, and so can't wait. It may take whatever is free. It is also kept
-  /// if it needs no more again than was `reserved` for it, or is the peer's only one, which can
-  /// take the server to twice its budget.
+  /// Charges for a reply that already exists, and so can't wait. `bytes` is its size beyond the
+  /// `reserved` amount. The charge may use all of the free budget for large messages, not only this
+  /// peer's share. It also succeeds if `bytes` is at most `reserved`, or if this is the peer's only
+  /// reply. That last case can take the server to twice its budget.
   std::optional<memory_charge> try_charge_made_reply(std::uint64_t bytes,
                                                      std::uint64_t reserved) noexcept;
-  /// Small messages never wait. They have an eighth of the budget that large ones can't take.
+  /// Charges for a small message, which never waits. An eighth of the budget is reserved for small
+  /// messages.
   memory_charge charge_small(std::uint64_t bytes) noexcept;
   [[nodiscard]] bool has_too_many_small() const noexcept;
-  /// Counts as small, but is admitted only to a fair share of the budget's first half.
+  /// Charges for a buffer, such as a stream's window. The charge counts as small, but succeeds only
+  /// within a fair share of the first half of the budget.
   std::optional<memory_charge> try_charge_buffer(std::uint64_t bytes) noexcept;
 
-  /// Whether some peer can get no room, and the memory that this one holds could help it.
+  /// Whether some peer has recently found no space, and freeing this account's memory could help
+  /// that peer.
   [[nodiscard]] bool is_in_the_way() const noexcept;
-  /// Is set along with each call of `on_room`.
+  /// An event that is set each time `on_room` is called.
   [[nodiscard]] event& room() noexcept { return room_; }
-  /// Stops its timers, for a connection that has ended.
+  /// Stops the account's timers. Call this when the connection has ended.
   void close() noexcept;
 
  private:
   friend memory_charge;
   using kind = charge_kind;
 
-  /// Small messages are counted in steps of this, so that most touch no atomic. The first is free.
+  /// Small messages are added to the shared total in steps of this size, so that most need no
+  /// atomic operation. Less than one step is not counted at all.
   static constexpr std::uint64_t small_step_bytes = 64U << 10U;
-  /// Peers on other reactors free memory too, so one that waits looks again after growing pauses.
+  /// Peers on other reactors free memory without notifying this account, so a waiting account
+  /// retries with exponential backoff.
   static constexpr std::chrono::milliseconds shortest_pause{1};
   static constexpr std::chrono::milliseconds longest_pause{64};
 
-  /// `beside` is what the peer holds that counts against its share.
+  /// `beside` is the memory that the peer already holds and that counts against its share.
   std::optional<memory_charge> try_charge(kind of, std::uint64_t bytes, std::uint64_t beside,
                                           bool may_overdraw) noexcept;
   [[nodiscard]] bool try_take_share(std::uint64_t bytes, std::uint64_t beside) noexcept;
@@ -113,7 +124,7 @@ class memory_account : pinned {
   callback<> on_room_;
   callback<> on_review_;
   std::shared_ptr<memory_budget> budget_;
-  /// By kind, overdrafts included.
+  /// The bytes held for each `charge_kind`, including overdrafts.
   std::array<std::uint64_t, 3> held_{};
   std::uint64_t overdrawn_ = 0;
   time_point next_overdraft_;

@@ -47,7 +47,8 @@ bool message_reader::take_next(pending_receive& receive) noexcept {
   return take_whole(receive, input_.records()) || start_in_line(receive, false);
 }
 
-// A receive that waits has used up all that came before, unless something special holds.
+// Unless `is_special_` is set, a waiting receive means that all earlier records have been consumed,
+// so this packet is next.
 bool message_reader::try_consume(std::span<const std::byte> packet) noexcept {
   if (waiting_.empty() || is_special_ || packet.size() < record_header::wire_size) return false;
   const std::uint32_t length =
@@ -74,11 +75,13 @@ void message_reader::resume() noexcept {
   while (!waiting_.empty()) {
     const std::span<const std::byte> records = input_.records();
     if (records.empty() && !is_special_) return;
-    // Out of the list meanwhile, since a fault in a record comes back here.
+    // The receive is removed from the list while it is served, because an invalid record ends the
+    // channel, which calls `resume` recursively.
     pending_receive& oldest = waiting_.pop_front();
     if ((is_special_ || !take_whole(oldest, records)) && !serve(oldest)) {
       waiting_.push_front(oldest);
-      // Releasing a packet can destroy a region, which asks for the list while it lacks this one.
+      // Releasing a packet can destroy a region. That calls `list_regions` while this receive is
+      // not in the list, so its use must be noted again.
       if (origin_of(oldest.into).region != nullptr) note_new_use();
       return;
     }
@@ -94,7 +97,8 @@ void message_reader::stop(pending_receive& receive) noexcept {
     note_rare_state("receive stopped during READ");
     return offers_.stop();
   }
-  // What was READ can't move to the heap, and the sender may count it as delivered.
+  // The message was READ into memory that the CPU can't access, so it can't be moved to the heap,
+  // and the sender may count it as delivered. Wait for the sender's `confirm` or `drop`.
   if (oldest && unconfirmed_ && receive.copy_limit < receive.into.size() &&
       !assemblies_[0]->on_heap()) {
     note_rare_state("stopped receive awaits confirmation");
@@ -109,7 +113,7 @@ void message_reader::stop(pending_receive& receive) noexcept {
   if (oldest && unfinished) note_rare_state("receive stopped mid-message");
   if (oldest && unfinished && !unfinished->move_to_heap()) run_out_of_memory();
   receive.complete();
-  // Records may have come while it waited for a READ.
+  // Records may have arrived while the cancelled receive was waiting for a READ.
   if (oldest) resume();
 }
 
@@ -213,7 +217,8 @@ bool message_reader::take_whole_record(pending_receive& receive,
 
 std::optional<memory_charge> message_reader::charge_for(const pending_receive& receive,
                                                         std::uint64_t size) noexcept {
-  // What has arrived before the end is in memory already.
+  // After the channel has ended, the remaining messages are already in memory, so they are not
+  // charged.
   if (size <= small_bytes || receive.owned == nullptr || ended_) return memory_charge{};
   delivered_ = {};
   std::uint64_t arriving = 0;
@@ -227,13 +232,13 @@ std::optional<memory_charge> message_reader::charge_for(const pending_receive& r
 bool message_reader::begin_assembly(pending_receive& receive, stream_number stream,
                                     std::span<const std::byte> body) noexcept {
   const auto size = load_once<std::uint64_t>(body.first<sizeof(std::uint64_t)>());
-  // Tying sizes to streams bounds what all unfinished messages take together.
+  // A message's size determines its stream, which bounds the total size of unfinished messages.
   if (size == 0 || size > limit_ || (stream != 0 && stream != stream_for(size))) {
     violate("the peer began a message of a forbidden length");
     return false;
   }
   drop(stream);
-  // This receive is stopped, so nothing more may begin in its memory.
+  // This receive is cancelled, so no new message may be assembled in its memory.
   if (confirmation_ && !unconfirmed_) return false;
   if (!receive.has_room_for(size)) {
     fail_as_too_short(receive, size);
@@ -242,7 +247,8 @@ bool message_reader::begin_assembly(pending_receive& receive, stream_number stre
   std::optional<memory_charge> charge = charge_for(receive, size);
   if (!charge) return false;
   input_.consume(record_header::wire_size + body.size());
-  // Where another message can finish first, the receiver's memory must be free for that one.
+  // If messages can overtake each other, assemble on the heap: the receive's memory must stay free
+  // for whichever message completes first.
   std::optional<assembly>& begun = assemblies_[stream];
   begun = assembly::begin(size, streams_ == 1 ? receive.into.bytes() : std::span<std::byte>{});
   if (begun) {
@@ -254,7 +260,7 @@ bool message_reader::begin_assembly(pending_receive& receive, stream_number stre
     return false;
   }
 
-  // The peer sends no record while its offer is open, so that is for the last one.
+  // The peer sends no record while its offer is open, so an offer belongs to the last record.
   if (!offers_.offer() || !input_.records().empty()) return false;
   if (offers_.offer()->size() != size) {
     violate("the peer offered memory of the wrong length");
@@ -273,7 +279,8 @@ void message_reader::keep_charge(memory_charge& charge) noexcept {
 }
 
 void message_reader::review_charge() noexcept {
-  // The program may keep the message for good, or until other peers have sent theirs.
+  // The charge must expire, because the program may keep the message forever, or until other peers
+  // have sent theirs.
   constexpr std::chrono::seconds time_to_answer{5};
   if (is_receiving() || now() - delivered_at_ >= time_to_answer) delivered_ = {};
 }

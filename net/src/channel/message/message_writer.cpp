@@ -89,7 +89,8 @@ bool message_writer::refuse(pending_send& send, bool stopped) const noexcept {
 void message_writer::resume() noexcept {
   if ((idle() && owed_ == 0) || frozen_) return;
   if (owed_ != 0) write_owed();
-  // Small messages could otherwise take all the room for ever.
+  // Give bulk one packet first if it was skipped last time. Otherwise small messages could starve
+  // it.
   if (std::exchange(bulk_was_passed_over_, false)) take_bulk_turn(traffic_class::small);
   intrusive_list<pending_send>& in_order = streams_[0];
   for (; !in_order.empty() && advance(in_order.front()); bulk_was_passed_over_ = !idle()) {
@@ -133,8 +134,8 @@ message_writer::step message_writer::take_step(pending_send& send, traffic_class
 
 message_writer::step message_writer::begin(pending_send& send, traffic_class kind) noexcept {
   if (owed_ != 0 || !writes_.has_passed(send.after_writes)) return step::blocked;
-  // An offer holds up all other messages, and leaves the link idle for two round trips. On a lane,
-  // copying is faster than a READ.
+  // Copy instead of offering where that is better. An offer blocks all other messages, and leaves
+  // the link idle for two round trips. On a lane, copying is faster than a READ.
   if (send.offer && send.may_copy && (allows_overtaking_ || sink_ != &outbox_ || meter_.is_far()))
     send.offer.reset();
   message_length_bytes length{};
@@ -163,7 +164,7 @@ message_writer::step message_writer::begin(pending_send& send, traffic_class kin
 }
 
 message_writer::step message_writer::write_part(pending_send& send, traffic_class kind) noexcept {
-  // A packet with less room than this is not worth a part.
+  // If the open packet has less space than this, the part goes in a new packet.
   const std::uint64_t least = std::min<std::uint64_t>(send.rest.size(), sink_->capacity() / 8);
   const std::span<std::byte> room = sink_->reserve(record_header::wire_size + least, kind);
   if (room.empty()) return step::blocked;
@@ -188,7 +189,8 @@ bool message_writer::write_empty(record_kind kind, stream_number stream) noexcep
 }
 
 void message_writer::write_owed() noexcept {
-  // No record may follow `closing`, which makes the peer drop unfinished messages too.
+  // No record may follow `closing`. None is needed, since `closing` also makes the peer drop
+  // unfinished messages.
   if ((refusal_ && idle()) || has_open_offer()) return;
   for (; owed_ != 0; owed_ &= owed_ - 1) {
     const auto stream = static_cast<stream_number>(std::countr_zero(owed_));

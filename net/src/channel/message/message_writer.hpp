@@ -16,11 +16,12 @@
 
 namespace adverb::detail {
 
-/// Turns messages into records. They go one after another, unless both ends allow overtaking. Then
-/// small messages go first, and large ones of different sizes take turns, a packet at a time.
+/// Turns outgoing messages into records. Messages are sent in order, unless both ends allow
+/// overtaking. In that case small messages go first, and large messages of different size classes
+/// alternate, one packet at a time.
 class message_writer final : memory_user {
  public:
-  /// `on_drained` is called once nothing waits any more, after `refuse_more`.
+  /// `on_drained` is called after `refuse_more`, once no send is waiting.
   message_writer(const protocol_port& port, packet_outbox& outbox, transfer_barrier& writes,
                  progress_meter& meter, duration grace_period, callback<> on_drained,
                  callback<const error&> abort_channel) noexcept
@@ -34,21 +35,23 @@ class message_writer final : memory_user {
         abort_channel_(abort_channel) {}
 
   void set_limit(std::uint64_t max_message_bytes) noexcept;
-  /// In place of the outbox.
+  /// Writes records to `lane` instead of the outbox.
   void write_to(packet_lane& lane) noexcept { sink_ = &lane; }
-  /// Both are needed, in either order. The first tells the peer.
+  /// Overtaking starts once both of these have been called, in either order. `allow_overtaking`
+  /// sends `any_order` to the peer.
   void allow_overtaking() noexcept;
   void on_peer_allows_overtaking() noexcept { peer_allows_overtaking_ = true; }
-  /// From now on a message does not wait for WRITEs that are under way.
+  /// From now on, a message does not wait for earlier WRITEs to complete.
   void ignore_writes() noexcept { follows_writes_ = false; }
 
   [[nodiscard]] std::uint64_t limit() const noexcept { return limit_; }
   [[nodiscard]] bool idle() const noexcept { return waiting_ == 0; }
   [[nodiscard]] std::uint64_t stalls() const noexcept { return stalls_; }
-  /// What is still to be written.
+  /// The number of bytes that the waiting sends have not yet written.
   [[nodiscard]] std::uint64_t backlog() noexcept;
 
-  /// Writes a small message, if nothing is ahead of it and there is room. Says whether it did.
+  /// The fast path: copies a small message into a packet, if nothing must be sent before it and
+  /// there is space. Returns true on success.
   [[gnu::always_inline]] bool try_send(std::span<const std::byte> bytes) noexcept {
     const record_header header{record_kind::whole, bytes.size()};
     if (!may_go_directly(header)) return false;
@@ -63,19 +66,19 @@ class message_writer final : memory_user {
   }
   bool try_send(outgoing_bytes::gather_list parts) noexcept;
 
-  /// Says whether `send` has ended already.
+  /// Returns true if `send` has already succeeded or failed. Otherwise it is queued.
   bool start(pending_send& send, bool stopped) noexcept;
   void stop(pending_send& send) noexcept;
-  /// Goes on with the sends that wait, as far as there is room.
+  /// Continues the waiting sends, as far as there is space.
   void resume() noexcept;
-  /// Says whether an offer was open.
+  /// Handles the peer's answer to an offer. Returns false if no offer was open.
   [[nodiscard]] bool on_answer(bool taken) noexcept;
 
-  /// Later sends fail with the first reason that is given.
+  /// Makes later sends fail. If it is called more than once, the first reason is kept.
   void refuse_more(const error& reason) noexcept;
-  /// Those that wait get no further, and fail at the end of the connection.
+  /// Stops the waiting sends from making progress. They fail when the connection ends.
   void freeze() noexcept { frozen_ = true; }
-  /// The connection has ended.
+  /// Fails all waiting and later sends. Call this when the connection has ended.
   void fail_all(const error& reason) noexcept;
 
  private:
@@ -89,13 +92,14 @@ class message_writer final : memory_user {
   }
 
   [[gnu::cold, gnu::noinline]] bool refuse(pending_send& send, bool stopped) const noexcept;
-  /// Says whether the whole message is in packets now.
+  /// Writes as much of the message as possible. Returns true if the send is finished.
   bool advance(pending_send& send) noexcept;
-  /// Writes at most one packet's worth.
+  /// Writes at most one packet of the message.
   step take_step(pending_send& send, traffic_class kind) noexcept;
   step begin(pending_send& send, traffic_class kind) noexcept;
   step write_part(pending_send& send, traffic_class kind) noexcept;
-  /// Says whether any stream but the first has advanced.
+  /// Advances one message of the streams other than stream 0 by one step, round-robin. Returns
+  /// false if none could advance.
   bool take_bulk_turn(traffic_class kind) noexcept;
   void write(std::span<std::byte> room, record_header header, pending_send& send) noexcept;
   bool write_empty(record_kind kind, stream_number stream) noexcept;
@@ -103,7 +107,8 @@ class message_writer final : memory_user {
   [[nodiscard]] bool has_open_offer() noexcept;
   void finish(pending_send& send, std::optional<error> failure) noexcept;
   void update_direct_limit() noexcept;
-  /// Ends a send early, and has the peer drop what it has of a failed one.
+  /// Ends a send early. If the send failed after it had begun, a `drop` record makes the peer
+  /// discard the parts that it has.
   void cut_short(pending_send& send, const std::optional<error>& failure) noexcept;
   void on_grace_over() noexcept;
 
@@ -111,7 +116,8 @@ class message_writer final : memory_user {
   packet_outbox& outbox_;
   packet_sink* sink_;
   transfer_barrier& writes_;
-  /// A shorter message may be written at once. It is 0 while anything must go before.
+  /// A message shorter than this may take the fast path. It is 0 while anything must be sent first,
+  /// and once new sends fail.
   std::uint64_t direct_below_ = 0;
   std::uint64_t limit_ = 0;
   std::uint64_t stalls_ = 0;
@@ -122,7 +128,8 @@ class message_writer final : memory_user {
   std::array<intrusive_list<pending_send>, message_streams> streams_;
   std::size_t waiting_ = 0;
   stream_number last_turn_ = 0;
-  /// A bit for each stream that owes a `drop`, and above them one for `any_order`.
+  /// The marker records that are still to be written: one bit for each stream's `drop`, and above
+  /// those a bit for `any_order`.
   std::uint32_t owed_ = 0;
   bool bulk_was_passed_over_ = false;
   bool allows_overtaking_ = false;
@@ -130,7 +137,7 @@ class message_writer final : memory_user {
   bool follows_writes_ = true;
   bool frozen_ = false;
   std::optional<error> refusal_;
-  std::optional<release_timer> withdrawal_;  ///< While a withdrawn offer awaits its answer.
+  std::optional<release_timer> withdrawal_;  ///< Runs while a withdrawn offer awaits its answer.
 };
 
 }  // namespace adverb::detail

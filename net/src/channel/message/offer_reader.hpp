@@ -11,15 +11,17 @@
 
 namespace adverb::detail {
 
-/// Holds the peer's offer of a message until it is answered, and READs it if asked to.
+/// The receiving side of an offer, which is a zero-copy send. It holds the peer's offer until this
+/// end answers it, by READing ("pulling") the message or by declining.
 class offer_reader : pinned {
  public:
-  /// `on_pulled` is told whether all of the message was read. The offer is answered by then.
+  /// `on_pulled` is called when a pull ends, with true if the whole message was read. The offer has
+  /// been answered by then.
   offer_reader(packet_outbox& outbox, transfer_pacer& pacer, callback<bool> on_pulled) noexcept
       : outbox_(outbox), pacer_(pacer), on_pulled_(on_pulled) {}
 
   [[nodiscard]] const std::optional<remote_slice>& offer() const noexcept { return offer_; }
-  /// Whether the device may be filling a receiver's memory.
+  /// Whether the device may be writing to a receive's memory.
   [[nodiscard]] bool pulling() const noexcept { return pull_ != nullptr; }
 
   void on_offer(remote_slice offer) noexcept { offer_ = offer; }
@@ -30,10 +32,12 @@ class offer_reader : pinned {
     pulling() ? stop() : decline();
   }
 
-  /// The sender then sends the message in packets, which survive a receive's timeout.
+  /// Declines the offer. The sender then copies the message into packets, and those are not lost if
+  /// a receive times out.
   void decline() noexcept { answer(packet_flag::declined); }
 
-  /// `into` has the length of the offer. Says whether there was memory to begin with.
+  /// Starts to READ the message. `into` must have the length of the offer. Returns false if an
+  /// allocation fails.
   [[nodiscard]] bool try_pull(registered_slice into) noexcept try {
     pull_ = std::make_unique<pull_job>(transfer{into, *offer_},
                                        callback<>::to<&offer_reader::on_end>(this));

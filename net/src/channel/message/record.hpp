@@ -11,15 +11,15 @@
 #include <cstring>
 #include <span>
 
-// What a channel's packets hold. docs/protocols.md has the bytes.
+// The records that a channel's packets contain. docs/protocols.md specifies the wire format.
 
 namespace adverb::detail {
 
-/// The longest message that is not bulk.
+/// The size limit of a small message. Anything longer is bulk traffic.
 inline constexpr std::uint64_t small_bytes = 16U << 10U;
 
-/// Reads a number that the peer may be changing. The fence keeps the compiler from loading it again
-/// after it has been checked.
+/// Reads a number from memory that the peer may be modifying concurrently. The fence keeps the
+/// compiler from loading the number again after it has been checked.
 template <class Number>
 Number load_once(std::span<const std::byte, sizeof(Number)> wire) noexcept {
   Number value = 0;
@@ -29,16 +29,17 @@ Number load_once(std::span<const std::byte, sizeof(Number)> wire) noexcept {
 }
 
 enum class record_kind : std::uint8_t {
-  whole = 1,  ///< A message.
+  whole = 1,  ///< A complete message.
   begin,      ///< The length of a message that follows in parts, or is offered.
   part,
   confirm,    ///< The offered memory did not change while it was read.
-  drop,       ///< The unfinished message was cancelled.
-  any_order,  ///< From now on, your messages may overtake each other.
+  drop,       ///< Discard the unfinished message, whose send failed or was cancelled.
+  any_order,  ///< From now on, this record's receiver may send messages that overtake each other.
 };
 
-/// Each stream has at most one unfinished message. Stream 0 is for those that keep their order. The
-/// others are for messages that may be overtaken, each stream for four times the size of the last.
+/// A stream here is a number in the record header, not an RPC stream. Each stream has at most one
+/// unfinished message. Stream 0 carries the messages that keep their order. The other streams carry
+/// messages that may be overtaken, and each is for sizes four times those of the previous one.
 inline constexpr std::size_t message_streams = 9;
 using stream_number = std::uint8_t;
 
@@ -52,14 +53,14 @@ constexpr stream_number stream_for(std::uint64_t message_bytes) noexcept {
 struct record_header {
   static constexpr std::size_t wire_size = 4;
 
-  /// Returns where the body goes.
+  /// Writes the header to `into`, and returns the address for the body.
   std::byte* encode(std::byte* into) const noexcept {
     const std::uint32_t bytes = word();
     std::memcpy(into, &bytes, sizeof bytes);
     return into + wire_size;
   }
 
-  /// In the wire's byte order.
+  /// The encoded header, in wire byte order.
   [[nodiscard]] std::uint32_t word() const noexcept {
     return swap_if_big_endian(static_cast<std::uint32_t>(length) |
                               (static_cast<std::uint32_t>(kind) << 24U) |
@@ -72,7 +73,8 @@ struct record_header {
             static_cast<stream_number>(word >> 28U)};
   }
 
-  /// The length of a `whole` of stream 0, and a huge number for any other record.
+  /// Returns the length if the record is a `whole` on stream 0. For any other record, returns a
+  /// number above the longest possible length, so one comparison checks both.
   static std::uint32_t whole_length(std::span<const std::byte, wire_size> wire) noexcept {
     return load_once<std::uint32_t>(wire) - (static_cast<std::uint32_t>(record_kind::whole) << 24U);
   }
@@ -82,7 +84,7 @@ struct record_header {
   stream_number stream = 0;
 };
 
-/// The body of a `begin`.
+/// The body of a `begin` record.
 using message_length_bytes = std::array<std::byte, sizeof(std::uint64_t)>;
 
 }  // namespace adverb::detail

@@ -36,7 +36,8 @@ void record_input::look_later() noexcept {
   timer_.start(deadline_after(std::chrono::milliseconds{1}));
 }
 
-// A program that is receiving frees the link's room itself, with no copy.
+// If the program has consumed packets since the last check, it is freeing the link's space itself,
+// so no copy is needed yet.
 void record_input::look() noexcept {
   if (source_->is_crowded()) packets_consumed_ > 0 ? look_later() : move_to_heap();
 }

@@ -15,9 +15,9 @@ namespace adverb::detail {
 
 /// The records that have arrived and are not yet consumed.
 ///
-/// A link holds few packets, which may be tiny, yet a channel promises to take in a number of bytes
-/// while its program does not receive. So the packets of a crowded link move to the heap, up to
-/// that number.
+/// A channel guarantees to buffer `promised_bytes` while its program is not receiving. But a link
+/// holds only a few packets, and they may be tiny. So when the link is crowded, its packets are
+/// copied to the heap, up to `promised_bytes`, and released.
 class record_input : pinned {
  public:
   record_input(packet_source& source, std::size_t promised_bytes) noexcept
@@ -28,7 +28,8 @@ class record_input : pinned {
 
   [[nodiscard]] bool empty() const noexcept { return unread_.empty() && !source_->has_packet(); }
 
-  /// Some of the oldest records, or nothing. The peer may be able to change them.
+  /// Returns a span of the oldest records, which is empty if there are none. The peer may be able
+  /// to modify the bytes concurrently.
   [[nodiscard]] std::span<const std::byte> records() noexcept {
     if (unread_.empty() && source_->has_packet()) unread_ = source_->peek();
     return unread_;
@@ -41,7 +42,7 @@ class record_input : pinned {
     copies_.empty() ? source_->release() : drop_oldest_copy();
   }
 
-  /// To be called when records have arrived, and no receive waits for them.
+  /// Call this when records have arrived and no receive is waiting for them.
   void on_unclaimed() noexcept {
     if (source_->has_packet()) relieve_soon();
   }
@@ -55,7 +56,8 @@ class record_input : pinned {
   void append_copy(std::span<const std::byte> packet);
 
   packet_source* source_;
-  /// Within the oldest copy if there is any, and else within the source's oldest packet.
+  /// Points into the oldest heap copy if there is one, and otherwise into the source's oldest
+  /// packet.
   std::span<const std::byte> unread_;
   std::list<std::vector<std::byte>> copies_;
   std::size_t copied_bytes_ = 0;

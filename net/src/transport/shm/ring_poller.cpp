@@ -9,9 +9,11 @@
 namespace adverb::detail::shm {
 namespace {
 
-/// Idle links are looked for this rarely, which is long beside a wake-up.
+/// Idle links are put to sleep once in every 32,768 polls, counted over all links. That interval is
+/// long compared with the time that it takes to wake a link.
 constexpr std::size_t looks_between_reviews = 1U << 15U;
-/// So few cost a turn next to nothing, and a spinning reactor with no more never needs waking.
+/// This many idle links are still polled. They add almost nothing to an iteration, and a spinning
+/// reactor that has no more links than this never needs to be woken.
 constexpr std::ptrdiff_t idle_links_kept_awake = 4;
 
 constinit thread_local ring_poller* this_thread_poller = nullptr;
@@ -45,15 +47,15 @@ void ring_poller::forget(const ring_link& link) noexcept {
 }
 
 bool ring_poller::poll() noexcept {
-  // The last link takes this along.
+  // A callback may destroy the last link, and with it the last other reference to this poller.
   const counted_ptr<ring_poller> alive{this};
   bool found = false;
-  // A report can wake other links, which are looked at in the next turn.
+  // A link's callback can wake other links. Those are first polled in the next iteration.
   const std::size_t count = awake_.size();
   for (std::size_t i = 0; i < count; ++i) {
     ring_link* const link = awake_[i];
     if (link == nullptr) [[unlikely]] {
-      // A review closes the gap.
+      // Bring the next `retire_idle` forward, since it removes the null entries.
       looks_ += looks_between_reviews / 64;
     } else if (link->has_news()) [[unlikely]] {
       report_both(i);

@@ -28,11 +28,12 @@ struct awaited<task<T>> {
   using type = T;
 };
 
-/// What a function gives: its return value, or that of the task that it returns.
+/// The value of a call: the function's return type, or `T` if the function returns `task<T>`.
 template <class Function, class... Args>
 using call_value_t = typename awaited<std::invoke_result_t<Function&, Args...>>::type;
 
-/// Calls a plain function or a coroutine, and hands `deliver` its value, if it has one.
+/// Calls a plain function or awaits a coroutine, and then calls `deliver` with the value, if there
+/// is one.
 template <class Deliver, class Function, class... Args>
 task<void> call_and_deliver(Deliver deliver, Function function, Args... args) {
   using value = call_value_t<Function, Args...>;
@@ -54,7 +55,7 @@ task<void> call_and_deliver(Deliver deliver, Function function, Args... args) {
   co_return;
 }
 
-/// Runs and destroys `work`, which has not started, on the reactor behind `target`.
+/// Runs and then destroys `work` on the reactor that owns `target`. `work` must not have started.
 task<result<void>> run_task_on(mailbox target, task<void> work);
 
 template <class Function, class... Args>
@@ -82,22 +83,32 @@ task<void> report_exception(task<void> work, std::shared_ptr<std::promise<T>> pr
 
 }  // namespace detail
 
-/// Calls `function(args...)` on another reactor, awaits the task that it returns, if it does, and
-/// gives its value as a `result`, or rethrows its exception. The caller resumes on its own reactor.
+/// Calls `function(args...)` on the reactor that owns the mailbox `target`. If the function returns
+/// a task, that task is awaited there too. The caller resumes on its own reactor.
 ///
-/// A named `function` is used in place; a temporary one must own nothing. Neither the arguments nor
-/// the value may be things that belong to one reactor.
-/// In a `simulation` it fails as `unsupported`.
-/// Stop: is passed on to the task, which is waited for.
-/// Errors, on which nothing ran: cancelled; closed, if that reactor is gone.
+/// If `function` is an lvalue, it is used by reference. If it is a temporary, it must be trivially
+/// destructible. The arguments and the value cross threads, so they must not be objects that are
+/// tied to one reactor's thread, such as a connection, a `message` or an `event`.
+/// Returns: the value of the function, or of its task, as a `result`. A value that is already a
+/// `result` is not wrapped again. An exception from the function or its task is rethrown.
+/// Cancellation: fails with `cancelled` if the caller is already cancelled. Later cancellation is
+/// forwarded to the function's task; `run_on` waits for that task, and returns its value.
+/// Errors: cancelled; closed, if the target reactor no longer exists; unsupported, inside a
+/// `simulation`, if `target` is not the simulation's own reactor. In all three cases the function
+/// was not called.
 template <class Function, class... Args>
 auto run_on(const mailbox& target, Function&& function, Args... args) {
   return detail::call_on(target, detail::hold_callable(std::forward<Function>(function)),
                          std::move(args)...);
 }
 
-/// The same for a thread that has no reactor: `function` and `args` are moved to that reactor, and
-/// the future gets the value or the exception, which is `closed` if that reactor is gone.
+/// Like `run_on`, but for a caller that is not a coroutine, such as a thread without a reactor.
+/// `function` and `args` are moved to the target reactor.
+/// Returns: a future for the value of the function, or of its task, or for the exception that
+/// either throws. The value is not wrapped in a `result`.
+/// Cancellation: the caller can't cancel the call.
+/// Errors: the future holds an `adverb::exception` with the code `closed` if the target reactor no
+/// longer exists.
 template <class Function, class... Args>
 std::future<detail::call_value_t<Function, Args...>> submit(const mailbox& target,
                                                             Function function, Args... args) {

@@ -22,8 +22,8 @@ namespace adverb::detail {
 
 class channel_state;
 
-/// What the awaiters of a channel share. They queue up in place, so any number can wait without an
-/// allocation.
+/// The base of a channel's send and receive awaiters. The awaiters themselves are the nodes of the
+/// channel's queues, so any number can wait without an allocation.
 template <class Derived>
 class channel_wait : public waiter, public list_node {
  public:
@@ -38,20 +38,21 @@ class channel_wait : public waiter, public list_node {
     return done ? proceed(coroutine) : suspend(coroutine, stop, where);
   }
 
-  /// For a protocol that calls `start` itself. The action may start it again, or destroy it.
+  /// Makes completion call `action` instead of resuming a coroutine, for a protocol that calls
+  /// `start` itself. `action` may restart or destroy this object.
   void call_instead_of_resuming(callback<> action) noexcept { on_end_ = action; }
 
   [[nodiscard]] bool calls_back() const noexcept { return on_end_.has_value(); }
 
-  /// Cancels one that calls back, if it is waiting, and does not call back. Only for those that use
-  /// no registered memory, since they end at once.
+  /// Cancels a waiting operation that has a callback, without calling the callback. Use it only if
+  /// the operation uses no registered memory, since only then does cancellation end it immediately.
   void withdraw() noexcept {
     if (!linked()) return;
     on_end_ = callback<>::to<&channel_wait::ignore_end>(this);
     static_cast<stop_listener&>(*this).on_stop();
   }
 
-  /// Ends one that had to wait.
+  /// Completes an operation that had to wait, by waking its coroutine or calling its callback.
   void complete() noexcept {
     if (!on_end_) return wake();
     const callback<> action = *on_end_;
@@ -59,7 +60,7 @@ class channel_wait : public waiter, public list_node {
   }
 
   std::optional<error> failure;
-  /// It was asked to stop, but the device or the peer may still be using its memory.
+  /// The operation was cancelled, but the device or the peer may still be accessing its memory.
   bool stopping = false;
 
  protected:
@@ -76,7 +77,7 @@ class channel_wait : public waiter, public list_node {
   std::optional<callback<>> on_end_;
 };
 
-/// The bytes of a message that are still to be sent, in one piece or in several.
+/// The part of a message that is still to be sent, as one span or a gather list.
 class outgoing_bytes {
  public:
   using gather_list = std::span<const std::span<const std::byte>>;
@@ -89,7 +90,7 @@ class outgoing_bytes {
 
   [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
 
-  /// Copies the first `count` bytes, and leaves them out from then on.
+  /// Copies the next `count` bytes to `into`, and advances past them.
   void move_to(std::byte* into, std::size_t count) noexcept;
 
  private:
@@ -98,7 +99,8 @@ class outgoing_bytes {
   gather_list later_;
 };
 
-/// A send that could not be written at once.
+/// A send that could not be written to a packet immediately. docs/architecture.md describes its
+/// stages, under "A large message".
 class pending_send final : public channel_wait<pending_send> {
  public:
   enum class stage : std::uint8_t { fresh, streaming, offered, taken };
@@ -106,24 +108,25 @@ class pending_send final : public channel_wait<pending_send> {
   pending_send(const counted_ptr<channel_state>& owner, const outgoing_bytes& bytes) noexcept
       : channel_wait(owner), rest(bytes) {}
 
-  /// Says whether it has ended already.
+  /// Returns true if the send has already succeeded or failed, so that the caller need not wait.
   bool start(bool stopped) noexcept;
 
   outgoing_bytes rest;
-  const region_keys* region = nullptr;  ///< If the message is in registered memory.
-  std::optional<remote_slice> offer;    ///< Where the peer may read it for itself.
+  const region_keys* region = nullptr;  ///< Set if the message is in registered memory.
+  std::optional<remote_slice> offer;    ///< Where the peer can READ the message.
   std::uint64_t after_writes = 0;
   stage reached = stage::fresh;
   std::uint8_t stream = 0;
   bool is_bulk = false;
-  bool may_copy = true;  ///< If not, it is offered or it fails.
+  bool may_copy = true;  ///< If false, the send fails unless the peer READs the message.
 
  private:
   void on_stop() noexcept override;
   void report(const wait_report& above) const override;
 };
 
-/// Writes a small message, if nothing is ahead of it and there is room. Says whether it did.
+/// Copies a small message into a packet, if nothing must be sent before it and there is space.
+/// Returns true on success.
 bool try_send(const counted_ptr<channel_state>& owner, std::span<const std::byte> bytes) noexcept;
 bool try_send(const counted_ptr<channel_state>& owner, outgoing_bytes::gather_list parts) noexcept;
 [[gnu::always_inline]] inline bool try_send(const counted_ptr<channel_state>& owner,
@@ -134,7 +137,8 @@ bool try_send(const counted_ptr<channel_state>& owner, outgoing_bytes::gather_li
   return try_send(owner, memory.bytes());
 }
 
-/// Most sends are done at once, so all that waiting needs is made only when one has to.
+/// The awaiter of `channel::send`. `co_await` returns `result<void>`. Most sends complete
+/// immediately, so the `pending_send` is constructed only if this one has to wait.
 class [[nodiscard]] message_send {
  public:
   message_send(const counted_ptr<channel_state>& owner, const registered_slice& memory) noexcept
@@ -157,7 +161,8 @@ class [[nodiscard]] message_send {
     return make_pending().await_suspend(coroutine, where);
   }
 
-  // Left to itself, g++ calls this in a large file, which slows small messages by a quarter.
+  // Without `always_inline`, g++ does not inline this function in a large file, which slows small
+  // messages by a quarter.
   [[gnu::always_inline]] result<void> await_resume() const noexcept {
     if (pending_ && pending_->failure) [[unlikely]] {
       return *pending_->failure;
@@ -165,7 +170,7 @@ class [[nodiscard]] message_send {
     return {};
   }
 
-  /// For a protocol that starts the send itself.
+  /// For a protocol that calls `pending_send::start` itself.
   pending_send& make_pending() noexcept;
 
  private:
@@ -179,14 +184,15 @@ class [[nodiscard]] message_send {
 
 class pending_receive : public channel_wait<pending_receive> {
  public:
-  /// Says whether it has ended already.
+  /// Returns true if the receive has already succeeded or failed, so that the caller need not wait.
   bool start(bool stopped) noexcept;
 
   [[nodiscard]] bool has_room_for(std::uint64_t bytes) const noexcept {
     return owned != nullptr || bytes <= into.size();
   }
 
-  /// Copies a whole message, if there is room for it.
+  /// Copies a whole message to the destination. Returns false if it does not fit, or if the
+  /// allocation fails.
   [[nodiscard, gnu::always_inline]] bool try_fill(std::span<const std::byte> bytes) noexcept {
     if (owned != nullptr) {
       try {
@@ -203,9 +209,9 @@ class pending_receive : public channel_wait<pending_receive> {
   }
 
   registered_slice into;     ///< The caller's memory.
-  message* owned = nullptr;  ///< In place of that, if the caller takes a `message`.
+  message* owned = nullptr;  ///< Used instead of `into` if the caller receives a `message`.
   std::size_t filled = 0;
-  /// How much the CPU may put in `into`: all, or nothing.
+  /// How many bytes the CPU may copy to `into`: its whole size, or 0 if the CPU can't write to it.
   std::size_t copy_limit = into.cpu_accessible() && is_writable(into) ? into.size() : 0;
 
  protected:
@@ -221,7 +227,8 @@ class pending_receive : public channel_wait<pending_receive> {
   buffer_hold hold_;
 };
 
-/// `Value` is the size of what was put in the caller's memory, or else a `message`.
+/// The awaiter of `channel::receive`. `co_await` returns `result<Value>`, where `Value` is either
+/// the number of bytes written to the caller's memory, or a `message`.
 template <class Value>
 class [[nodiscard]] message_receive final : public pending_receive {
  public:

@@ -27,13 +27,13 @@ namespace adverb::detail {
 
 class channel_state;
 
-/// Counts a channel's small one-sided operations, which go straight to the queue pair while there
-/// is room and nothing waits.
+/// Flow control for a channel's small one-sided operations. They go straight to the QP while the
+/// window has space and no other operation is waiting.
 struct transfer_gate {
-  /// The longest operation that is never cut into pieces.
+  /// An operation of up to this size is never split into pieces.
   static constexpr std::uint64_t small_bytes = 16U << 10U;
 
-  /// Each takes at least this much of the window, which so bounds their number too.
+  /// Each operation counts as at least 1 KiB, so the window also limits the number of operations.
   static constexpr std::uint64_t weight_of(std::uint64_t bytes) noexcept {
     return std::max<std::uint64_t>(bytes, 1024);
   }
@@ -52,11 +52,13 @@ struct transfer_gate {
   }
 
   callback<> on_room;
-  std::uint64_t window = 0;  ///< 0 while operations wait.
+  std::uint64_t window = 0;  ///< 0 while any operation is waiting.
   std::uint64_t started = 0;
   std::uint64_t finished = 0;
-  std::uint64_t bytes_moved = 0;  ///< By large ones too.
-  bool admits_writes = true;      ///< And atomics. Not if messages could overtake them.
+  std::uint64_t bytes_moved = 0;  ///< Includes large operations.
+  /// Whether WRITEs and atomics may take the fast path. False if the channel has a lane, whose
+  /// messages could overtake them.
+  bool admits_writes = true;
 };
 
 /// The part of a `channel_state` that awaiters use inline.
@@ -77,11 +79,13 @@ struct one_sided_terms {
   send_flags flags;
 };
 
-/// A coroutine whose one-sided operation waits for its turn, or goes in pieces.
+/// The slow path of a one-sided operation that must wait for space in the window, or be split into
+/// pieces.
 class paced_wait : public waiter, public pooled_frame {
  public:
-  /// When a small operation's turn comes, `post_whole` has the coroutine wait for the queue pair
-  /// instead, and says whether it must. Gives null if there is no memory.
+  /// Returns null if the allocation fails. When a small operation may be posted, `post_whole` is
+  /// called to pass the coroutine to the QP's own awaiter. It sets its argument to true if the
+  /// coroutine must stay suspended.
   static std::unique_ptr<paced_wait> make(const counted_ptr<channel_state>& channel,
                                           const one_sided_terms& terms,
                                           std::span<const registered_slice> local,
@@ -97,7 +101,7 @@ class paced_wait : public waiter, public pooled_frame {
     enqueue();
   }
 
-  /// Nothing, if the operation was posted whole.
+  /// Empty if the operation was posted through `post_whole`.
   [[nodiscard]] virtual std::optional<result<work_completion>> outcome() const noexcept = 0;
 
   std::coroutine_handle<> suspended;
@@ -110,15 +114,16 @@ class paced_wait : public waiter, public pooled_frame {
   virtual void enqueue() noexcept = 0;
 };
 
-/// The awaiter of a channel's READ, WRITE, atomic or flush. `Direct` is the queue pair's own, which
-/// serves for all that is small. `Elements` is the most local slices that it has.
+/// The awaiter of a channel's READ, WRITE, atomic or flush. `Direct` is the QP's awaiter for the
+/// same operation. It handles all small operations, and `co_await` returns the same type as it does
+/// on `Direct`. `Elements` is the maximum number of local slices.
 template <class Direct, std::size_t Elements>
 class [[nodiscard]] one_sided_operation {
   using outcome = decltype(std::declval<const Direct&>().await_resume());
 
  public:
-  /// `make_direct` gives the `Direct`. All is copied field by field, since a wide load of what the
-  /// caller has just stored in parts would stall.
+  /// `make_direct` returns the `Direct`. The arguments are copied field by field, because a wide
+  /// load of values that the caller has just stored separately would stall the CPU.
   template <class Memory, class Make>
   [[gnu::always_inline]] one_sided_operation(const counted_ptr<channel_state>& owner, opcode kind,
                                              send_flags flags, const Memory& local,
@@ -136,7 +141,7 @@ class [[nodiscard]] one_sided_operation {
         bytes_ += slice.size();
       }
     }
-    // Such an operation fails at once, in the queue pair's own words.
+    // An invalid operation bypasses the window, and fails immediately with the QP's own error.
     if constexpr (Elements > 0) is_valid_ = direct_.is_valid();
   }
 
@@ -203,7 +208,7 @@ class [[nodiscard]] one_sided_operation {
   std::array<registered_slice, Elements> local_;
 };
 
-/// One type for READ and WRITE, so that a program can choose between them with `?:`.
+/// READ and WRITE share one awaiter type, so that a program can choose between them with `?:`.
 template <class Memory>
 using channel_transfer = one_sided_operation<send_operation<Memory>, elements_for<Memory>>;
 

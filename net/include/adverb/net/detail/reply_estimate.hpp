@@ -8,21 +8,21 @@
 
 namespace adverb::detail {
 
-/// How large a method's next reply may be: the largest of the recent ones. All of a server's
-/// reactors share it, and an update that is lost does no harm.
+/// Estimates the size of an RPC method's next reply, as the largest of its recent replies. All of a
+/// server's reactors share the estimate. A race can lose an update, which is harmless.
 class reply_estimate {
  public:
-  /// Replies up to this size need no room to be reserved.
+  /// Replies of up to this size need no reservation in the server's budget.
   static constexpr std::size_t negligible_bytes = std::size_t{16} << 10U;
 
   reply_estimate() = default;
-  /// A copy of a server learns afresh.
+  /// A copy of a server starts with no estimate.
   reply_estimate(const reply_estimate& /*other*/) noexcept {}
   reply_estimate& operator=(const reply_estimate&) = delete;
   ~reply_estimate() = default;
 
   [[nodiscard]] bool is_negligible() const noexcept { return load() == 0; }
-  /// Nothing before the first reply.
+  /// Empty until the first reply.
   [[nodiscard]] std::optional<std::size_t> bytes() const noexcept {
     const std::size_t known = load();
     return known != unknown ? std::optional{known} : std::nullopt;

@@ -12,7 +12,9 @@
 #include <source_location>
 #include <span>
 
-// Most of a stream's operations are done at once. Only one that has to wait makes a coroutine.
+// The awaiters of an RPC stream. Most operations complete immediately, and only an operation that
+// has to wait creates a coroutine. `co_await` returns `result<void>` for a send, and
+// `result<message>` for a receive.
 
 namespace adverb::detail {
 

@@ -6,8 +6,8 @@
 
 namespace adverb::detail {
 
-/// What a coroutine keeps of the callable it was given: a reference to a named one, or a copy of a
-/// temporary that owns nothing.
+/// Returns the form in which a coroutine stores a callable argument: a reference if the callable is
+/// an lvalue, or a copy if it is a temporary, which must be trivially destructible.
 template <class Callable>
 auto hold_callable(Callable&& callable) {
   if constexpr (std::is_lvalue_reference_v<Callable>) {

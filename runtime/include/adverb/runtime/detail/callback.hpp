@@ -2,7 +2,7 @@
 
 namespace adverb::detail {
 
-/// A member function bound to its object: two pointers, never an allocation.
+/// A member function bound to its object. It is two pointers, and never allocates.
 template <class... Args>
 class callback {
  public:

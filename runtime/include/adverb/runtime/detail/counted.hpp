@@ -9,15 +9,16 @@
 
 namespace adverb::detail {
 
-/// State that a handle shares with its operations, which may start after the handle has gone. All
-/// are on one reactor, so the count needs no atomic.
+/// Reference-counted state that a handle shares with its operations, which may start after the
+/// handle has been destroyed. All references are on one reactor's thread, so the count is not
+/// atomic.
 class counted : pinned {
  public:
   virtual ~counted() = default;
   virtual void on_handle_gone() noexcept {}
   [[nodiscard]] bool is_inherited() const noexcept { return process_.is_inherited(); }
 
-  /// For an owner that keeps a plain pointer.
+  /// Manual counting, for an owner that keeps a raw pointer.
   void add_reference() noexcept { ++references_; }
   void drop_reference() noexcept {
     if (--references_ == 0) destroy();
@@ -30,7 +31,8 @@ class counted : pinned {
   process_stamp process_;
 };
 
-/// Keeps a `counted` alive. `State` need be complete only where the pointer is made or followed.
+/// A shared pointer to a `counted`. `State` must be a complete type only where the pointer is
+/// created or dereferenced.
 template <class State>
 class counted_ptr {
  public:
@@ -53,7 +55,7 @@ class counted_ptr {
 
   State& operator*() const noexcept { return static_cast<State&>(*state_); }
   State* operator->() const noexcept { return static_cast<State*>(state_); }
-  /// As a base of `State`, which then need not be complete.
+  /// Returns the state as its base class `Base`, which works even if `State` is incomplete.
   template <class Base>
   [[nodiscard]] Base& as() const noexcept {
     return static_cast<Base&>(*state_);
@@ -67,7 +69,8 @@ class counted_ptr {
   counted* state_ = nullptr;
 };
 
-/// The one reference that a user holds. The state hears when it goes.
+/// The reference that a public object such as a `channel` holds to its state. Destroying the handle
+/// calls the state's `on_handle_gone`.
 template <class State>
 class handle {
  public:
@@ -83,7 +86,8 @@ class handle {
   ~handle() {
     counted* const state = state_.state_;
     if (state == nullptr) return;
-    // In a child of `fork` it is left as it is: its thread may be gone, and have been changing it.
+    // A child of `fork` leaks inherited state on purpose. The thread that owned the state may not
+    // exist in the child, and may have been in the middle of changing it.
     state->is_inherited() ? state->add_reference() : state->on_handle_gone();
   }
 

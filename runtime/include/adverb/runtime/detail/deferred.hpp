@@ -8,13 +8,15 @@ namespace adverb::detail {
 
 class deferred_queue;
 
-/// Work that is put off until this turn's coroutines have run, so that one call serves them all.
+/// An action that is postponed until the coroutines of this reactor iteration have run, so that one
+/// call serves them all. Ringing a doorbell is the main example.
 class deferred : list_node {
  public:
   enum class order : bool {
-    /// The newest runs first, so that a reply goes out before a pending ACK and carries it.
+    /// The most recently requested action runs first, so that a reply goes out before a pending ACK
+    /// and can carry the ACK.
     normal,
-    /// Ahead of all normal work.
+    /// Runs before all `normal` actions.
     first,
   };
 
@@ -23,7 +25,7 @@ class deferred : list_node {
   deferred(deferred&&) = delete;
   ~deferred() { cancel(); }
 
-  /// On this thread's reactor. Does nothing if the action is due already.
+  /// Queues the action on this thread's reactor. Does nothing if it is already queued.
   void request() noexcept;
   void cancel() noexcept;
 
@@ -36,11 +38,11 @@ class deferred : list_node {
   order order_;
 };
 
-/// A reactor's deferred work. A turn often has just one doorbell to ring, so the only one that is
-/// due needs no list.
+/// A reactor's queue of deferred actions. An iteration often has just one doorbell to ring, so a
+/// single action is stored in a pointer, and the lists are used only for two or more.
 class deferred_queue : pinned {
  public:
-  /// `on_listed` is called for each request that goes to a list.
+  /// `on_listed` is called each time a requested action is added to one of the lists.
   explicit deferred_queue(callback<> on_listed) noexcept : on_listed_(on_listed) {}
   ~deferred_queue();
 
@@ -57,7 +59,8 @@ class deferred_queue : pinned {
     sole_ = &work;
   }
 
-  /// Runs what is due. What an action requests may wait for the next call.
+  /// Runs the queued actions. An action that is requested during this call might be left for the
+  /// next call.
   [[gnu::always_inline]] void run() {
     deferred* const work = sole_;
     if (work == nullptr) return;
@@ -66,7 +69,8 @@ class deferred_queue : pinned {
     work->action_();
   }
 
-  /// Until the next `run`, every request goes to a list, and so calls `on_listed`.
+  /// Until the next `run`, adds every requested action to a list, so that each request calls
+  /// `on_listed`.
   void use_lists() noexcept;
 
  private:
@@ -76,12 +80,12 @@ class deferred_queue : pinned {
   void add_to_many(deferred& work) noexcept;
   void run_many();
 
-  /// The only one that is due, or `many_`, or null.
+  /// The only queued action, or `&many_` while the lists are in use, or null.
   deferred* sole_ = nullptr;
-  /// Stands in for the two lists.
+  /// The action that runs everything in the two lists.
   deferred many_{callback<>::to<&deferred_queue::run_many>(this)};
-  intrusive_list<deferred> waiting_;  ///< Of normal order, for the next `run`.
-  intrusive_list<deferred> running_;  ///< The rest of this `run`, behind those that go first.
+  intrusive_list<deferred> waiting_;  ///< `normal` actions for the next `run`.
+  intrusive_list<deferred> running_;  ///< `first` actions, then the rest of this `run`.
   callback<> on_listed_;
 };
 

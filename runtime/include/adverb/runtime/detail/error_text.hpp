@@ -8,7 +8,8 @@
 
 namespace adverb::detail {
 
-/// A parameter that takes whatever converts to `std::string`, and copies it only if it has no view.
+/// A parameter type that accepts anything convertible to `std::string`. It copies the text only if
+/// the argument is not convertible to `std::string_view`.
 class error_text {
  public:
   error_text() = default;

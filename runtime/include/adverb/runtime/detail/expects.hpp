@@ -7,7 +7,8 @@ namespace adverb::detail {
 [[noreturn]] void abort_on_broken_precondition(const char* rule,
                                                std::source_location where) noexcept;
 
-/// Aborts with `rule` unless `holds`, in every build. Never use it on what a peer sent.
+/// Aborts with the message `rule` if `holds` is false, in release builds too. Never use it to check
+/// data from a peer.
 inline void expects(bool holds, const char* rule,
                     std::source_location where = std::source_location::current()) noexcept {
   if (!holds) [[unlikely]] {

@@ -4,11 +4,13 @@
 
 namespace adverb::detail {
 
-/// A place in an `intrusive_list`. It leaves the list when it is destroyed.
+/// The links of an element of an `intrusive_list`. The destructor removes the element from its
+/// list.
 class list_node {
  public:
   list_node() = default;
-  /// Awaitables move until they start to wait, so a move takes no place in any list along.
+  /// The new node is unlinked. Awaiters are moved only before they start to wait, so a move does
+  /// not need to transfer list membership.
   list_node(list_node&& /*other*/) noexcept {}
   list_node& operator=(list_node&&) = delete;
   ~list_node() { unlink(); }
@@ -37,7 +39,7 @@ class list_node {
   list_node* previous_ = nullptr;
 };
 
-/// A list of objects that derive from `list_node` and live elsewhere.
+/// A doubly linked list of objects that derive from `list_node`. The list does not own them.
 template <class T>
 class intrusive_list : pinned {
  public:
@@ -73,7 +75,7 @@ class intrusive_list : pinned {
   void push_back(T& item) noexcept { static_cast<list_node&>(item).link_before(ends_); }
   void push_front(T& item) noexcept { static_cast<list_node&>(item).link_before(*ends_.next_); }
 
-  /// Puts them at the back.
+  /// Moves all elements of `other` to the back of this list.
   void take_all_of(intrusive_list& other) noexcept {
     if (other.empty()) return;
     other.ends_.next_->previous_ = ends_.previous_;

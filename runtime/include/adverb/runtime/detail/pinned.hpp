@@ -2,7 +2,7 @@
 
 namespace adverb::detail {
 
-/// The base of objects that others point to, which therefore neither copy nor move.
+/// A base class that forbids copying and moving, for objects that other objects point to.
 class pinned {
  public:
   pinned(const pinned&) = delete;

@@ -4,14 +4,14 @@
 
 namespace adverb::detail {
 
-/// Remembers the process that made it.
+/// Records which process created this object.
 class process_stamp {
  public:
-  /// Whether this is a child of that process, made by `fork`.
+  /// Whether the calling process inherited this object through `fork`.
   [[nodiscard]] bool is_inherited() const noexcept { return generation_ != current_generation(); }
 
  private:
-  /// Each child has a higher one than its parent.
+  /// A number that is higher in a child of `fork` than in its parent.
   static std::uint32_t current_generation() noexcept;
 
   std::uint32_t generation_ = current_generation();

@@ -18,7 +18,8 @@ class task;
 
 namespace adverb::detail {
 
-/// What the promises of all tasks share: whom to resume, the stop state and an exception.
+/// The common part of every task's promise: the caller to resume, the cancellation state, and any
+/// exception that the task threw.
 class promise_base : public pooled_frame {
  public:
   struct resume_caller : std::suspend_always {
@@ -37,10 +38,11 @@ class promise_base : public pooled_frame {
   void use_stop_state(stop_state& stop) noexcept { stop_ = &stop; }
   [[nodiscard]] bool started() const noexcept { return stop_ != nullptr; }
 
-  /// Runs the task up to its first suspension, and says whether the caller must suspend too.
+  /// Runs the task up to its first suspension. Returns true if the caller must suspend too.
   ///
-  /// A task that finishes at once returns here instead of transferring to its caller: g++ makes
-  /// that transfer a tail call only when it optimizes, so a loop would overflow the stack.
+  /// A task that finishes without suspending returns here, instead of resuming its caller by
+  /// symmetric transfer. g++ compiles that transfer as a tail call only when it optimizes, so a
+  /// loop that awaits such tasks would overflow the stack.
   bool start(std::coroutine_handle<> self, std::coroutine_handle<> caller, stop_state& stop) {
     stop_ = &stop;
     self.resume();
@@ -49,22 +51,25 @@ class promise_base : public pooled_frame {
     return true;
   }
 
-  /// Counts this task as one level below its caller, and says whether that makes it a stack break.
+  /// Sets this task's nesting level to one more than its caller's. Returns true if that makes the
+  /// task a stack break.
   ///
-  /// Starting, finishing and destroying nested tasks all recurse. So every 256th level is a stack
-  /// break, where a trampoline unwinds the stack before the recursion goes on.
+  /// Starting, finishing and destroying nested tasks are all recursive. To bound the stack depth,
+  /// every 256th level is a "stack break", where a trampoline unwinds the stack before the
+  /// recursion continues.
   [[nodiscard]] bool descend_from(std::uint8_t callers_level) noexcept {
     level_ = static_cast<std::uint8_t>(callers_level + 1);
     return level_ == 0;
   }
-  /// Modulo 256. It is 0 for a stack break, and for a task that has not started.
+  /// The nesting level, modulo 256. It is 0 for a stack break, and for a task that has not started.
   [[nodiscard]] std::uint8_t level() const noexcept { return level_; }
 
-  /// In place of `start`, for a stack break. The caller must suspend, and may have been resumed
-  /// already.
+  /// Replaces `start` for a stack break. The caller must suspend, and may already have been resumed
+  /// when this function returns.
   [[gnu::cold]] void start_on_trampoline(std::coroutine_handle<> self,
                                          std::coroutine_handle<> caller, stop_state& stop);
-  /// In place of `self.destroy()`, for a task whose level is 0. One that is running asserts.
+  /// Replaces `self.destroy()` for a task whose level is 0. Aborts if the task has started and not
+  /// finished.
   void destroy_without_recursion(std::coroutine_handle<> self) noexcept;
 
   await_site adverb_await_site;
@@ -117,7 +122,7 @@ class promise<void> : public promise_base {
   void take() const { rethrow_if_failed(); }
 };
 
-/// `co_await this_promise{}` gives a task its own promise, without suspending.
+/// `co_await this_promise{}` returns a pointer to the calling task's promise, without suspending.
 class this_promise {
  public:
   [[nodiscard]] bool await_ready() const noexcept { return false; }
@@ -134,7 +139,8 @@ class this_promise {
   promise_base* promise_ = nullptr;
 };
 
-/// `co_await describe_as{doing}` has a task's waits listed as `doing`, which must last as it does.
+/// After `co_await describe_as{doing}`, `reactor::outstanding` lists whatever the task waits for as
+/// `doing`. `doing` must stay alive for as long as the task can wait.
 class describe_as : public std::suspend_always {
  public:
   explicit describe_as(const activity& doing) noexcept : doing_(&doing) {}

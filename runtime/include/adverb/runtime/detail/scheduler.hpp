@@ -12,20 +12,22 @@
 
 namespace adverb::detail {
 
-/// A suspended coroutine's place in the ready queue.
+/// A suspended coroutine's entry in the ready queue.
 struct runnable {
-  runnable* next;  ///< Set as it joins the queue.
+  runnable* next;  ///< Set when the entry is queued.
   std::coroutine_handle<> coroutine;
 };
 
-/// The part of a reactor that operations call inline: what is ready to run, and what is deferred.
+/// The part of a reactor that operations call inline: the queue of coroutines that are ready to
+/// run, and the deferred actions. In the names here, a "turn" is one reactor iteration, and a
+/// "host" is another event loop that the reactor is embedded in.
 class scheduler : pinned {
   class queue;
 
  public:
   scheduler() = default;
 
-  /// Or none, for null.
+  /// Sets this thread's scheduler. `chosen` may be null.
   static void make_current(scheduler* chosen) noexcept { current_ = chosen; }
   /// Null on a thread without a reactor.
   static scheduler* of_this_thread() noexcept { return current_; }
@@ -35,17 +37,20 @@ class scheduler : pinned {
     return *current_;
   }
 
-  /// For what only a coroutine that is running or suspended can reach, and so needs no check.
+  /// `current` without the check, for code that is reached only when a coroutine is running or
+  /// suspended on this thread.
   static scheduler& running() noexcept { return *current_; }
 
-  /// Resumes `item` in this turn if there is room, after those that were ready before it.
+  /// Appends `item` to the ready queue. It is resumed in this iteration, unless the iteration
+  /// reaches its limit of resumptions first.
   void schedule(runnable& item) noexcept {
     ready_.push(item);
     notify_host();
   }
 
-  /// Schedules several at less cost. Nothing else may be scheduled while it lives, and it does not
-  /// wake a host's event loop: a poller needs no such thing, and others call `notify_host`.
+  /// Schedules several coroutines more cheaply than `schedule` does. Nothing else may be scheduled
+  /// while the batch exists. A batch does not wake a host's event loop: a poller does not need to,
+  /// and any other caller must call `notify_host`.
   class batch : pinned {
    public:
     explicit batch(scheduler& owner) noexcept : ready_(owner.ready_), tail_(ready_.tail_) {}
@@ -61,7 +66,7 @@ class scheduler : pinned {
     runnable** tail_;
   };
 
-  /// Resumes `item` once the reactor has looked for I/O and timers.
+  /// Resumes `item` after the reactor has next checked for I/O and timers.
   void schedule_next_turn(runnable& item) noexcept {
     yielded_.push(item);
     end_quick_turns();
@@ -70,10 +75,11 @@ class scheduler : pinned {
 
   [[gnu::always_inline]] void defer(deferred& work) noexcept { deferred_.request(work); }
 
-  /// Counts an await that need not suspend. False once the running coroutine has had its share.
+  /// Counts an await that completes without suspending. Returns false once the running coroutine
+  /// has used up its quota of such awaits, and must yield.
   [[nodiscard]] bool may_continue() noexcept { return --awaits_left_ > 0; }
 
-  /// Calls `wake` once, when work next arrives. A host's event loop sleeps on that.
+  /// Calls `wake` once, when work next arrives. This is how a sleeping host's event loop is woken.
   void notify_on_work(std::optional<callback<>> wake) noexcept {
     wake_host_ = wake;
     if (wake) deferred_.use_lists();
@@ -91,7 +97,7 @@ class scheduler : pinned {
   [[nodiscard]] bool has_yielded() const noexcept { return !yielded_.empty(); }
 
   void make_yielded_ready() noexcept { ready_.append(yielded_); }
-  /// The coroutines that are ready will never be resumed.
+  /// Empties the ready queue without resuming its coroutines.
   void forget_coroutines() noexcept {
     make_yielded_ready();
     while (!ready_.empty()) ready_.pop();
@@ -107,12 +113,13 @@ class scheduler : pinned {
 
   [[gnu::always_inline]] void run_deferred() { deferred_.run(); }
 
-  /// Counts down to the next turn that looks at descriptors, mail and timers.
+  /// The number of iterations until the next one that checks file descriptors, the mailbox and
+  /// timers. The "quick" iterations in between skip those checks.
   int quick_turns_left = 0;
-  /// Makes this turn that one.
+  /// Makes the current iteration do those checks.
   void end_quick_turns() noexcept { quick_turns_left = 1; }
 
-  /// The clock as of a few turns ago, for those who can't afford to read it.
+  /// The time as of a few iterations ago, for code that can't afford to read the clock.
   time_point recent_time = std::chrono::steady_clock::now();
 
  private:
@@ -153,7 +160,7 @@ class scheduler : pinned {
     runnable** tail_ = &head_;
   };
 
-  /// Not inline, or a module with hidden visibility would get a copy of its own.
+  /// Not `inline`, because a shared library with hidden visibility would then get its own copy.
   static constinit thread_local scheduler* current_;
 
   queue ready_;
@@ -167,8 +174,9 @@ inline void deferred::request() noexcept {
   if (due_in_ == nullptr) scheduler::current().defer(*this);
 }
 
-/// The answer of an `await_suspend` whose result is already there: false to carry on, or true,
-/// with `item` scheduled, when it is other work's turn.
+/// The return value for an `await_suspend` whose result is already available. Normally returns
+/// false, so that the coroutine continues. If the coroutine has used up its quota of such awaits,
+/// schedules it through `item` for the next iteration, and returns true.
 inline bool yield_if_due(runnable& item, std::coroutine_handle<> coroutine) noexcept {
   scheduler& here = scheduler::current();
   if (here.may_continue()) return false;

@@ -8,8 +8,9 @@
 
 namespace adverb::detail {
 
-/// Gives a task a stop state of its own for as long as this object lives. The inherited stop
-/// request crosses the boundary after a delay, and a timer can make a request of its own.
+/// Gives a task its own `stop_state` for as long as this object exists. Cancellation from outside
+/// reaches the task only after `delay`. A timer can also cancel the task, without affecting its
+/// callers. Timeouts are built on this.
 class stop_boundary final : stop_listener, pinned {
  public:
   stop_boundary(promise_base& owner, duration delay)
@@ -35,7 +36,7 @@ class stop_boundary final : stop_listener, pinned {
     inner_.request();
   }
 
-  /// Whether the timer made the stop request.
+  /// Whether the timer cancelled the task.
   [[nodiscard]] bool expired() const noexcept { return expired_; }
 
  private:

@@ -8,28 +8,30 @@
 
 namespace adverb::detail {
 
-/// A node of a `simulation`.
+/// Identifies a node of a `simulation`.
 enum class node_id : std::uint32_t { none = 0 };  // NOLINT(performance-enum-size): it is a number.
 
-/// Whatever a chain of coroutines is suspended on.
+/// The operation that a chain of coroutines is suspended on, as cancellation and diagnostics see
+/// it.
 class stop_listener {
  public:
-  /// Must not resume a coroutine: it may only schedule one.
+  /// Called on cancellation. It may schedule a coroutine, but must not resume one.
   virtual void on_stop() noexcept = 0;
-  /// Adds what it waits for.
+  /// Adds the waiting operation to the listing for `reactor::outstanding`.
   virtual void report(const wait_report& above) const = 0;
-  /// Sees to it that its coroutines are never resumed. One that only leads to others reports those.
+  /// Ensures that the waiting coroutines are never resumed. The default is for a listener that only
+  /// forwards to other listeners: its `report` visits them, and they are abandoned in turn.
   virtual void abandon(const wait_report& above) { report(above); }
 
  protected:
   ~stop_listener() = default;
 };
 
-/// The stop request of one chain of coroutines that await each other.
+/// The cancellation state of one chain of coroutines that await each other.
 ///
-/// A chain waits for one thing at a time, so one pointer serves where a general stop token needs a
-/// list. What runs several chains, such as a scope, listens to its parent's state and passes the
-/// request on to a state per child.
+/// A chain waits for one operation at a time, so one listener pointer is enough, where a general
+/// stop token needs a list of callbacks. Something that runs several chains, such as a scope,
+/// listens to its parent's state and forwards cancellation to a separate state for each child.
 class stop_state {
  public:
   [[nodiscard]] bool requested() const noexcept { return requested_; }
@@ -49,7 +51,8 @@ class stop_state {
   void forget_listener() noexcept { listener_ = nullptr; }
 
  private:
-  /// Calls the listener: at once, or in a deep nest before the outermost request returns.
+  /// Calls the listener's `on_stop`. If requests are deeply nested, the call is postponed to bound
+  /// the stack, but still happens before the outermost `request` returns.
   void notify() noexcept;
 
   stop_listener* listener_ = nullptr;
@@ -57,11 +60,12 @@ class stop_state {
   bool requested_ = false;
 
  public:
-  /// Where the chain runs. It is kept here since it is inherited exactly as a stop request is.
+  /// The simulation node that the chain runs in. It is stored here because tasks inherit it exactly
+  /// as they inherit cancellation.
   node_id node = node_id::none;
 };
 
-/// Stands in for the stop state of other libraries' coroutines, which adverb cannot stop.
+/// The state used for other libraries' coroutines, which adverb cannot cancel.
 extern constinit thread_local stop_state never_stopped;
 
 template <class Promise>

@@ -14,11 +14,14 @@
 
 namespace adverb::detail {
 
-/// Concurrent tasks with a stop state each: the engine of scopes, `when_all` and `when_any`.
+/// A set of concurrent tasks, each with its own `stop_state`. Scopes, `when_all` and `when_any` are
+/// built on it.
 class task_group : pinned {
  public:
-  /// Waits until the group is empty, passing a stop request on, and rethrows the first exception.
-  /// An outsider can spawn again before the waiter resumes: where one might, join until `empty()`.
+  /// Waits until the group is empty, and forwards cancellation to its tasks. `co_await` returns
+  /// `void`, or rethrows the first exception of a task.
+  /// Code outside the group can spawn another task before the waiting coroutine resumes. If that is
+  /// possible, join in a loop until `empty()`.
   class [[nodiscard]] join_operation final : public waiter {
    public:
     explicit join_operation(task_group& group) noexcept : group_(group) {}
@@ -52,9 +55,9 @@ class task_group : pinned {
 
   void spawn(task<void> work);
   void request_stop() noexcept;
-  /// Keeps the first exception, and asks every task to stop.
+  /// Stores the exception if it is the first, and cancels every task.
   void fail(std::exception_ptr thrown) noexcept;
-  /// Tasks that are spawned from now on start without a stop request.
+  /// Tasks that are spawned from now on do not start out cancelled.
   void withdraw_stop() noexcept { stopping_ = false; }
   join_operation join() noexcept { return join_operation{*this}; }
   [[nodiscard]] bool empty() const noexcept { return members_.empty(); }
@@ -66,7 +69,7 @@ class task_group : pinned {
   struct detached;
 
   static detached run(task_group& group, task<void> work);
-  /// The tasks run in the node of whoever joins them.
+  /// Moves the tasks to a simulation node. They run in the node of the coroutine that joins them.
   void move_to(node_id node) noexcept;
 
   intrusive_list<list_node> members_;
@@ -79,7 +82,7 @@ class task_group : pinned {
 template <class T>
 using storable_t = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
 
-/// Awaits `work`, puts what it gives in `outcome`, and calls `then`.
+/// Awaits `work`, stores its value in `outcome`, and calls `then`.
 template <awaitable Work, class Then>
 task<void> store(Work work, std::optional<storable_t<await_result_t<Work>>>& outcome, Then then) {
   if constexpr (std::is_void_v<await_result_t<Work>>) {

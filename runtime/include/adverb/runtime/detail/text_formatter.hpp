@@ -6,7 +6,7 @@
 
 namespace adverb::detail {
 
-/// Lets fmt print what has a `to_string`, as a member or beside it.
+/// A fmt formatter for any type that has a `to_string`, as a member or as a free function.
 struct text_formatter : fmt::formatter<std::string_view> {
   auto format(const auto& value, auto& context) const {
     if constexpr (requires { value.to_string(); }) {

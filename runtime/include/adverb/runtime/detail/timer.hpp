@@ -10,7 +10,8 @@ namespace adverb::detail {
 
 class timer_queue;
 
-/// Calls back from the reactor once, at a deadline, unless it is cancelled or destroyed first.
+/// A one-shot timer. The reactor calls `on_expiry` at the deadline, unless the timer is cancelled
+/// or destroyed first.
 class timer : pinned {
  public:
   explicit timer(callback<> on_expiry) noexcept : on_expiry_(on_expiry) {}
@@ -18,7 +19,7 @@ class timer : pinned {
     if (running()) cancel();
   }
 
-  /// Replaces any earlier deadline.
+  /// Starts the timer, replacing any earlier deadline.
   void start(time_point deadline) noexcept;
   void cancel() noexcept;
   [[nodiscard]] bool running() const noexcept { return queue_ != nullptr; }
@@ -28,7 +29,7 @@ class timer : pinned {
 
   callback<> on_expiry_;
   timer_queue* queue_ = nullptr;
-  // Its place in the queue, which is set as it starts.
+  // The timer's position in `timer_queue`. These are uninitialized until `start`.
   time_point deadline_;
   std::uint64_t serial_;
   timer* first_child_;

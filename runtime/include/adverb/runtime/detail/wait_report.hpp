@@ -1,7 +1,8 @@
 #pragma once
 
-// What lets a reactor list its outstanding operations. An await pays three stores for it: the list
-// is found only on demand, by following the stop listeners down and then the trails up.
+// Support for `reactor::outstanding`, which lists the operations that tasks are waiting for. It
+// costs each await three stores. The list is built only on demand: by following the stop listeners
+// down to each waiting operation, and then the `await_site` links up to the user's `co_await`.
 
 #include <adverb/runtime/clock.hpp>
 #include <adverb/runtime/error.hpp>
@@ -22,7 +23,8 @@ class stop_listener;
 class task_group;
 struct wait_listing;
 
-/// What a wait is, in the user's terms. One with an empty kind is adverb's own, and is not listed.
+/// Describes a wait in the user's terms. An empty `kind` marks an internal wait, which is not
+/// listed.
 struct activity {
   literal kind = "";
   const std::string* peer = nullptr;
@@ -32,7 +34,7 @@ struct activity {
 struct await_site {
   std::source_location awaited_at;
   const await_site* caller = nullptr;
-  /// If set, it stands for whatever the task waits for.
+  /// If set, it is listed in place of the operation that the task is waiting for.
   const activity* doing = nullptr;
 };
 
@@ -45,13 +47,16 @@ const await_site* await_site_of(std::coroutine_handle<Promise> coroutine) noexce
   }
 }
 
-/// A listing on its way down, with what it has learnt from the tasks above.
+/// The state of the traversal that builds a listing. It carries what is known from the outer tasks
+/// down to the inner ones.
 struct wait_report {
-  /// Takes in a chain of tasks, from its innermost await up.
+  /// Returns the report for a chain of tasks. It searches from the innermost await outwards for the
+  /// first `co_await` that is not in adverb's own code.
   [[nodiscard]] wait_report within(std::source_location innermost, const await_site* task) const;
   void add(activity own, time_point since) const;
 
-  /// Has `listener` report once the current one has returned, so that a deep nest needs no stack.
+  /// Queues `listener` to report after the current listener has returned, so that deep nesting does
+  /// not overflow the stack.
   void descend_to(stop_listener& listener) const;
 
   wait_listing* listing;
@@ -59,9 +64,9 @@ struct wait_report {
   const activity* doing = nullptr;
 };
 
-/// All that the group's tasks are waiting for.
+/// Returns every operation that the group's tasks are waiting for.
 [[nodiscard]] std::vector<outstanding_operation> list_waits(task_group& tasks);
-/// None of the group's coroutines that wait now will be resumed.
+/// Ensures that the group's coroutines that are now waiting are never resumed.
 void abandon_waits(task_group& tasks);
 
 }  // namespace adverb::detail

@@ -12,8 +12,9 @@
 
 namespace adverb::detail {
 
-/// One suspended coroutine, and the means to resume it exactly once. Derive from `waiter`, unless
-/// every instruction counts: this has no destructor, and leaves `expect_idle` to its owner.
+/// Holds one suspended coroutine, and resumes it exactly once. Derive from `waiter` instead, unless
+/// every instruction counts: this class has a trivial destructor, so its owner must call
+/// `expect_idle` before destroying it.
 class basic_waiter : public stop_listener {
  public:
   basic_waiter& operator=(basic_waiter&&) = delete;
@@ -24,13 +25,13 @@ class basic_waiter : public stop_listener {
 
   void abandon(const wait_report& /*above*/) override { place_.coroutine = std::noop_coroutine(); }
 
-  /// Schedules the coroutine. From here on a stop request comes too late.
+  /// Schedules the coroutine. Cancellation after this call no longer affects the operation.
   [[gnu::always_inline]] void wake() noexcept {
     stop_->forget_listener();
     scheduler::running().schedule(place_);
   }
 
-  /// The same for one of many.
+  /// Like `wake`, but adds the coroutine to a batch.
   [[gnu::always_inline]] void wake_into(scheduler::batch& ready) noexcept {
     stop_->forget_listener();
     ready.add(place_);
@@ -41,7 +42,8 @@ class basic_waiter : public stop_listener {
   basic_waiter(basic_waiter&& other) noexcept { other.expect_idle(); }
   ~basic_waiter() = default;
 
-  /// The two answers of `await_suspend`: wait for `wake()`, or have the result already.
+  /// `await_suspend` returns one of these two: `suspend` to wait for `wake()`, or `proceed` if the
+  /// result is already available.
   template <class Promise>
   bool suspend(std::coroutine_handle<Promise> coroutine, stop_state& stop,
                std::source_location where, const scheduler& here = scheduler::current()) noexcept {
@@ -57,7 +59,7 @@ class basic_waiter : public stop_listener {
     return yield_if_due(place_, coroutine);
   }
 
-  /// In place of `wake`, once another waiter has taken the coroutine over.
+  /// Call this instead of `wake` when another waiter has taken over the coroutine.
   void hand_over() noexcept {
     if (stop_->is_heard_by(*this)) stop_->forget_listener();
     place_.coroutine = {};
@@ -72,7 +74,7 @@ class basic_waiter : public stop_listener {
 
  private:
   runnable place_;
-  // These are set as it suspends.
+  // These are uninitialized until `suspend`.
   duration since_;
   stop_state* stop_;
   union {
@@ -88,10 +90,10 @@ class waiter : public basic_waiter {
   ~waiter() { expect_idle(); }
 };
 
-/// An await that a stop request ends at once, having had no effect.
+/// The base of awaiters that cancellation ends immediately, with no side effects.
 ///
-/// `Derived::start()` returns true if it has the outcome already. Otherwise it arranges for
-/// `succeed()` or `fail()`, usually by joining a list.
+/// `Derived::start()` returns true if the outcome is already known. Otherwise it arranges for a
+/// later call of `succeed()` or `fail()`, usually by adding the awaiter to a list.
 template <class Derived>
 class simple_wait : public waiter, public list_node {
  public:
@@ -126,7 +128,7 @@ class simple_wait : public waiter, public list_node {
   void report(const wait_report& above) const override { report_as({Derived::name}, above); }
 
  protected:
-  /// For `start()` to return when the outcome is a failure.
+  /// `start()` returns `refuse(reason)` to fail immediately.
   bool refuse(errc reason) noexcept {
     failure_ = reason;
     return true;
@@ -141,7 +143,8 @@ class simple_wait : public waiter, public list_node {
   std::optional<errc> failure_;
 };
 
-/// The coroutines that wait for one thing, oldest first. They fail as `closed` if it is destroyed.
+/// The coroutines that wait for the same thing, oldest first. Destroying the list makes them fail
+/// with `closed`.
 template <class Wait>
 class wait_list : public intrusive_list<Wait> {
  public:

@@ -11,18 +11,19 @@ class pool_state;
 
 /// The bookkeeping of one pool buffer.
 struct pool_cell {
-  counted_ptr<pool_state> pool;  ///< While the buffer is on loan.
+  counted_ptr<pool_state> pool;  ///< Set while the buffer is in use.
   std::uint32_t holds = 0;
 };
 
 void recycle(pool_cell& cell) noexcept;
 
-/// Keeps a pool buffer from being recycled. Its owner has one, and so does each request on it.
+/// A reference that keeps a pool buffer from being recycled. The buffer's owner has one, and so
+/// does each work request that uses the buffer.
 class buffer_hold {
  public:
   buffer_hold() noexcept = default;
 
-  /// `cell` is null for memory that is not a pool's.
+  /// `cell` is null for memory that is not from a pool.
   explicit buffer_hold(pool_cell* cell) noexcept : cell_(cell) { acquire(cell_); }
 
   buffer_hold(buffer_hold&& other) noexcept : cell_(std::exchange(other.cell_, nullptr)) {}
@@ -35,7 +36,7 @@ class buffer_hold {
 
   ~buffer_hold() { release(cell_); }
 
-  /// On one that holds nothing yet.
+  /// Takes a hold on `cell`. This object must be empty.
   void start(pool_cell* cell) noexcept { acquire(cell_ = cell); }
 
   static void acquire(pool_cell* cell) noexcept {

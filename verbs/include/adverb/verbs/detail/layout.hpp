@@ -16,24 +16,25 @@
 #include <cstdint>
 #include <span>
 
-// Turns slices into native work requests. The plain case is forced inline, so that only the checks
-// of a caller's own opcode remain. The library does the rest, by the rules in request_checks.hpp.
+// Turns slices into `ibv_send_wr` and `ibv_recv_wr` structures. The common case is forced inline,
+// so that the compiler keeps only the checks for the caller's opcode. All other cases are compiled
+// into the library, and follow the rules in request_checks.hpp.
 
 namespace adverb::detail {
 
-/// What one queue pair accepts.
+/// The limits and capabilities against which one QP's work requests are checked.
 struct request_rules {
   const domain_state* domain = nullptr;
   std::size_t device_index = 0;
   queue_pair_limits limits;
   device_capabilities capabilities;
-  /// `limits.max_message_bytes`, as wide as a slice's size.
+  /// `limits.max_message_bytes`, widened to the type of a slice's size.
   std::uint64_t longest_slice = limits.max_message_bytes;
-  /// What a SEND or WRITE that is not inline needs: on iWARP, a CQE of its own.
+  /// The flags that a SEND or WRITE needs if it is not inline. On iWARP it must be signalled.
   unsigned flags_unless_inline = capabilities.acknowledged_sends ? 0U : unsigned{IBV_SEND_SIGNALED};
 };
 
-/// A work request apart from its local memory.
+/// The fields of a work request other than its SGEs.
 struct send_header {
   opcode kind;
   send_flags flags = send_flags::none;
@@ -43,7 +44,8 @@ struct send_header {
   std::uint64_t swap = 0;
 };
 
-/// Lays out an awaited operation on any list, leaving its empty slices out.
+/// Checks an awaited operation on any list of slices, and fills in its work request and SGEs. Empty
+/// slices are skipped.
 post_error lay_out(const request_rules& rules, const send_header& header,
                    std::span<const registered_slice> slices, send_entry& entry,
                    std::span<ibv_sge> elements) noexcept;
@@ -51,13 +53,14 @@ post_error lay_out(const request_rules& rules, const send_header& header,
                    std::span<const registered_slice> slices, receive_entry& entry,
                    std::span<ibv_sge> elements) noexcept;
 
-/// Whether a request of one slice is valid and needs no special care. This tells no fault from
-/// another, and so comes to a few comparisons. `remote` is null unless `kind` is one-sided.
+/// Whether a request with one slice is valid and can take the fast path. It does not identify what
+/// is wrong, so it needs only a few comparisons. `remote` is null unless `kind` is one-sided.
 [[gnu::always_inline]] inline bool is_plain(const request_rules& rules, opcode kind,
                                             const registered_slice& slice,
                                             const remote_slice* remote, send_flags flags) noexcept {
   const region_keys* const region = origin_of(slice).region;
-  // An empty slice wraps around. Every other one that a queue pair is given has a region.
+  // For an empty slice, `size() - 1` wraps around and fails the first test. Any other slice that is
+  // passed to a QP has a region.
   return slice.size() - 1 < rules.longest_slice && region->ordinary_in == rules.domain &&
          (flags & (send_flags::fence | send_flags::inline_data)) == send_flags::none &&
          (!is_one_sided(kind) || remote->size() == slice.size()) &&
@@ -65,7 +68,8 @@ post_error lay_out(const request_rules& rules, const send_header& header,
          (!has_immediate(kind) || rules.capabilities.immediate_data);
 }
 
-/// Does what `lay_out` would, if the request `is_plain`. Says whether it was.
+/// The fast path of `lay_out`. Returns false if `is_plain` does, and the caller must then call
+/// `lay_out`.
 template <class Entry>
 [[gnu::always_inline]] inline bool try_lay_out_plain(const request_rules& rules, opcode kind,
                                                      const registered_slice& slice,

@@ -6,11 +6,11 @@
 
 namespace adverb::detail {
 
-/// The low bits of a `wr_id` name its work queue. Above them is a serial number, which rises by
-/// this step and wraps.
+/// The low 30 bits of a `wr_id` identify its work queue. The bits above them are a serial number,
+/// so the `wr_id` grows by this step for each work request, and wraps around.
 inline constexpr std::uint32_t id_step = 1U << 30U;
 
-/// The longest scatter/gather list on any device.
+/// The most SGEs that a work request can have, on any device.
 inline constexpr std::uint32_t most_elements = 16;
 inline constexpr std::uint32_t atomic_size = sizeof(std::uint64_t);
 
@@ -18,7 +18,7 @@ constexpr bool is_atomic(opcode kind) noexcept {
   return kind == opcode::fetch_add || kind == opcode::compare_swap;
 }
 
-/// Whether the peer answers with data.
+/// Whether the opcode fetches data from the peer: a READ or an atomic.
 constexpr bool is_fetch(opcode kind) noexcept { return kind == opcode::read || is_atomic(kind); }
 
 constexpr bool has_immediate(opcode kind) noexcept {

@@ -19,7 +19,7 @@
 
 namespace adverb::detail {
 
-/// Room for the elements of `Memory`: one, unless it is a list.
+/// How many SGEs to reserve for `Memory`: one for a slice, and the maximum for a list.
 template <class Memory>
 inline constexpr std::size_t elements_for =
     std::convertible_to<const Memory&, registered_slice> ? 1 : most_elements;
@@ -41,7 +41,8 @@ class entry_waiter final : public basic_waiter {
 
   using basic_waiter::suspend;
 
-  /// For a request that needs more than the checks of a healthy connection.
+  /// The slow path of `await_suspend`, for a request that is invalid, cancelled or awaited again,
+  /// or whose queue's gate is closed.
   template <class Promise>
   [[gnu::noinline]] bool submit(std::coroutine_handle<Promise> coroutine,
                                 std::source_location where) noexcept {
@@ -63,12 +64,12 @@ class entry_waiter final : public basic_waiter {
   }
 };
 
-/// The awaiter of `queue_pair::send`, `recv` and their kin. It holds its work request, so that
-/// lives in the frame of the coroutine that awaits it, and any number can wait without an
-/// allocation.
+/// The awaiter of `queue_pair::send`, `recv`, `read`, `write` and their variants. `co_await`
+/// returns `result<work_completion>`. The awaiter contains the work request, which therefore lives
+/// in the awaiting coroutine's frame, so any number of operations can wait without an allocation.
 ///
-/// A valid request of one slice, on a healthy connection, is laid out and queued inline in one
-/// straight line. Everything else takes the calls beside it.
+/// A valid request with one slice, on a healthy connection, is built and queued entirely inline.
+/// All other cases call the out-of-line `lay_out_any` or `entry_waiter::submit`.
 template <class Entry, std::size_t Elements>
 class [[nodiscard]] operation {
  public:
@@ -103,7 +104,7 @@ class [[nodiscard]] operation {
     wait_.owner->drop_reference();
   }
 
-  /// Whether it passed the checks that come before posting.
+  /// Whether the request passed the checks of its arguments.
   [[nodiscard]] bool is_valid() const noexcept {
     return wait_.entry.state.invalid == post_error::none;
   }
@@ -115,7 +116,7 @@ class [[nodiscard]] operation {
       std::coroutine_handle<Promise> coroutine,
       std::source_location where = std::source_location::current()) noexcept {
     const opcode kind = wait_.entry.kind();
-    // Only now has the awaiter stopped moving.
+    // The awaiter may have been moved until now, so pointers into it can't be set earlier.
     wait_.entry.native.sg_list = elements_.data();
     wait_.entry.awaited_by = &wait_;
     const bool is_fresh = wait_.entry.state.stage == fresh.stage;
@@ -140,8 +141,8 @@ class [[nodiscard]] operation {
   }
 
  private:
-  /// The state of a plain request that has never been awaited. It says `in_flight` ahead of time,
-  /// which spares `await_suspend` a store. Nothing else sees it until then.
+  /// The state of a fast-path request that has never been awaited. It is set to `in_flight` in
+  /// advance, which saves a store in `await_suspend`. No other code sees the state before then.
   static constexpr entry_state fresh{.stage = entry_stage::in_flight};
 
   [[nodiscard]] std::uint32_t length() const noexcept {
@@ -170,7 +171,8 @@ class [[nodiscard]] operation {
   std::array<buffer_hold, Elements> holds_;
 };
 
-/// One type for every opcode of a queue, so that a program can choose among them with `?:`.
+/// All opcodes of a queue share one awaiter type, so that a program can choose among them with
+/// `?:`.
 template <class Memory>
 using send_operation = operation<send_entry, elements_for<Memory>>;
 template <class Memory>

@@ -16,20 +16,23 @@
 
 namespace adverb::detail {
 
-/// What is known of an element beyond its `ibv_sge`.
+/// What a prepared request knows about an SGE in addition to its `ibv_sge`.
 struct element_source {
   buffer_hold hold;
   post_error problem = post_error::none;
-  /// Its last slice was of memory that the CPU can't touch. Raw values are taken to stay there.
+  /// The last slice assigned to the SGE was memory that the CPU can't access. An address or length
+  /// that is set directly afterwards is assumed to refer to such memory too.
   bool bars_cpu = false;
-  /// How much, from its address on, is known to be memory that inlining may copy.
+  /// How many bytes from the SGE's address are known to be readable by the CPU, and so may be sent
+  /// inline.
   std::uint64_t cpu_readable_bytes = 0;
 };
 
-/// What a prepared work request keeps beside its entry.
+/// What a prepared request stores for each of its work requests, in addition to the `work_entry`.
 struct prepared_step {
   std::uint64_t id = 0;
-  /// These four are as of the last time that it was checked. A queue may add to the native flags.
+  /// The next four members are set when the request is checked. The flags are saved because the
+  /// work queue may add to those in the `ibv_send_wr`.
   completion_fields sent{};
   unsigned native_flags = 0;
   bool may_stall = false;
@@ -37,24 +40,26 @@ struct prepared_step {
   send_flags flags = send_flags::none;
   std::vector<ibv_sge> elements;
   std::vector<element_source> sources;
-  /// Stands in for `elements` in a run where some of them are empty.
+  /// Posted instead of `elements` when some of the SGEs are empty.
   std::vector<ibv_sge> compacted;
   /// The remote slice, unless a raw address has replaced it.
   std::optional<remote_slice> window;
 };
 
-/// Throws `adverb::exception`.
+/// These throw `adverb::exception`.
 [[noreturn]] void throw_in_flight();
 [[noreturn]] void throw_bad_index(std::size_t index, std::size_t size);
 
-/// What the views into a prepared request need of it, whichever queue it is for.
+/// The part of a prepared request that its work request and SGE views use. It is the same for sends
+/// and receives. A "run" is one posting of the request.
 class prepared_base : pinned {
  public:
   [[nodiscard]] bool in_flight() const noexcept {
     return last_state_->stage == entry_stage::in_flight;
   }
 
-  /// Must precede every change that could make the request invalid.
+  /// Call this before any change that could make the request invalid. Throws if the request is in
+  /// flight.
   void begin_edit() {
     if (in_flight()) throw_in_flight();
     repeatable_ = false;
@@ -66,12 +71,13 @@ class prepared_base : pinned {
   explicit prepared_base(counted_ptr<queue_pair_state> owner) noexcept : owner_(std::move(owner)) {}
 
   counted_ptr<queue_pair_state> owner_;
-  const entry_state* last_state_ = nullptr;  ///< Of the last work request of the last run.
-  /// It is one work request that has been checked and posted, and not changed since.
+  const entry_state* last_state_ = nullptr;  ///< Of the last work request of the latest run.
+  /// The request is a single work request that has been checked and posted, and has not changed
+  /// since.
   bool repeatable_ = false;
 };
 
-/// The storage of a prepared request, which stays in place while its handle moves.
+/// The state of a prepared request. It keeps its address when the request's handle is moved.
 template <class Entry>
 class prepared_state : public prepared_base {
  public:
@@ -83,10 +89,11 @@ class prepared_state : public prepared_base {
   void append(prepared_state& other);
   void set_post_count(std::size_t count);
 
-  /// Checks and submits the chain, or refuses as a stopped operation would.
+  /// Checks and submits the chain. If `stopped` is true, fails as a cancelled operation does.
   result<void> post(bool stopped = false) noexcept;
 
-  /// Posts the request as it was last time, if it needs no new check. Says whether it did.
+  /// The fast path: queues the request exactly as last time, if it needs no new check. Returns true
+  /// if it was queued.
   [[gnu::always_inline]] bool try_repeat(basic_waiter* awaited_by, scheduler* here) noexcept {
     pending_requests<Entry>& pending = queue_pair().template pending<Entry>();
     Entry& entry = *last_entry_;
@@ -103,10 +110,10 @@ class prepared_state : public prepared_base {
     return true;
   }
 
-  /// Why `completion()` can't wait now, if it can't.
+  /// Returns the error for `completion()` if the request can't be awaited now.
   result<void> check_awaitable() const;
 
-  /// The outcome of the run that has ended.
+  /// Returns the outcome of the run that has just ended.
   [[gnu::always_inline]] result<work_completion> take_outcome() noexcept {
     awaited = outcome_owed = false;
     if (last_entry_->state.stage != entry_stage::succeeded) [[unlikely]] {
@@ -115,10 +122,10 @@ class prepared_state : public prepared_base {
     return completion_of(*last_entry_, *last_step_);
   }
 
-  /// How a work request ended in the last run, if it succeeded.
+  /// The completion of the work request at `index` in the latest run, if that request succeeded.
   [[nodiscard]] std::optional<work_completion> completion_of(std::size_t index) const noexcept;
 
-  /// The work requests of the last run. The last of them ends last.
+  /// The work requests of the latest run. The last one is the last to complete.
   [[nodiscard]] std::span<Entry> run() noexcept { return {entries.data(), last_entry_ + 1}; }
 
   std::vector<Entry> entries;
@@ -126,7 +133,8 @@ class prepared_state : public prepared_base {
   std::uint32_t post_count = 1;
   /// Set from a `post()` until its outcome has been taken.
   bool outcome_owed = false;
-  /// Set while a coroutine is suspended on the request, which outlasts `in_flight` by a moment.
+  /// Set while a coroutine is suspended on the request. It stays set after `in_flight` becomes
+  /// false, until the coroutine resumes.
   bool awaited = false;
 
  private:

@@ -13,7 +13,7 @@ namespace adverb::detail {
 
 class queue_pair_state;
 
-/// The part of `queue_pair_state` that awaiters reach inline, and their calls into the rest.
+/// The part of `queue_pair_state` that awaiters use inline, with virtual functions for the rest.
 class queue_pair_base : public counted {
  public:
   static queue_pair_base& of(const counted_ptr<queue_pair_state>& state) noexcept {
@@ -32,14 +32,16 @@ class queue_pair_base : public counted {
   [[nodiscard]] const request_rules& rules() const noexcept { return rules_; }
   [[nodiscard]] std::uint32_t number() const noexcept { return number_; }
 
-  /// Queues a chain for this turn's doorbell. If `why_not` is an error, or the connection can't
-  /// take the chain, marks its first entry as failed instead, tells nobody, and returns false.
+  /// Queues a chain for this reactor iteration's doorbell. If `why_not` is an error, or the
+  /// connection can't accept the chain, it instead marks the first entry as failed and returns
+  /// false, without waking a coroutine or calling a callback.
   virtual bool submit(std::span<send_entry> chain, post_error why_not) noexcept = 0;
   virtual bool submit(std::span<receive_entry> chain, post_error why_not) noexcept = 0;
-  /// Must precede the `submit` of an entry that `uses_scratch`.
+  /// Call this before submitting an entry that has `uses_scratch` set.
   virtual result<void> provide_scratch() = 0;
 
-  /// Brings a chain in flight to an end as soon as its buffers are safe.
+  /// Cancels a chain that is in flight. The chain ends as soon as the device no longer accesses its
+  /// buffers.
   virtual void stop(std::span<send_entry> chain) noexcept = 0;
   virtual void stop(std::span<receive_entry> chain) noexcept = 0;
 
@@ -52,7 +54,7 @@ class queue_pair_base : public counted {
   };
   [[nodiscard]] virtual error explain_failure(const failed_request& failed) const = 0;
 
-  /// The result of a work request that has failed, for its caller.
+  /// Builds the error that the caller of a failed work request receives.
   template <class Entry>
   [[nodiscard, gnu::cold, gnu::noinline]] result<work_completion> failure_of(
       const Entry& failed, std::uint64_t id = 0) const {

@@ -16,14 +16,16 @@ constexpr bool has_any(access flags, access wanted) noexcept {
   return (flags & wanted) != access::local;
 }
 
-/// What a connection needs to know about a region in order to use a slice of it.
+/// What a connection needs to know about a region to use a slice of it: its lkeys, rkeys and access
+/// rights.
 struct region_keys {
   struct pair {
     std::uint32_t local;
     std::uint32_t remote;
   };
 
-  /// `domain` for ordinary memory, and else null. So one comparison clears the usual request.
+  /// Equal to `domain` if the memory is writable and the CPU can access it, and null otherwise. So
+  /// one comparison checks both properties and the domain.
   const domain_state* ordinary_in = nullptr;
   std::vector<pair> by_device;  ///< In the order of the domain's devices.
   const domain_state* domain = nullptr;

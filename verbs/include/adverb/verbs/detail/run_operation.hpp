@@ -13,7 +13,8 @@ namespace adverb::detail {
 
 enum class run_mode : bool { wait, post_and_wait };
 
-/// The awaiter of a prepared request's `execute()` and `completion()`.
+/// The awaiter of a prepared request's `execute()` and `completion()`. `co_await` returns
+/// `result<work_completion>`.
 template <class Entry>
 class [[nodiscard]] run_operation final : public waiter {
  public:

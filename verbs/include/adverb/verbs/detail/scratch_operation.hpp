@@ -13,7 +13,8 @@
 
 namespace adverb::detail {
 
-/// The awaiter of an atomic or a flush, whose few bytes land in the queue pair's scratch memory.
+/// The base of the awaiters for atomics and flushes. The few bytes that they fetch are written to
+/// the QP's own registered scratch memory, so the caller needs no buffer.
 class scratch_wait : public waiter {
  public:
   scratch_wait(const counted_ptr<queue_pair_state>& owner, const send_header& header,
@@ -35,7 +36,7 @@ class scratch_wait : public waiter {
   result<std::uint64_t> outcome() const noexcept;
 
  private:
-  /// Says whether the request was queued.
+  /// Returns true if the request was queued.
   bool submit(bool stopped) noexcept;
   void on_end() noexcept;
   void on_stop() noexcept override;
@@ -50,6 +51,8 @@ class scratch_wait : public waiter {
   send_entry entry_;
 };
 
+/// `co_await` returns `result<Value>`: the previous remote value for an atomic, and `void` for a
+/// flush.
 template <class Value>
 class [[nodiscard]] scratch_operation final : public scratch_wait {
  public:

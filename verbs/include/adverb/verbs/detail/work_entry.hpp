@@ -13,7 +13,7 @@
 
 namespace adverb::detail {
 
-/// Why a work request was not handed to the device.
+/// Why a work request was not posted to the device.
 enum class post_error : std::uint8_t {
   none,
   stopped,
@@ -45,32 +45,33 @@ enum class post_error : std::uint8_t {
 
 enum class entry_stage : std::uint8_t { idle, in_flight, succeeded, failed };
 
-/// How far a work request has come. It is small enough to be set by one store, and holds no
-/// `error`: that is built from it only if somebody asks.
+/// The progress of a work request. It is small enough to be set by one store. It holds no `error`,
+/// which is built from these fields only when it is needed.
 struct entry_state {
   entry_stage stage;
-  /// What is wrong with an awaiter's request itself, however often it is awaited.
+  /// What is wrong with the awaiter's arguments. It persists if the awaiter is awaited again.
   post_error invalid;
   post_error not_posted;
   completion_status status : 5;
-  /// It was asked to stop after the device had it.
+  /// The request was cancelled after it had been posted.
   bool stopping : 1;
-  /// Its CQE came ahead of that of an earlier request.
+  /// The request's CQE arrived before that of an earlier request.
   bool overtook : 1;
-  /// The queue points its one SGE at memory of its own, as it posts it.
+  /// The work queue points the request's only SGE at scratch memory when it posts the request.
   bool uses_scratch : 1;
 };
 
-/// One work request on its way through a work queue. Its owner keeps it in place meanwhile: an
-/// awaiter has one, and a prepared request one for each link of its chain.
+/// A work request and its state, from submission to completion. Its owner must not move it during
+/// that time. An awaiter has one entry, and a prepared request has one for each work request of its
+/// chain.
 ///
-/// Most of it starts out undefined, since clearing it would cost more than filling it in.
+/// Most members start out uninitialized, since zeroing them would cost more than filling them in.
 template <class Native>
 struct work_entry {
   static constexpr bool is_send = std::is_same_v<Native, ibv_send_wr>;
   struct nothing {};
 
-  /// Entries are linked through their work requests, so a queue of them is a chain to post.
+  /// Entries are linked through `native.next`, so a list of entries can be posted as a chain.
   [[nodiscard]] work_entry* next() const noexcept {
     static_assert(offsetof(work_entry, native) == 0);
     return reinterpret_cast<work_entry*>(native.next);
@@ -100,8 +101,8 @@ struct work_entry {
     return sum;
   }
 
-  /// For one that has succeeded. A send's comes from the request, because not every device reports
-  /// its length, and most sends have no CQE.
+  /// Returns the completion of a request that has succeeded. A send's completion is built from the
+  /// work request, because most sends have no CQE, and not every device reports their length.
   [[nodiscard, gnu::always_inline]] work_completion completion(
       std::uint64_t id, std::uint32_t posted_length,
       std::uint32_t queue_pair_number) const noexcept {
@@ -115,7 +116,7 @@ struct work_entry {
     }
   }
 
-  /// Tells its owner that it has ended.
+  /// Records the outcome, and wakes the waiting coroutine or calls `on_end`.
   void finish(entry_stage outcome) noexcept {
     state.stage = outcome;
     if (awaited_by != nullptr) return awaited_by->wake();
@@ -123,11 +124,11 @@ struct work_entry {
   }
 
   Native native;
-  work_entry* previous;  ///< Until it is posted.
+  work_entry* previous;  ///< Valid until the request is posted.
   basic_waiter* awaited_by;
-  const callback<>* on_end;  ///< Or null. It is looked at only if `awaited_by` is null.
+  const callback<>* on_end;  ///< May be null. Used only if `awaited_by` is null.
   entry_state state;
-  std::uint32_t vendor_error;  ///< With a `state.status` other than success.
+  std::uint32_t vendor_error;  ///< Valid if `state.status` is not success.
   [[no_unique_address]] std::conditional_t<is_send, nothing, completion_fields> received;
 };
 
