@@ -31,21 +31,27 @@ TEST_CASE("a result of false is still a success") {
   CHECK_FALSE(*answer);
 }
 
-TEST_CASE("an errc makes a failure, unless the result's value can be made from it") {
-  CHECK(result<int>{errc::aborted} == errc::aborted);
-  CHECK(result<void>{errc::aborted} == errc::aborted);
-  CHECK(result<result<int>>{errc::aborted} == errc::aborted);
-  CHECK(test::run([]() -> task<result<int>> { co_return errc::aborted; }) == errc::aborted);
-
-  CHECK(result<errc>{errc::aborted}.value() == errc::aborted);
-  CHECK(result<std::error_code>{errc::aborted}.value() == errc::aborted);
-  CHECK(result<std::optional<error>>{errc::aborted}.value() == errc::aborted);
-  CHECK(result<std::vector<int>>({}).value().empty());
+template <class T>
+result<T> co_returned_code() {
+  return test::run([]() -> task<result<T>> { co_return errc::aborted; });
 }
+
+TEST_CASE("a task that returns an errc fails, unless its value can be made from one") {
+  CHECK(co_returned_code<int>() == errc::aborted);
+  CHECK(co_returned_code<void>() == errc::aborted);
+  CHECK(co_returned_code<result<int>>() == errc::aborted);
+
+  CHECK(co_returned_code<errc>().value() == errc::aborted);
+  CHECK(co_returned_code<std::error_code>().value() == errc::aborted);
+  CHECK(co_returned_code<std::optional<error>>().value() == errc::aborted);
+}
+
+// Programs overload on `error` and `result`, and pass an errc.
+static_assert(!std::convertible_to<errc, result<void>> && !std::convertible_to<errc, result<int>>);
 
 TEST_CASE("transform and and_then call their function on a value, and pass an error by") {
   const auto parse = [](const std::string& text) -> result<int> {
-    if (text.empty()) return errc::invalid_argument;
+    if (text.empty()) return {errc::invalid_argument};
     return std::stoi(text);
   };
   const auto never = [](const auto&... /*value*/) -> result<int> { throw std::logic_error{"ran"}; };
@@ -70,7 +76,7 @@ TEST_CASE("or_else and transform_error call their function on an error, and pass
     return failure;
   };
   const auto abort = [](const error& failure) { return failure.with_code(errc::aborted); };
-  const result<int> late = errc::timed_out;
+  const result<int> late{errc::timed_out};
   CHECK(late.or_else(forgive_timeout).value() == 0);
   CHECK(late.transform_error(abort) == errc::aborted);
   CHECK(late.transform_error([](const error&) { return errc::refused; }) == errc::refused);

@@ -161,6 +161,13 @@ task<> await_in_a_condition() {
 TEST_CASE("a coroutine that g++ 12 miscompiles aborts with advice") {
   test::check_aborts("g++ 12 miscompiled", [] { test::run(await_in_a_condition); });
 }
+
+// Other compilers warn of this.
+task<result<void>> forget_to_return() { ADVERB_CO_TRY(co_await sleep_for(0s)); }
+
+TEST_CASE("a task that ends without its value aborts with advice") {
+  test::check_aborts("co_return", [] { static_cast<void>(test::run(forget_to_return)); });
+}
 #endif
 
 }  // namespace

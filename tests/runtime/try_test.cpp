@@ -51,7 +51,7 @@ task<result<void>> nothing_but_a_try(result<void> outcome) {
 
 TEST_CASE("ADVERB_CO_TRY works in a coroutine that has no variable of its own") {
   CHECK(test::run([] { return nothing_but_a_try({}); }) == errc::aborted);
-  CHECK(test::run([] { return nothing_but_a_try(errc::refused); }) == errc::refused);
+  CHECK(test::run([] { return nothing_but_a_try({errc::refused}); }) == errc::refused);
 }
 
 template <class T>
@@ -69,7 +69,7 @@ task<result<T>> last_of(std::vector<result<T>> outcomes, bool checks) {
 
 TEST_CASE("ADVERB_CO_TRY works in a template, a loop and the arm of an if, and copies a name") {
   const std::vector<result<std::string>> good{"one", "two"};
-  const std::vector<result<std::string>> bad{"one", errc::closed, "three"};
+  const std::vector<result<std::string>> bad{"one", error{errc::closed}, "three"};
   CHECK(test::run([&] { return last_of(good, true); }).value() == "two");
   CHECK(test::run([&] { return last_of(bad, true); }) == errc::closed);
   CHECK(test::run([&] { return last_of(bad, false); }).value().empty());
@@ -100,7 +100,7 @@ TEST_CASE("ADVERB_TRY does the same in a plain function, and evaluates its expre
   int calls = 0;
   const auto half = [&](int value) -> result<int> {
     ++calls;
-    if (value % 2 != 0) return errc::invalid_argument;
+    if (value % 2 != 0) return {errc::invalid_argument};
     return value / 2;
   };
   const auto eighth = [&](int value) -> result<int> {

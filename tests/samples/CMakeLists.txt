@@ -5,7 +5,6 @@ set(others arguments_test.cpp demo_test.cpp info_test.cpp transport_test.cpp)
 adverb_add_connection_test_program(samples ${conformance} ${others})
 target_include_directories(adverb-test-samples PRIVATE ${PROJECT_SOURCE_DIR}/samples)
 target_compile_definitions(adverb-test-samples PRIVATE
-  ADVERB_BIN_DIR="$<TARGET_FILE_DIR:adverb-echo>"
   ADVERB_DEMO="${PROJECT_SOURCE_DIR}/samples/demo.sh")
 add_dependencies(adverb-test-samples adverb-embed-asio adverb-embed-epoll adverb-embed-libuv
   adverb-echo adverb-info adverb-kv adverb-nvme adverb-operations adverb-perf adverb-rendezvous

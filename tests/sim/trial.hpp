@@ -83,13 +83,18 @@ inline constexpr std::uint64_t million = 1'000'000;
 void for_each_seed(task<> (&workload)(trial&), std::initializer_list<std::string_view> must_reach,
                    links kind = links::fast, std::uint64_t seeds_in_soak = 100'000);
 
-/// Awaits from 1 to `most` tasks of `make(args...)`, side by side.
+template <class Make>
+task<> several_of(trial& run, std::uint64_t most, Make make) {
+  std::vector<task<>> all;
+  for (std::uint64_t left = 1 + run.below(most); left > 0; --left) all.push_back(make());
+  co_await when_all(std::move(all));
+}
+
+/// Awaits from 1 to `most` tasks of `make(args...)`, concurrently.
 template <class Make, class... Args>
 task<> several(trial& run, std::uint64_t most, Make make, Args... args) {
-  std::vector<task<>> all;
-  for (std::uint64_t left = 1 + run.below(most); left > 0; --left)
-    all.push_back(std::invoke(make, args...));
-  co_await when_all(std::move(all));
+  // A bare function pointer in the coroutine's frame would crash g++ 16.
+  return several_of(run, most, std::bind_front(make, args...));
 }
 
 /// Serves `handler` at sim://server while `use` runs.

@@ -14,7 +14,7 @@ add_library(adverb_test_connections STATIC
   support/pattern.cpp
   support/process.cpp
   support/write_order.cpp)
-target_compile_definitions(adverb_test_connections PRIVATE
+target_compile_definitions(adverb_test_connections PUBLIC
   ADVERB_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 target_link_libraries(adverb_test_connections PUBLIC adverb_test_support adverb::adverb)
 # A header of its own, since newer g++ rejects one that was compiled at another -O level.

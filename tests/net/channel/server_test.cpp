@@ -59,8 +59,40 @@ CONFORMANCE_CASE(
   co_await while_serving(server.serve(handler), use());
   must_fail(co_await clients[3].receive(), errc::end_of_stream);
   REQUIRE(log.entries.size() == 1);
-  CHECK(log.entries[0] == errc::handler_failed);
+  CHECK(log.entries[0] == errc::not_found);
   check_mentions(log.entries[0], "as asked");
+}
+
+CONFORMANCE_CASE(
+    "a reply that a handler's end_of_stream or cancelled cuts short does not look whole") {
+  const log_capture log;
+  channel_listener server = co_await listening_for_channels();
+  // By reference, which is valid until the handler's task has ended.
+  auto handler = [](channel&& peer) -> task<result<void>> {
+    ADVERB_CO_TRY(const message request, co_await peer.receive());
+    ADVERB_CO_TRY(co_await peer.send("first half"));
+    ADVERB_CO_TRY(co_await peer.receive());
+    if (request.text() == "upstream ends") co_return errc::end_of_stream;
+    if (request.text() == "subtask is cancelled") co_return errc::cancelled;
+    ADVERB_CO_TRY(co_await peer.send("working"));
+    co_return co_await sleep_for(1h);
+  };
+  std::vector<channel> clients;
+  auto use = [&]() -> task<> {
+    const std::array requests{"upstream ends", "subtask is cancelled", "outlast the drain"};
+    for (const char* const request : requests) {
+      clients.push_back(must(co_await connect_to(server)));
+      must(co_await clients.back().send(request));
+      must(co_await clients.back().receive());
+      must(co_await clients.back().send("go on"));
+    }
+    must_fail(co_await clients[0].receive(), errc::disconnected);
+    must_fail(co_await clients[1].receive(), errc::disconnected);
+    must(co_await clients[2].receive());
+  };
+  co_await while_serving(server.serve(handler, {.drain_period = 1ms}), use());
+  must_fail(co_await clients[2].receive(), errc::disconnected);
+  CHECK(log.entries.size() == 3);
 }
 
 CONFORMANCE_CASE("a full server rejects a peer, and takes it once another has left") {

@@ -4,7 +4,6 @@ set(others resp_limits_test.cpp resp_login_test.cpp resp_test.cpp shard_test.cpp
 adverb_add_connection_test_program(kv ${conformance} ${others}
   stock_valkey_test.cpp valkey_program_test.cpp valkey_test.cpp)
 target_link_libraries(adverb-test-kv PRIVATE adverb_kv)
-target_compile_definitions(adverb-test-kv PRIVATE ADVERB_BIN_DIR="$<TARGET_FILE_DIR:adverb-kv>")
 add_dependencies(adverb-test-kv adverb-kv)
 
 adverb_add_conformance_tests(kv ${conformance})

@@ -21,8 +21,9 @@ namespace adverb {
 
 namespace detail {
 class listener_state;
-using channel_handler = std::function<task<void>(channel)>;
-task<void> throw_on_failure(task<result<void>> handling);
+/// Both arguments outlive the task, which may move from `peer` and may set `outcome`.
+using channel_handler = std::function<task<void>(channel& peer, result<void>& outcome)>;
+task<void> store_outcome(task<result<void>> handling, result<void>& outcome);
 }  // namespace detail
 
 struct serve_options {
@@ -53,7 +54,7 @@ class channel_listener {
   /// Accepts the next peer. Skips peers that disconnect or time out during the handshake, that are
   /// not channels of this protocol version, or that don't have the same secret. A peer that is
   /// rejected for its secret is reported to the log hook.
-  /// Errors: cancelled, closed, out_of_resources.
+  /// Errors: cancelled, closed, out_of_resources; device_failure, while its RDMA device is removed.
   task<result<channel>> accept();
 
   /// Accepts peers and runs the task `handler(channel)` for each, until `serve` is cancelled or the
@@ -71,19 +72,24 @@ class channel_listener {
   template <class Handler>
     requires std::same_as<std::invoke_result_t<Handler&, channel>, task<void>>
   task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {
-    return serve_with(
-        detail::channel_handler{detail::hold_callable(std::forward<Handler>(handler))}, options);
+    return serve_with([held = detail::hold_callable(std::forward<Handler>(handler))](
+                          channel& peer, result<void>&) mutable { return held(std::move(peer)); },
+                      options);
   }
 
-  /// `serve` for a handler that returns a `result`. A returned error is treated like an exception,
-  /// except that `end_of_stream` and `cancelled` close the channel gracefully. `receive` fails with
-  /// those two when the peer has closed the channel and when the server is draining.
+  /// `serve` for a handler that returns a `result`. If it returns an error, its channel is aborted
+  /// and that error is logged. Two errors of `receive` are a normal end instead: `end_of_stream`
+  /// after the peer has closed the channel, and `cancelled` within the server's `drain_period`.
+  ///
+  /// Destroying the channel starts a graceful close, which a later error or exception can't undo.
+  /// So pass the channel to the handler's subtasks by reference.
   template <class Handler>
     requires std::same_as<std::invoke_result_t<Handler&, channel>, task<result<void>>>
   task<result<void>> serve(Handler&& handler, const serve_options& options = {}) {
     return serve_with(
-        [held = detail::hold_callable(std::forward<Handler>(handler))](channel peer) mutable {
-          return detail::throw_on_failure(held(std::move(peer)));
+        [held = detail::hold_callable(std::forward<Handler>(handler))](
+            channel& peer, result<void>& outcome) mutable {
+          return detail::store_outcome(held(std::move(peer)), outcome);
         },
         options);
   }

@@ -51,9 +51,8 @@ task<result<channel>> channel_listener::accept() {
                                   [&] { return accept_next_channel(state_.share(), options_); });
 }
 
-task<void> detail::throw_on_failure(task<result<void>> handling) {
-  const result<void> ended = co_await handling;
-  if (ended != errc::end_of_stream && ended != errc::cancelled) ended.value();
+task<void> detail::store_outcome(task<result<void>> handling, result<void>& outcome) {
+  outcome = co_await handling;
 }
 
 task<result<void>> channel_listener::serve_with(detail::channel_handler handler,

@@ -32,14 +32,27 @@ struct server_plan {
 
 namespace {
 
+/// Whether a handler's error is what `receive` reports when all is well. The same codes from
+/// another source, such as the end of the drain period, mean that a reply may have been cut short.
+bool is_normal_end(const error& failure, const channel_state& state, bool was_cancelled) noexcept {
+  if (failure == errc::end_of_stream) return state.is_ending();
+  return failure == errc::cancelled && state.is_server_stopping() && !was_cancelled;
+}
+
 task<void> run_handler(const server_plan& plan, counted_ptr<channel_state> state, event& finished) {
+  result<void> outcome;
   try {
-    task<void> handling = plan.handler(channel{state});
+    channel peer{state};
+    task<void> handling = plan.handler(peer, outcome);
     co_await handling;
   } catch (...) {
-    // The orderly close that the channel's destructor began would tell the peer that all is well.
+    outcome = explain_handler_exception().with_operation("serve");
+  }
+  const bool was_cancelled = co_await stop_requested();
+  if (!outcome && !is_normal_end(outcome.error(), *state, was_cancelled)) {
+    // The graceful close that the channel's destructor began would tell the peer that all is well.
     state->abort();
-    state->report(explain_handler_exception().with_operation("serve"));
+    state->report(outcome.error());
   }
   // The connection counts until it has ended, unless the handler has put the channel elsewhere.
   if (!state->has_handle()) static_cast<void>(co_await state->connection().wait_closed());

@@ -16,7 +16,9 @@ namespace detail {
 [[noreturn]] void throw_error(const error& failure);
 }
 
-/// A `T` or an `error`, with the interface of `std::expected<T, error>`.
+/// A `T` or an `error`, with the accessors and the monadic operations of `std::expected`. It is
+/// made from either directly, with no `unexpected`. To fail with a bare code, a task writes
+/// `co_return errc::aborted;`, and a plain function `return {errc::aborted};`.
 ///
 /// `value()` throws `adverb::exception` on an error. `*`, `->` and `error()` abort the program when
 /// the other alternative is held. `ADVERB_CO_TRY`, in try.hpp, passes an error up to the caller.
@@ -28,13 +30,10 @@ class [[nodiscard]] result {
   template <class Value = T>
     requires(!std::same_as<std::remove_cvref_t<Value>, result> &&
              !std::same_as<std::remove_cvref_t<Value>, adverb::error> &&
-             !detail::failure_code_for<std::remove_cvref_t<Value>, T> &&
+
              std::convertible_to<Value, T>)
   result(Value&& value) : value_(std::forward<Value>(value)), has_value_(true) {}
   result(adverb::error failure) noexcept : failure_(std::move(failure)), has_value_(false) {}
-  /// An `errc` makes a failure, unless it converts to `T`, as in `result<std::error_code>`.
-  template <detail::failure_code_for<T> Code>
-  result(Code code) noexcept : result(adverb::error{code}) {}
 
   result(const result& other)
     requires std::copy_constructible<T>
@@ -162,8 +161,6 @@ class [[nodiscard]] result<void> {
 
   result() noexcept = default;
   result(adverb::error failure) noexcept : failure_(std::move(failure)) {}
-  template <std::same_as<errc> Code>
-  result(Code code) noexcept : failure_(code) {}
 
   [[nodiscard]] bool has_value() const noexcept { return !failure_.has_value(); }
   explicit operator bool() const noexcept { return has_value(); }

@@ -2,20 +2,22 @@
 
 #include <adverb/runtime/result.hpp>
 
+#include <concepts>
 #include <utility>
 
-/// In a coroutine that returns `task<result<U>>`: evaluates an expression that gives a `result`,
-/// and `co_return`s its error if it has one.
+/// Passes an error up, in a coroutine that returns `task<result<U>>`. It evaluates an expression of
+/// type `result<T>`, and `co_return`s the error if there is one.
 ///
-///     ADVERB_CO_TRY(co_await peer.send("ping"));             // Discards the value, if any.
-///     ADVERB_CO_TRY(auto reply, co_await peer.receive());    // Moves it into a new variable,
-///     ADVERB_CO_TRY(reply, co_await peer.receive());         // or into one that exists.
+///     ADVERB_CO_TRY(co_await peer.send("ping"));           // Discards the value, if any.
+///     ADVERB_CO_TRY(auto reply, co_await peer.receive());  // Moves the value into a new variable,
+///     ADVERB_CO_TRY(reply, co_await peer.receive());       // or assigns it to an existing one.
+///     co_return {};                                        // A task<result<void>> still needs
+///     this.
 ///
-/// It is a statement, not an expression, because g++ 12 miscompiles `co_await` inside a statement
-/// expression. The forms with a variable are several statements, and so need braces under an `if`
-/// or a loop. The first comma outside parentheses ends the variable, so put an expression such as
-/// `f<a, b>()` in parentheses when it stands alone. A named result's value is copied into the
-/// variable, unless you `std::move` the result.
+/// It is a statement, not an expression. The forms with a variable expand to several statements, so
+/// they need braces under an `if` or a loop. They copy the value of a named result, unless you
+/// `std::move` the result. The first comma outside parentheses ends the variable, so write
+/// `ADVERB_CO_TRY((f<a, b>()))`, and use `auto` for a type that has a comma.
 #define ADVERB_CO_TRY(...) ADVERB_DETAIL_TRY(co_return, __VA_ARGS__)
 
 /// The same in a plain function that returns a `result`.
@@ -24,6 +26,9 @@
 namespace adverb::detail {
 template <class T>
 result<void> tried_status(const result<T>& outcome) noexcept {
+  static_assert(
+      !is_result<T> && !std::same_as<T, error> && !std::same_as<T, errc>,
+      "this would discard an inner failure; use and_then, not transform, or name a variable");
   if (outcome) return {};
   return outcome.error();
 }
@@ -40,9 +45,10 @@ result<void> tried_status(const result<T>& outcome) noexcept {
     if (!outcome.has_value()) leave outcome.error();                 \
   } while (false)
 
-#define ADVERB_DETAIL_TRY_FORM_WITH_VARIABLE(leave, outcome, variable, ...) \
-  auto outcome = __VA_ARGS__;                                               \
-  if (!outcome.has_value()) leave outcome.error();                          \
+#define ADVERB_DETAIL_TRY_FORM_WITH_VARIABLE(leave, outcome, variable, ...)                      \
+  auto outcome = __VA_ARGS__;                                                                    \
+  static_assert(::adverb::detail::is_result<decltype(outcome)>, "it must be an adverb::result"); \
+  if (!outcome.has_value()) leave outcome.error();                                               \
   variable = *std::move(outcome)
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <adverb/runtime/detail/expects.hpp>
 #include <adverb/runtime/detail/frame_pool.hpp>
+#include <adverb/runtime/detail/result_traits.hpp>
 #include <adverb/runtime/detail/scheduler.hpp>
 #include <adverb/runtime/detail/stop_state.hpp>
 
@@ -105,8 +107,17 @@ class promise : public promise_base {
     value_.emplace(std::forward<Value>(value));
   }
 
+  /// `co_return errc::aborted;` is a failure, unless the code converts to the result's value. This
+  /// is no constructor of `result`, which would make overloads on `error` and `result` ambiguous.
+  template <std::same_as<errc> Code>
+    requires(is_result<T> && !std::convertible_to<Code, T>)
+  void return_value(Code code) noexcept {
+    value_.emplace(error{code});
+  }
+
   T take() {
     rethrow_if_failed();
+    expects(value_.has_value(), "a task with a value ends in co_return, even as `co_return {};`");
     return std::move(*value_);
   }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// What `result` needs to choose a constructor, and the bodies of its monadic operations, which are
-// the same for every value category and for `result<void>`.
+// Traits of `result`, and the bodies of its monadic operations, which are the same for every value
+// category and for `result<void>`.
 
 #include <adverb/runtime/error.hpp>
 
@@ -23,15 +23,6 @@ template <class T>
 inline constexpr bool is_result<result<T>> = true;
 template <class T>
 using as_result_t = std::conditional_t<is_result<T>, T, result<T>>;
-
-template <class T>
-inline constexpr bool takes_errc_as_value = std::convertible_to<errc, T>;
-template <class T>
-inline constexpr bool takes_errc_as_value<result<T>> = takes_errc_as_value<T>;
-
-/// A constructor that takes this is a template, so that `{}` never becomes `errc{}`.
-template <class Code, class T>
-concept failure_code_for = std::same_as<Code, errc> && !takes_errc_as_value<T>;
 
 template <class Result, class Function>
 decltype(auto) invoke_on_value(Result&& from, Function&& function) {
