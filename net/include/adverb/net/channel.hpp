@@ -22,9 +22,9 @@ namespace adverb {
 
 class channel_listener;
 
-/// A connection that carries ordered, reliable messages of any size, with flow control and
-/// heartbeats. Messages need no registered memory. Use a channel only on the thread of the reactor
-/// that created it. There, any number of coroutines may send and receive at once.
+/// A connection that carries ordered, reliable messages of up to `max_message_bytes()`, with flow
+/// control and heartbeats. Messages need no registered memory. Use a channel only on the thread of
+/// the reactor that created it. There, any number of coroutines may send and receive at once.
 ///
 /// Destroying a channel, or its reactor, closes the channel gracefully. The reactor's destructor
 /// waits for the close, and gives up after a grace period with no progress. A channel that is
@@ -57,7 +57,7 @@ class channel {
   /// Returns: `result<void>`. Success means that `bytes` may be reused, not that the peer has the
   /// message.
   /// Cancellation: if the send fails with `cancelled`, the peer receives no part of the message.
-  /// Errors: too_large, which leaves the channel usable; closed; disconnected.
+  /// Errors: too_large, which leaves the channel usable; closed; disconnected; out_of_resources.
   detail::message_send send(std::span<const std::byte> bytes) noexcept {
     return {state_.share(), bytes};
   }
@@ -96,7 +96,8 @@ class channel {
   /// Returns: `result<message>`.
   /// Cancellation: fails with `cancelled` and loses nothing. The next receive gets the whole
   /// message.
-  /// Errors: end_of_stream, after a graceful close; closed; disconnected; protocol_violation.
+  /// Errors: end_of_stream, after a graceful close; closed; disconnected; protocol_violation;
+  /// out_of_resources.
   /// Unless the channel was aborted, the messages that had already arrived are delivered before the
   /// error.
   detail::message_receive<message> receive() noexcept {
@@ -196,9 +197,8 @@ class channel {
   }
 
   /// Creates a grant, which lets the peer access `memory` until the grant is revoked. If the memory
-  /// lies in a region of `domain()`, this binds a memory window, whether the memory is passed as a
-  /// slice or as a plain span. Other memory, and all memory on a device without memory windows, is
-  /// registered on a worker thread.
+  /// lies in a region of `domain()`, this normally binds a memory window; docs/memory.md lists the
+  /// exceptions. Otherwise the memory is registered on a worker thread.
   /// Buffers: the memory must outlive the grant.
   /// Cancellation: fails with `cancelled`, unless the device has already begun the work.
   /// Errors: local_access, if the access flags include no remote access, or ask for an access that
@@ -224,7 +224,7 @@ class channel {
   /// which aborts the channel when its time limit passes. If the owner destroys an unreleased
   /// grant, the channel is aborted at once. (An RPC handler releases its call's grants by
   /// returning.) The release is sent after the earlier one-sided operations that use the grant's
-  /// rkey, and the owner need not be receiving.
+  /// rkey, except bulk transfers of over 32 MiB. The owner need not be receiving.
   ///
   /// On iWARP the confirmation also validates the data that you READ. There a READ can continue
   /// after the owner has revoked the grant by force and reused the memory, so trust the data only

@@ -24,7 +24,7 @@ enum class errc : std::uint8_t {
   closed,              ///< The local object was closed or destroyed.
   invalid_argument,    ///< The call can never work with these arguments.
   invalid_state,       ///< The object's state forbids the call, as when a request is in flight.
-  out_of_range,        ///< A sub-slice of a remote slice lies outside that slice's bounds.
+  out_of_range,        ///< A range or a page lies outside its slice, segment or lease.
   too_large,           ///< A size or a count exceeds a documented limit.
   length_mismatch,     ///< Two lengths differ, or a message is longer than its receive buffer.
   unsupported,         ///< The device or the peer lacks the operation, method or version.
@@ -46,7 +46,7 @@ enum class errc : std::uint8_t {
   receiver_not_ready,  ///< A message arrived when no receive was posted (RNR).
   effect_unknown,      ///< A cancelled operation was aborted. It may have reached the peer.
   device_failure,      ///< The device reported an internal fault.
-  end_of_stream,       ///< The peer closed the channel gracefully, and no message is left.
+  end_of_stream,       ///< The peer closed the channel or stream, and no message is left.
   handler_failed,      ///< A server's handler threw.
   already_exists,      ///< The name or key is in use.
   aborted,             ///< The peer or the local program abandoned the exchange.
@@ -83,7 +83,7 @@ class [[nodiscard]] error {
   error(errc code, literal operation = "") noexcept : code_(code), operation_(operation) {}
 
   /// Makes an error from an `errno` value, with the closest matching `errc`. The code is never
-  /// `cancelled`, which is reserved for the cancellation of a task.
+  /// `cancelled`, which always means that the program itself cancelled something.
   static error from_errno(int number, literal operation) noexcept;
 
   [[nodiscard]] errc code() const noexcept { return code_; }
