@@ -170,7 +170,7 @@ class server {
     while (trials_.contains(token)) token = any_token(entropy);
     const std::string told = std::to_string(token);
     adverb::bounded_queue<arrival>& arrivals = trials_.try_emplace(token, 1).first->second;
-    result<arrival> peer = errc::cancelled;
+    result<arrival> peer = adverb::error{adverb::errc::cancelled};
     try {
       // If this send fails, so does the control channel's receive, which cancels the `pop`.
       static_cast<void>(co_await control.send(told));
