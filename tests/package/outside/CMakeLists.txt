@@ -18,8 +18,11 @@ target_link_libraries(outside PRIVATE adverb::adverb)
 
 # It has no #include, so it compiles only with the precompiled header.
 file(CONFIGURE OUTPUT precompiled.cpp CONTENT "int main() { adverb::reactor reactor; }")
-file(CONFIGURE OUTPUT plain.c CONTENT "int in_c;")
-add_executable(precompiled ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp ${CMAKE_CURRENT_BINARY_DIR}/plain.c)
+add_executable(precompiled ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
 target_link_libraries(precompiled PRIVATE adverb::precompiled)
+# A C source must not get the header.
+file(CONFIGURE OUTPUT plain.c CONTENT "int in_c;")
+add_library(in_c OBJECT ${CMAKE_CURRENT_BINARY_DIR}/plain.c)
+target_link_libraries(in_c PRIVATE adverb::precompiled)
 
 add_subdirectory(../plugin plugin EXCLUDE_FROM_ALL)
