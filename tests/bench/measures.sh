@@ -54,13 +54,13 @@ over_slow_link() (
     for link in roce0 roce1; do
       tc qdisc replace dev "$link" root netem delay 10ms rate $((100 << 23))bit limit 100000
     done
-    seconds=5 adverb_perf rxe sleep .mib_per_s --from 10.77.0.2 "${@:2}"
+    seconds=20 adverb_perf rxe sleep .mib_per_s --from 10.77.0.2 "${@:2}"
   else
     serve "$bin/adverb-perf" serve "$(address_for tcp)"
     address=$(told)
     (
       serve "$bin/adverb-bench-slow-link" "${address##*:}" 100 20
-      client "$bin/adverb-perf" run "$(told)" --seconds 5 --json "${@:2}" | jq .mib_per_s
+      client "$bin/adverb-perf" run "$(told)" --seconds 20 --json "${@:2}" | jq .mib_per_s
     )
   fi
 )
