@@ -60,9 +60,7 @@ job await_in_a_condition() {
 
 job await_on_a_conditional() { co_await (yes ? take(0) : take(must_not_run())); }
 
-job await_in_an_arm() {
-  const owner chosen = yes ? co_await gives_owner{} : co_await gives_owner{};
-}
+job await_in_an_arm() { const owner chosen = yes ? co_await gives_owner{} : owner{}; }
 
 // std::max binds a reference to its argument, and it is such temporaries that are made too early.
 job conditional_in_an_argument() { co_await take(yes ? 0 : std::max(must_not_run(), 0)); }

@@ -97,9 +97,8 @@ class channel {
   /// Cancellation: fails with `cancelled` and loses nothing. The next receive gets the whole
   /// message.
   /// Errors: end_of_stream, after a graceful close; closed; disconnected; protocol_violation;
-  /// out_of_resources.
-  /// Unless the channel was aborted, the messages that had already arrived are delivered before the
-  /// error.
+  /// out_of_resources. Unless the channel was aborted, the messages that had already arrived are
+  /// delivered before the error.
   detail::message_receive<message> receive() noexcept {
     return detail::message_receive<message>{state_.share()};
   }

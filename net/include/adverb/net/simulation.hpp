@@ -21,14 +21,14 @@ class simulated_world;
 
 /// The kind of device that a simulation models.
 enum class device_profile : std::uint8_t {
-  roce,
+  roce = 0,
   /// Has no RNR retry, immediate data, atomics, fenced READs or memory windows. A CQE can arrive
   /// before the data is delivered, and before the CQE of an earlier READ. The target of a READ must
   /// allow remote writes.
-  iwarp,
+  iwarp = 1,
   /// Like RoCE, but creates only small queues, produces no flush CQEs after an error, and arms a CQ
   /// only at its next poll.
-  minimal_nic,
+  minimal_nic = 2,
   grudging = minimal_nic,  ///< An alias of `minimal_nic`.
 };
 

@@ -119,7 +119,7 @@ void message_reader::stop(pending_receive& receive) noexcept {
 
 void message_reader::on_grace_over() noexcept {
   port_.end_soon(error{errc::disconnected}.with_cause(
-      "the connection was ended because the peer did not confirm a stopped receive's message"));
+      "the connection was ended because the peer did not confirm a cancelled receive's message"));
 }
 
 bool message_reader::serve(pending_receive& receive) noexcept {

@@ -244,7 +244,7 @@ void message_writer::cut_short(pending_send& send, const std::optional<error>& f
 void message_writer::on_grace_over() noexcept {
   note_rare_state("grace period over for an offer");
   port_.end_soon(error{errc::disconnected}.with_cause(
-      "the connection was ended because the peer did not let go of a stopped send's memory"));
+      "the connection was ended because the peer did not release a cancelled send's memory"));
 }
 
 void message_writer::refuse_more(const error& reason) noexcept {

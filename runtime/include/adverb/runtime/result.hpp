@@ -18,7 +18,8 @@ namespace detail {
 
 /// A `T` or an `error`, with the accessors and the monadic operations of `std::expected`. It is
 /// made from either directly, with no `unexpected`. To fail with a bare code, a task writes
-/// `co_return errc::aborted;`, and a plain function `return {errc::aborted};`.
+/// `co_return errc::aborted;`, and a plain function `return {errc::aborted};`. If `errc` converts
+/// to `T`, as to `std::error_code`, both make a value instead, so write `error{errc::aborted}`.
 ///
 /// `value()` throws `adverb::exception` on an error. `*`, `->` and `error()` abort the program when
 /// the other alternative is held. `ADVERB_CO_TRY`, in try.hpp, passes an error up to the caller.
@@ -30,7 +31,6 @@ class [[nodiscard]] result {
   template <class Value = T>
     requires(!std::same_as<std::remove_cvref_t<Value>, result> &&
              !std::same_as<std::remove_cvref_t<Value>, adverb::error> &&
-
              std::convertible_to<Value, T>)
   result(Value&& value) : value_(std::forward<Value>(value)), has_value_(true) {}
   result(adverb::error failure) noexcept : failure_(std::move(failure)), has_value_(false) {}

@@ -11,13 +11,13 @@
 ///     ADVERB_CO_TRY(co_await peer.send("ping"));           // Discards the value, if any.
 ///     ADVERB_CO_TRY(auto reply, co_await peer.receive());  // Moves the value into a new variable,
 ///     ADVERB_CO_TRY(reply, co_await peer.receive());       // or assigns it to an existing one.
-///     co_return {};                                        // A task<result<void>> still needs
-///     this.
+///     co_return {};                                        // Required in a task<result<void>>.
 ///
 /// It is a statement, not an expression. The forms with a variable expand to several statements, so
 /// they need braces under an `if` or a loop. They copy the value of a named result, unless you
 /// `std::move` the result. The first comma outside parentheses ends the variable, so write
-/// `ADVERB_CO_TRY((f<a, b>()))`, and use `auto` for a type that has a comma.
+/// `ADVERB_CO_TRY((f<a, b>()))`, and use `auto` for a type that has a comma. The variable can't be
+/// a structured binding.
 #define ADVERB_CO_TRY(...) ADVERB_DETAIL_TRY(co_return, __VA_ARGS__)
 
 /// The same in a plain function that returns a `result`.

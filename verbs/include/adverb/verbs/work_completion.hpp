@@ -12,6 +12,10 @@
 #include <optional>
 #include <string_view>
 
+// Fields that a designated initializer leaves out are meant to be zero.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 namespace adverb {
 
 enum class opcode : std::uint8_t {
@@ -149,3 +153,5 @@ struct fmt::formatter<adverb::opcode> : adverb::detail::text_formatter {};
 
 template <>
 struct fmt::formatter<adverb::completion_status> : adverb::detail::text_formatter {};
+
+#pragma GCC diagnostic pop

@@ -17,6 +17,10 @@
 #include <span>
 #include <type_traits>
 
+// Fields that a designated initializer leaves out are meant to be zero.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 namespace adverb::detail {
 
 /// How many SGEs to reserve for `Memory`: one for a slice, and the maximum for a list.
@@ -179,3 +183,5 @@ template <class Memory>
 using receive_operation = operation<receive_entry, elements_for<Memory>>;
 
 }  // namespace adverb::detail
+
+#pragma GCC diagnostic pop

@@ -14,6 +14,10 @@
 #include <span>
 #include <vector>
 
+// Fields that a designated initializer leaves out are meant to be zero.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 namespace adverb::detail {
 
 /// What a prepared request knows about an SGE in addition to its `ibv_sge`.
@@ -161,3 +165,5 @@ void bind_element(const request_rules& rules, opcode kind, registered_slice slic
                   element_source& source) noexcept;
 
 }  // namespace adverb::detail
+
+#pragma GCC diagnostic pop

@@ -11,6 +11,10 @@
 #include <span>
 #include <type_traits>
 
+// Fields that a designated initializer leaves out are meant to be zero.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 namespace adverb::detail {
 
 /// Why a work request was not posted to the device.
@@ -136,3 +140,5 @@ using send_entry = work_entry<ibv_send_wr>;
 using receive_entry = work_entry<ibv_recv_wr>;
 
 }  // namespace adverb::detail
+
+#pragma GCC diagnostic pop
