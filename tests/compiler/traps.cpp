@@ -11,7 +11,8 @@
 
 namespace {
 
-/// A coroutine that runs when it is told to. Its frame is never freed, so that a wrong one is safe.
+/// A coroutine that runs when it is told to. `try_out` frees its frame, even if the handle is
+/// wrong.
 struct job {
   struct promise_type {
     static void* operator new(std::size_t size) { return frame = ::operator new(size); }
@@ -62,12 +63,16 @@ job await_on_a_conditional() { co_await (yes ? take(0) : take(must_not_run())); 
 
 job await_in_an_arm() { const owner chosen = yes ? co_await gives_owner{} : owner{}; }
 
-// std::max binds a reference to its argument, and it is such temporaries that are made too early.
-job conditional_in_an_argument() { co_await take(yes ? 0 : std::max(must_not_run(), 0)); }
+struct number {
+  explicit number(int /*value*/) {}
+};
 
-job logical_operator_beside_an_await() {
-  take(co_await ready{} || std::max(must_not_run(), 0) > 0);
-}
+job conditional_in_an_argument() { co_await take(yes ? number{0} : number{must_not_run()}); }
+
+// std::max binds a reference to its argument, and it is such temporaries that are made too early.
+job reference_in_a_conditional() { co_await take(yes ? 0 : std::max(must_not_run(), 0)); }
+
+job reference_in_a_logical_operator() { take(co_await ready{} || std::max(must_not_run(), 0) > 0); }
 
 job temporary_aggregate() {
   co_await take_aggregate();
@@ -86,6 +91,7 @@ void try_out(const char* name, job (*trap)()) {
   if (can_run) made.handle.resume();
   const bool correct = can_run && made.handle.done() && balance == 0;
   std::printf("%s: %s\n", name, correct ? "correct" : "MISCOMPILED");
+  ::operator delete(job::frame);
 }
 
 }  // namespace
@@ -95,7 +101,8 @@ int main() {
   try_out("co_await on ?:", await_on_a_conditional);
   try_out("co_await in an arm of ?:", await_in_an_arm);
   try_out("?: in an awaited call's argument", conditional_in_an_argument);
-  try_out("|| in a statement with co_await", logical_operator_beside_an_await);
+  try_out("a reference to a temporary in ?:", reference_in_a_conditional);
+  try_out("a reference to a temporary in ||", reference_in_a_logical_operator);
   try_out("a temporary aggregate", temporary_aggregate);
   try_out("a temporary lambda", temporary_lambda);
 }
