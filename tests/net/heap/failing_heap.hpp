@@ -36,6 +36,8 @@ int for_each_fault(Trial trial) {
     for (heap_fault fault{0, lasts};; ++fault.first, ++trials) {
       INFO("allocation ", fault.first,
            std::string{lasts == heap_fault::kind::once ? " alone" : " and all later"});
+      // A hang is within one trial. How long all of them take depends on the machine.
+      restart_watchdog();
       if (!trial(fault)) break;
     }
   }
